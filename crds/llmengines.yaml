@@ -233,6 +233,31 @@ spec:
                         maximum: 2147483647
                         minimum: 1
                         type: integer
+                      amendments:
+                        description: What the fetch rewrites or adds in a model's files, each as a digest of the
+                          result.
+                        properties:
+                          rope:
+                            description: RoPE settings that transformers 4 would misread.
+                            maxLength: 16
+                            pattern: ^[0-9a-f]+$
+                            type: string
+                          tokenizer:
+                            description: Tokenizer settings that transformers 4 would misread.
+                            maxLength: 16
+                            pattern: ^[0-9a-f]+$
+                            type: string
+                          quantization:
+                            description: ModelOpt's hf_quant_config.json.
+                            maxLength: 16
+                            pattern: ^[0-9a-f]+$
+                            type: string
+                          chatTemplates:
+                            description: The files in additional_chat_templates.
+                            maxLength: 16
+                            pattern: ^[0-9a-f]+$
+                            type: string
+                        type: object
                     required:
                     - architecture
                     - dtype
@@ -248,6 +273,11 @@ spec:
                     - tiedEmbeddings
                     - weightBytes
                     type: object
+                  version:
+                    description: 'Of the inspection. After an upgrade, an older one is repeated. Default: 1.'
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
                   calibration:
                     description: Digest of the samples in the user's own calibration file.
                     maxLength: 64
@@ -414,6 +444,30 @@ spec:
                               type: string
                             maxItems: 64
                             type: array
+                        type: object
+                      amendments:
+                        description: Of the model's files that it is made from.
+                        properties:
+                          rope:
+                            description: RoPE settings that transformers 4 would misread.
+                            maxLength: 16
+                            pattern: ^[0-9a-f]+$
+                            type: string
+                          tokenizer:
+                            description: Tokenizer settings that transformers 4 would misread.
+                            maxLength: 16
+                            pattern: ^[0-9a-f]+$
+                            type: string
+                          quantization:
+                            description: ModelOpt's hf_quant_config.json.
+                            maxLength: 16
+                            pattern: ^[0-9a-f]+$
+                            type: string
+                          chatTemplates:
+                            description: The files in additional_chat_templates.
+                            maxLength: 16
+                            pattern: ^[0-9a-f]+$
+                            type: string
                         type: object
                     required:
                     - dtype
@@ -761,6 +815,9 @@ spec:
                       ttftMs:
                         description: Time to the first token of one prompt alone.
                         type: number
+                      loadedTtftMs:
+                        description: Time to the first token at the concurrency.
+                        type: number
                       tpotMs:
                         description: Time per output token at the concurrency.
                         type: number
@@ -772,6 +829,10 @@ spec:
                     - tpotMs
                     - tokensPerSecond
                     type: object
+                  noEstimate:
+                    description: Why a plan with GPUs has no estimate.
+                    maxLength: 4096
+                    type: string
                   concurrency:
                     description: Requests that one replica can run at once.
                     maximum: 9007199254740992

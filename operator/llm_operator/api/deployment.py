@@ -103,6 +103,10 @@ class Objective(Schema):
     )
     tpot_ms: float | None = Field(None, gt=0, le=10**9, description="Longest time per output token.")
 
+    @property
+    def has_times(self) -> bool:
+        return bool(self.ttft_ms or self.tpot_ms)
+
 
 class DeploymentSpec(Schema):
     model: Source

@@ -10,6 +10,20 @@ Size = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Identifier = Annotated[str, Field(max_length=80, pattern=r"^[A-Za-z0-9_.-]+$")]
 # max_positions of a model with relative positions only, such as T5.
 ANY_LENGTH = 2**31 - 1
+# Raised when an inspection finds more than before, so that pinned models are inspected again.
+INSPECTION_VERSION = 2
+Digest = Annotated[str, Field(max_length=16, pattern=r"^[0-9a-f]+$")]
+
+
+class Amendments(Schema):
+    """What the fetch rewrites or adds in a model's files, each as a digest of the result."""
+
+    rope: Digest | None = Field(None, description="RoPE settings that transformers 4 would misread.")
+    tokenizer: Digest | None = Field(
+        None, description="Tokenizer settings that transformers 4 would misread."
+    )
+    quantization: Digest | None = Field(None, description="ModelOpt's hf_quant_config.json.")
+    chat_templates: Digest | None = Field(None, description="The files in additional_chat_templates.")
 
 
 class ModelFacts(Schema):
@@ -47,6 +61,7 @@ class ModelFacts(Schema):
     published_quantization: Identifier | None = None
     published_bits: Size | None = None
     published_group_size: Size | None = None
+    amendments: Amendments | None = None
 
 
 class InspectedModel(Schema):
@@ -56,6 +71,7 @@ class InspectedModel(Schema):
         description="The hub's commit, or a digest of the names, sizes and times of the files in a folder."
     )
     facts: ModelFacts
+    version: Size = Field(1, description="Of the inspection. After an upgrade, an older one is repeated.")
     calibration: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$", max_length=64)] | None = Field(
         None, description="Digest of the samples in the user's own calibration file."
     )

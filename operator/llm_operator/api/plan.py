@@ -4,7 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
-from llm_operator.api.facts import Size
+from llm_operator.api.facts import Amendments, Size
 from llm_operator.api.pods import Toleration
 from llm_operator.api.schema import Arguments, Count, LabelValue, ObjectName, Rule, Schema, Text, Word
 from llm_operator.api.sources import NO_SECRET_ON_A_CLAIM, BucketSecret, FilesUri
@@ -90,6 +90,7 @@ class EngineOptions(Schema):
     quantization: Quantization | None = None
     lora: Lora | None = None
     extra_args: BuildArguments = BuildArguments.model_construct()
+    amendments: Amendments | None = Field(None, description="Of the model's files that it is made from.")
 
 
 class NodeRequirement(Schema):
@@ -163,6 +164,7 @@ class Estimate(Schema):
     """Means for one replica, under the load of spec.objective or its defaults."""
 
     ttft_ms: float = Field(description="Time to the first token of one prompt alone.")
+    loaded_ttft_ms: float | None = Field(None, description="Time to the first token at the concurrency.")
     tpot_ms: float = Field(description="Time per output token at the concurrency.")
     tokens_per_second: float = Field(
         description="Output tokens of all requests together, at the concurrency."
@@ -181,6 +183,7 @@ class Plan(Schema):
     memory: MemoryPlan
     host: HostPlan
     estimate: Estimate | None = Field(None, description="Absent where the hardware's speed is not known.")
+    no_estimate: Text | None = Field(None, description="Why a plan with GPUs has no estimate.")
     concurrency: Count = Field(description="Requests that one replica can run at once.")
     kv_cache_tokens: Count | None = Field(None, description="Set on a shared GPU: the KV cache's cap.")
     node: ObjectName | None = Field(None, description="Set when the store's claim is ReadWriteOnce.")

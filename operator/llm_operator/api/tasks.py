@@ -3,7 +3,7 @@
 A store, an entry or a file is given as a path where it is mounted, and otherwise as its bucket's uri.
 """
 
-from llm_operator.api.facts import ModelFacts
+from llm_operator.api.facts import Amendments, ModelFacts
 from llm_operator.api.rollout import Metric
 from llm_operator.api.schema import Object, Schema
 from llm_operator.api.sources import Source
@@ -18,6 +18,8 @@ class InspectTask(Schema):
     source: Source
     # Where the model of a pvc:// source is mounted.
     folder: str | None = None
+    # Set to inspect a pinned model again, wherever its branch has moved.
+    content: str | None = None
     # The user's own calibration file, and its uri, for messages.
     calibration_file: str | None = None
     calibration_uri: str | None = None
@@ -35,6 +37,8 @@ class CalibrationTask(Schema):
 
 class FetchTask(InspectTask):
     content: str
+    # Part of the entry's key.
+    amendments: Amendments | None = None
     entry: str
     # If this engine is in the store already, nothing is fetched.
     engine_entry: str

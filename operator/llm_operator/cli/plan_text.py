@@ -8,9 +8,9 @@ import click
 from llm_operator.api.deployment import LLMDeployment, Objective
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import MemoryPlan, Plan
+from llm_operator.cli.estimate_text import estimate_rows, requests
 from llm_operator.cli.tables import gib, table
 from llm_operator.cli.verdicts import Verdict
-from llm_operator.planning.estimates import load_of
 from llm_operator.planning.options import describe, describe_choice
 
 BAR_WIDTH = 48
@@ -111,15 +111,11 @@ def _model(facts: ModelFacts) -> str:
     )
 
 
-def _requests(count: int) -> str:
-    return "1 request" if count == 1 else f"{count:,} requests"
-
-
 def _plan_rows(plan: Plan, objective: Objective | None) -> list[tuple[str, str]]:
     engine, host, quantization = plan.engine, plan.host, plan.engine.quantization
     formats: list[str] = [quantization.format if quantization and quantization.format else engine.dtype]
     formats += [f"{quantization.kv_cache} KV cache"] if quantization and quantization.kv_cache else []
-    limits = f"up to {engine.max_seq_len:,} tokens a request and {_requests(plan.concurrency)} at once"
+    limits = f"up to {engine.max_seq_len:,} tokens a request and {requests(plan.concurrency)} at once"
     formats += [f"adapters up to rank {engine.lora.max_rank}"] if engine.lora else []
     rows = [
         *([("Backend", plan.backend_reason)] if plan.backend_reason else []),
@@ -135,18 +131,6 @@ def _plan_rows(plan: Plan, objective: Objective | None) -> list[tuple[str, str]]
     needs = f"{gib(host.build_memory_mib)} GiB of RAM, {gib(host.scratch_mib)} GiB of scratch disk"
     needs = needs if host.build_memory_mib else "none"
     return [*rows, ("Build", f"{needs}, {gib(host.store_mib)} GiB in the store")]
-
-
-def estimate_rows(plan: Plan, objective: Objective | None) -> list[tuple[str, str]]:
-    if not (estimate := plan.estimate):
-        return []
-    load = load_of(plan, objective)
-    lengths = f"{load.input_tokens:,} tokens in and {load.output_tokens:,} out"
-    times = f"first token {estimate.ttft_ms:,g} ms, then {estimate.tpot_ms:,g} ms a token"
-    return [
-        ("Estimate", f"{times}, {estimate.tokens_per_second:,.0f} tokens/s in all"),
-        ("", f"for {_requests(load.concurrency)} of {lengths}"),
-    ]
 
 
 def _memory_rows(memory: MemoryPlan, unit: str) -> list[tuple[str, str]]:

@@ -5,7 +5,7 @@ from datetime import datetime
 import click
 
 from llm_operator.api.deployment import DeploymentStatus, Objective
-from llm_operator.cli.plan_text import estimate_rows
+from llm_operator.cli.estimate_text import estimate_rows
 from llm_operator.cli.status_facts import EngineSummary, Log, RevisionSummary, Sighting, Summary
 from llm_operator.cli.tables import gib, table
 from llm_operator.cli.terminal import one_line, printable

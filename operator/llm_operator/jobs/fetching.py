@@ -53,5 +53,5 @@ def _download(task: FetchTask) -> None:
     made = {name: make() for name, make in files_to_make(repository).items()}
     wanted = files.files_to_take(repository.names.union(made), weight_files(repository))
     names = [name for name in wanted if name not in made]
-    inputs = weights_inputs(task.source, task.content)
+    inputs = weights_inputs(task.source, task.content, task.amendments)
     entries.copy_into(task.entry, task.store_secret, repository, names, inputs, made=made, checksums=False)

@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from llm_operator.api.facts import InspectedModel
+from llm_operator.api.facts import INSPECTION_VERSION, InspectedModel
 from llm_operator.api.schema import Object
 from llm_operator.api.tasks import InspectTask
+from llm_operator.jobs.amending import amendments_of
 from llm_operator.jobs.calibrating import read_samples
 from llm_operator.models import files
 from llm_operator.models.calibration import samples_digest
@@ -24,11 +25,14 @@ PARALLEL_READS = 8
 
 def inspect(task: InspectTask) -> Object:
     calibration = samples_digest(read_samples(task)) if task.calibration_file else None
-    repository = open_repository(task.source, task.folder)
+    repository = open_repository(task.source, task.folder, task.content)
     config, weights = _config(repository), weight_files(repository)
     files.files_to_take(repository.names.union(files_to_make(repository)), weights)
-    facts = read_facts(config, _tensors(repository, weights))
-    return InspectedModel(content=repository.content, facts=facts, calibration=calibration).to_json()
+    return (
+        _inspected(repository, config, _tensors(repository, weights))
+        .replace(calibration=calibration)
+        .to_json()
+    )
 
 
 def inspect_what_is_there(folder: Path) -> InspectedModel:
@@ -37,7 +41,14 @@ def inspect_what_is_there(folder: Path) -> InspectedModel:
     config, tensors = _config(repository), None
     with contextlib.suppress(Failure):
         tensors = _tensors(repository, weight_files(repository))
-    return InspectedModel(content=repository.content, facts=read_facts(config, tensors))
+    return _inspected(repository, config, tensors)
+
+
+def _inspected(
+    repository: Repository, config: dict[str, Any], tensors: dict[str, Tensor] | None
+) -> InspectedModel:
+    facts = read_facts(config, tensors).replace(amendments=amendments_of(repository))
+    return InspectedModel(content=repository.content, facts=facts, version=INSPECTION_VERSION)
 
 
 def _config(repository: Repository) -> dict[str, Any]:

@@ -60,7 +60,7 @@ def engine_entry(spec: EngineSpec) -> str:
 
 
 def weights_entry(spec: EngineSpec) -> str:
-    return f"weights/{keys.weights_key(spec.source, spec.model.content)}"
+    return f"weights/{keys.weights_key(spec.source, spec.model.content, spec.plan.engine.amendments)}"
 
 
 def checkpoint_entry(spec: EngineSpec) -> str:

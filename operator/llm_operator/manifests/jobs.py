@@ -68,11 +68,18 @@ def _calibration_file(quantization: Quantization | None, access: Access) -> str 
 
 
 def inspect_job(
-    deployment: LLMDeployment, platform: Platform, attempt: int, node: str | None = None
+    deployment: LLMDeployment,
+    platform: Platform,
+    attempt: int,
+    node: str | None = None,
+    content: str | None = None,
 ) -> Object:
+    """With `content`, it inspects a model that is pinned already."""
     source, quantization, access = deployment.spec.model, deployment.spec.engine.quantization, Access()
+    quantization = None if content else quantization
     task = tasks.InspectTask(
         source=source,
+        content=content,
         folder=access.folder_of(source.uri, source.secret_name),
         calibration_file=_calibration_file(quantization, access),
         calibration_uri=calibration_uri(quantization),

@@ -59,6 +59,7 @@ def fetch_task(
         calibration_file=calibration_file,
         calibration_uri=calibration_uri(engine.plan.engine.quantization),
         content=engine.model.content,
+        amendments=engine.plan.engine.amendments,
         entry=f"{store}/{weights_entry(engine)}",
         engine_entry=f"{store}/{engine_entry(engine)}",
         calibration_secret=calibration_secret(engine.plan.engine.quantization),

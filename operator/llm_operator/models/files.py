@@ -13,6 +13,7 @@ CONFIG = "config.json"
 INDEX = "model.safetensors.index.json"
 SINGLE_WEIGHTS = "model.safetensors"
 TOKENIZER = "tokenizer.json"
+QUANTIZATION = "hf_quant_config.json"
 _TEXT_FILES = [
     CONFIG,
     "generation_config.json",
@@ -87,4 +88,4 @@ def files_to_take(present: Collection[str], weights: list[str]) -> list[str]:
     if TOKENIZER not in present:
         advice = "Load the tokenizer with transformers and call save_pretrained to write it."
         raise Failure("ModelIncomplete", f"The model has no {TOKENIZER}. {advice}")
-    return [name for name in (*SMALL_FILES, INDEX) if name in present] + weights
+    return [name for name in (*SMALL_FILES, QUANTIZATION, INDEX) if name in present] + weights

@@ -183,7 +183,7 @@ def _typed_for(offer: Offer, recipe: Recipe, spec: DeploymentSpec) -> Recipe:
 def _rank(option: Option, plan: Plan, request: Request, catalogue: Catalogue) -> _Rank:
     offer, recipe, spec, previous = option.offer, option.recipe, request.spec, request.previous
     present = previous and previous.gpu
-    timed = spec.objective and (spec.objective.ttft_ms or spec.objective.tpot_ms)
+    timed = spec.objective and spec.objective.has_times
     return _Rank(
         passed_over=options.capacity_name(offer, option.link) in request.passed_over,
         needs_rebuild=not previous or _built_for(previous) != _built_for(plan),

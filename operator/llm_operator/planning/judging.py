@@ -3,11 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from llm_operator.api.deployment import DeploymentSpec, Objective
-from llm_operator.api.plan import Estimate, HostPlan, MemoryPlan, Plan
+from llm_operator.api.deployment import Objective
+from llm_operator.api.plan import HostPlan, Plan
 from llm_operator.api.settings import RuntimeImage
 from llm_operator.hardware.offers import SHARED_KINDS
-from llm_operator.planning import calibration, estimates, frontends, groups, hosts, images, memory, options
+from llm_operator.planning import (
+    calibration,
+    estimates,
+    frontends,
+    groups,
+    hosts,
+    images,
+    memory,
+    objectives,
+    options,
+)
 from llm_operator.planning.obstacles import Obstacle, from_sentences
 from llm_operator.planning.options import Option
 from llm_operator.planning.request import Request
@@ -38,16 +48,19 @@ def judge(
     on_gpu = memory.gpu_memory(
         recipe, offer.memory_mib, spec.serving.kv_cache_fraction, runtime.name, len(spec.adapters)
     )
-    estimate = _estimate(option, on_gpu, spec)
+    estimate = objectives.estimate_for(option, on_gpu, spec, runtime.name)
     load = spec.objective or Objective()
-    concurrency = max(1, memory.concurrency(recipe, on_gpu, min(_tokens(load), recipe.options.max_seq_len)))
+    concurrency = max(
+        1,
+        memory.concurrency(recipe, on_gpu, min(objectives.request_tokens(load), recipe.options.max_seq_len)),
+    )
     full = estimates.within(load, recipe.options.max_seq_len).replace(concurrency=concurrency)
-    if peak := _speed(option, full, spec):
+    if peak := objectives.speed(option, full, spec, runtime.name):
         host = frontends.with_frontend(
             host, peak.tokens_per_second, option.fleet.servers[offer], option.count
         )
     if (
-        obstacle := _object_to_objective(option, on_gpu, estimate, spec.objective)
+        obstacle := objectives.object_to_objective(option, on_gpu, estimate, spec.objective)
         or (runtime.compiles and _object_to_builders(option, image, host, request))
         or _object_to_servers(option, host, request)
     ):
@@ -66,15 +79,12 @@ def judge(
         memory=on_gpu,
         host=host,
         estimate=estimate,
+        no_estimate=objectives.why_no_estimate(option),
         concurrency=concurrency,
         # Left alone, a server takes a fraction of all that is free, its neighbours' shares included.
         kv_cache_tokens=memory.kv_cache_tokens(recipe, on_gpu) if offer.kind in SHARED_KINDS else None,
         node=option.fleet.node,
     )
-
-
-def _tokens(load: Objective) -> int:
-    return load.input_tokens + load.output_tokens
 
 
 def _object_to_memory(option: Option, runtime: Runtime, request: Request) -> Obstacle | None:
@@ -124,56 +134,3 @@ def _object_to_servers(option: Option, host: HostPlan, request: Request) -> Obst
         or hosts.object_to_memory_quota(request, host)
         or hosts.object_to_quota(request, offer.resource, option.recipe.ranks * max(spec.least_replicas, 1))
     )
-
-
-def _not_estimated(option: Option) -> str | None:
-    """What the estimates' formulas do not cover."""
-    if option.recipe.facts.encoder_layers:
-        return "for an encoder-decoder model"
-    if option.recipe.nodes > 1:
-        return "across nodes"
-    return "on GPUs before Ampere" if option.offer.compute_capability < calibration.AMPERE else None
-
-
-def _estimate(option: Option, on_gpu: MemoryPlan, spec: DeploymentSpec) -> Estimate | None:
-    if spec.objective:
-        return _speed(option, spec.objective, spec)
-    load = estimates.within(Objective(), option.recipe.options.max_seq_len)
-    room = memory.concurrency(option.recipe, on_gpu, _tokens(load))
-    return _speed(option, load.replace(concurrency=max(1, min(load.concurrency, room))), spec)
-
-
-def _speed(option: Option, load: Objective, spec: DeploymentSpec) -> Estimate | None:
-    if option.offer.speed is None or _not_estimated(option):
-        return None
-    # A link that is only likely is not counted on, unless the launcher insists on it.
-    linked = option.link == "Guaranteed" or spec.gpu.nvlink == "Required"
-    return estimates.estimate(option.recipe, option.offer.speed, linked=linked, load=load)
-
-
-def _object_to_objective(
-    option: Option, on_gpu: MemoryPlan, estimate: Estimate | None, objective: Objective | None
-) -> Obstacle | None:
-    if objective is None:
-        return None
-    misses = []
-    if (room := memory.concurrency(option.recipe, on_gpu, _tokens(objective))) < objective.concurrency:
-        text = f"has KV cache for {room} of the {objective.concurrency} requests"
-        misses.append((objective.concurrency / max(room, 0.5), text))
-    if estimate:
-        for taken, limit, what in (
-            (estimate.ttft_ms, objective.ttft_ms, "to the first token"),
-            (estimate.tpot_ms, objective.tpot_ms, "per token"),
-        ):
-            if limit and taken > limit:
-                misses.append((taken / limit, f"takes {taken:,g} ms {what} instead of {limit:,g}"))
-    elif objective.ttft_ms or objective.tpot_ms:
-        if where := _not_estimated(option):
-            advice = "Remove ttftMs and tpotMs from spec.objective."
-            return Obstacle("ObjectiveUnmet", f"has no known speed: none is estimated {where}", advice)
-        advice = "Give its bandwidthGbs and tflops in the chart's gpuProducts."
-        return Obstacle("ObjectiveUnmet", "has no known speed", advice)
-    if not misses:
-        return None
-    advice = "Relax the objective, set spec.engine.quantization, or add larger or faster GPUs."
-    return Obstacle("ObjectiveUnmet", " and ".join(text for _, text in misses), advice, max(misses)[0])

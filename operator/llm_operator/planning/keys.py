@@ -2,7 +2,7 @@
 
 import re
 
-from llm_operator.api.facts import InspectedModel
+from llm_operator.api.facts import Amendments, InspectedModel
 from llm_operator.api.plan import Plan, Quantization
 from llm_operator.api.schema import Object
 from llm_operator.api.sources import Source
@@ -17,15 +17,16 @@ def without_registry(image: str) -> str:
     return _REGISTRY_HOST.sub("", image)
 
 
-def weights_inputs(source: Source, content: str) -> Object:
-    return {"version": KEY_VERSION, "model": str(source.location), "content": content}
+def weights_inputs(source: Source, content: str, amendments: Amendments | None = None) -> Object:
+    inputs = {"version": KEY_VERSION, "model": str(source.location), "content": content}
+    return _used(inputs | {"amendments": amendments and amendments.to_json()})
 
 
 def _weight_format_inputs(source: Source, model: InspectedModel, plan: Plan) -> Object:
     """What a checkpoint and the engine built from it both depend on."""
     options, gpu = plan.engine, plan.gpu
     quantization = options.quantization or Quantization.model_construct()
-    return weights_inputs(source, model.content) | {
+    return weights_inputs(source, model.content, options.amendments) | {
         "backend": plan.backend,
         # A mirror serves the same image.
         "image": without_registry(plan.image),
@@ -69,8 +70,8 @@ def engine_inputs(source: Source, model: InspectedModel, plan: Plan) -> Object:
     return _used(_weight_format_inputs(source, model, plan) | own)
 
 
-def weights_key(source: Source, content: str) -> str:
-    return digest(weights_inputs(source, content))
+def weights_key(source: Source, content: str, amendments: Amendments | None = None) -> str:
+    return digest(weights_inputs(source, content, amendments))
 
 
 def calibration_key(model: InspectedModel) -> str:

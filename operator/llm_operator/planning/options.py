@@ -31,6 +31,10 @@ class Option:
     def price(self) -> float:
         return round(self.offer.price * self.recipe.ranks, 6)
 
+    def counts_on_nvlink(self, gpu: Gpu) -> bool:
+        """In an estimate. A link that is only likely does not count, unless the launcher insists on it."""
+        return self.link == "Guaranteed" or gpu.nvlink == "Required"
+
     @property
     def name(self) -> str:
         recipe = self.recipe

@@ -86,6 +86,7 @@ def _engine_options(runtime: Runtime, spec: DeploymentSpec, facts: ModelFacts) -
         quantization=wanted.quantization,
         lora=lora,
         extra_args=wanted.extra_args,
+        amendments=facts.amendments,
     )
 
 

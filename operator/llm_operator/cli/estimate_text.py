@@ -1,0 +1,21 @@
+"""A plan's estimate, for people."""
+
+from llm_operator.api.deployment import Objective
+from llm_operator.api.plan import Plan
+from llm_operator.planning.estimates import load_of
+
+
+def requests(count: int) -> str:
+    return "1 request" if count == 1 else f"{count:,} requests"
+
+
+def estimate_rows(plan: Plan, objective: Objective | None) -> list[tuple[str, str]]:
+    if not (estimate := plan.estimate):
+        return [("Estimate", plan.no_estimate)] if plan.no_estimate else []
+    load = load_of(plan, objective)
+    lengths = f"{load.input_tokens:,} tokens in and {load.output_tokens:,} out"
+    times = f"first token {estimate.ttft_ms:,g} ms, then {estimate.tpot_ms:,g} ms a token"
+    return [
+        ("Estimate", f"{times}, {estimate.tokens_per_second:,.0f} tokens/s in all"),
+        ("", f"for {requests(load.concurrency)} of {lengths}"),
+    ]
