@@ -15,7 +15,6 @@ from llm_operator.api.serving import Serving
 from llm_operator.runtimes import triton
 from llm_operator.runtimes.tensorrt import RUNTIME, building
 from llm_operator.runtimes.tensorrt.families import CONVERTERS
-from tests.standins.image import flag_tables
 from tests.standins.nvidia_standin import mpirun
 from tests.standins.nvidia_standin.fill_template import fill
 from tests.standins.nvidia_standin.flags import parser_for
@@ -241,7 +240,7 @@ def accepted(draw):
 @pytest.fixture(scope="module")
 def parsers():
     families = {f"convert_{converter.family}" for converter in CONVERTERS.values()}
-    return {name: parser_for(name, flag_tables()) for name in ("trtllm-build", "tritonserver", *families)}
+    return {name: parser_for(name) for name in ("trtllm-build", "tritonserver", *families)}
 
 
 @settings(max_examples=80, derandomize=True, database=None, deadline=None)

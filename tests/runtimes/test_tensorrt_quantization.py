@@ -16,7 +16,6 @@ from llm_operator.runtimes.tensorrt.families import CONVERTERS
 from llm_operator.runtimes.tensorrt.image import check_published
 from tests.runtimes.test_tensorrt import commands, extra_arguments, parameters
 from tests.runtimes.test_tensorrt_refusals import object_to
-from tests.standins.image import flag_tables
 from tests.standins.nvidia_standin.flags import parser_for
 from tests.standins.recipes import WORKSPACE, recipe_for
 from tests.support.models import NAMES, tensor_shapes
@@ -283,7 +282,7 @@ def calibrated(draw):
 @pytest.fixture(scope="module")
 def parsers():
     families = {f"convert_{converter.family}" for converter in CONVERTERS.values()}
-    return {name: parser_for(name, flag_tables()) for name in ("quantize", "trtllm-build", *families)}
+    return {name: parser_for(name) for name in ("quantize", "trtllm-build", *families)}
 
 
 @settings(max_examples=100, derandomize=True, database=None, deadline=None)

@@ -7,7 +7,6 @@ from llm_operator.api.plan import Lora
 from llm_operator.api.serving import Serving
 from llm_operator.portable.launch import node
 from llm_operator.runtimes.tensorrt import RUNTIME, lora
-from tests.standins.image import flag_tables
 from tests.standins.nvidia_standin import mpirun
 from tests.standins.nvidia_standin.flags import parser_for
 from tests.standins.recipes import WORKSPACE, recipe_for
@@ -23,7 +22,7 @@ def objection(recipe, **serving):
 
 
 def compilations(recipe):
-    parser = parser_for("trtllm-build", flag_tables())
+    parser = parser_for("trtllm-build")
     commands = (step.command for step in RUNTIME.build(recipe, WORKSPACE).steps)
     return [parser.parse_args(command[1:]) for command in commands if command[0] == "trtllm-build"]
 

@@ -11,7 +11,7 @@ import pytest
 from llm_operator.local.cluster import Cluster
 from llm_operator.local.installation import CPU_RUNTIME
 from llm_operator.portable.digests import digest
-from tests.standins.image import TENSORRT_VERSIONS, flag_tables, nvidia_image_files
+from tests.standins.image import TENSORRT_VERSIONS, nvidia_image_files
 from tests.standins.nodes import NODES
 from tests.standins.supply import Standins
 
@@ -32,7 +32,6 @@ def _shared_folder(cpu_runtime, cluster):
 @pytest.fixture(scope="session")
 def standins(cpu_runtime, bare_cluster, tmp_path_factory):
     """Loads the images and supplies pods with their GPUs. Tests use it to set faults."""
-    flag_tables()
     with bare_cluster.turn("images"):
         supply = Standins(_shared_folder(cpu_runtime, bare_cluster))
         gpu_file = CPU_RUNTIME / supply.folder.name / "{hostname}.json"

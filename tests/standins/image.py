@@ -8,7 +8,6 @@ from llm_operator.local.installation import CPU_RUNTIME
 from tests.standins import nvml
 from tests.standins.nvidia_standin.convert import MODEL_TYPES
 from tests.standins.templates import TEMPLATES
-from tests.support.shared import shared_file
 
 IMAGE = "nvcr.io/nvidia/tritonserver:26.07-trtllm-python-py3"
 OLDER_IMAGE = "nvcr.io/nvidia/tritonserver:26.06-trtllm-python-py3"
@@ -39,10 +38,6 @@ PYTHON = (
 )
 
 
-def flag_tables():
-    return shared_file("facts/trtllm-cli.json")
-
-
 def nvidia_image_files(folder, *, tensorrt=TENSORRT, gpu_file=None):
     """Fills `folder` and returns the image's environment. It runs on the cpu runtime's Python.
 
@@ -59,7 +54,6 @@ def nvidia_image_files(folder, *, tensorrt=TENSORRT, gpu_file=None):
         imports = f"from nvidia_standin import machine, {module}\n"
         write(name, f"{PREAMBLE}{imports}machine.run(lambda: {module}.main({arguments}))\n", 0o755)
 
-    write("opt/standin/flags.json", flag_tables().read_text())
     package = Path(__file__).parent / "nvidia_standin"
     shutil.copytree(
         package, folder / "opt/standin" / package.name, ignore=shutil.ignore_patterns("__pycache__")

@@ -1,11 +1,15 @@
-"""Parsers made from the captured flag tables of the real programs."""
+"""Parsers that take the flags of the real programs, as flags.json lists them.
+
+trtllm-build's are those of TensorRT-LLM 1.2.1, and tritonserver's those of Triton 2.71.0. The scripts' were
+read at other 1.x revisions of NVIDIA/TensorRT-LLM.
+"""
 
 import argparse
 import json
 import re
 from pathlib import Path
 
-TABLES = Path("/opt/standin/flags.json")
+TABLES = Path(__file__).with_name("flags.json")
 FORMATS = {"<string>": r"[^,=]+", "<integer>": r"\d+", "<device_id>": r"\d+", "<fraction>": r"[\d.]+"}
 
 
@@ -24,10 +28,10 @@ def _formatted(form):
     return check
 
 
-def parser_for(program, tables=TABLES):
+def parser_for(program):
     parser = argparse.ArgumentParser(program, usage="%(prog)s [flags]", allow_abbrev=False, add_help=False)
-    for flag in json.loads(Path(tables).read_text())["programs"][program]["flags"]:
-        names = [flag["name"], *flag.get("aliases", [])]
+    for name, flag in json.loads(TABLES.read_text())[program].items():
+        names = [name, *flag.get("aliases", [])]
         if flag["type"] == "switch":
             parser.add_argument(*names, action="store_true")
             continue
