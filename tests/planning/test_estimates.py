@@ -54,7 +54,7 @@ def test_more_requests_raise_throughput_and_slow_each_token():
     few, many = (estimated(recipe_for(), concurrency=count) for count in (4, 64))
     assert many.tokens_per_second > few.tokens_per_second
     assert many.tpot_ms > 1000 * decode(recipe_for(), 64) > few.tpot_ms
-    assert many.ttft_ms == few.ttft_ms
+    assert many.ttft_ms == few.ttft_ms < few.loaded_ttft_ms < many.loaded_ttft_ms
 
 
 def test_tensor_parallelism_pays_over_nvlink_and_slows_prompts_over_pcie():

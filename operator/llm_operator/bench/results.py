@@ -52,6 +52,7 @@ class Estimate(Load):
 
     concurrency: Positive
     ttft_ms: Figure
+    loaded_ttft_ms: Figure | None = None
     tpot_ms: Figure
     tokens_per_second: Figure
 

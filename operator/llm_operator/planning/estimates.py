@@ -134,8 +134,11 @@ def estimate(recipe: Recipe, speed: Speed, *, linked: bool, load: Objective) -> 
     mixed = step_seconds(recipe, speed, linked=linked, batch=batch, context=context, prompt=prompt)
     # While one answer is written, every other request is replaced once, and its prompt delays a step.
     tpot = decode + (load.concurrency - 1) / stages * (mixed - decode) / answer
+    # Prompts that arrive together are read in turn, so the mean one waits for half of the others.
+    loaded_ttft = ttft + (load.concurrency - 1) / stages * (mixed - decode) / 2
     return Estimate(
         ttft_ms=_rounded(1000 * ttft),
+        loaded_ttft_ms=_rounded(1000 * loaded_ttft),
         tpot_ms=_rounded(1000 * tpot),
         tokens_per_second=_rounded(load.concurrency * answer / (ttft + (answer - 1) * tpot)),
     )
