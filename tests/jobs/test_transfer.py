@@ -53,6 +53,7 @@ def hub(monkeypatch, tmp_path):
         monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", server.url)
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)  # as in a pod
         monkeypatch.delenv("HF_TOKEN", raising=False)
         yield server
         server.shutdown()

@@ -39,7 +39,7 @@ def in_bucket(bucket, files=FILES):
 
 def fetch_task(source, root, secret=None, **more):
     where = {"entry": f"{root}/{WEIGHTS}", "engine_entry": f"{root}/{ENGINE}", "store_secret": secret}
-    return FetchTask(**dict(source), content=inspect(source)["content"], **where, **more)
+    return FetchTask(**dict(source.replace(content=inspect(source)["content"])), **where, **more)
 
 
 def sync_task(bucket, folder, *names):

@@ -1,4 +1,11 @@
-"""A model on the Hugging Face hub. The library reads HF_TOKEN, HF_ENDPOINT and the proxy variables."""
+"""A model on the Hugging Face hub. The library reads HF_TOKEN, HF_ENDPOINT and the proxy variables.
+
+The hub limits requests to a file's /resolve/ address, and not those to the CDN that it redirects to. So a small
+file is read whole and kept, and a large one is located once and then read by ranges.
+
+The library lists and locates files. Its downloader writes whole files to a local disk, so it can neither stream
+into a bucket nor read only a safetensors header.
+"""
 
 import contextlib
 import functools
@@ -6,25 +13,36 @@ import os
 import re
 import ssl
 import tempfile
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
 import huggingface_hub as hub
 from huggingface_hub import errors
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
+from huggingface_hub.utils import build_hf_headers, get_token, hf_raise_for_status
 
 from llm_operator.api import tasks
 from llm_operator.portable.report import Failure
 from llm_operator.transfer import blobs
 from llm_operator.transfer.blobs import Blob, Chunks
+from llm_operator.transfer.rate_limits import RATE_LIMITED, RateLimit
 
+if TYPE_CHECKING:
+    from httpx2 import Response
+
+T = TypeVar("T")
 TIMEOUT_SECONDS = 60
 PAUSES_SECONDS = (0, 1, 4)
+# Gemma 3's tokenizer.json has 32 MiB.
+MAX_KEPT_BYTES = 48 * blobs.MIB
 # The ETag of a large file is its SHA-256.
 _SHA256 = re.compile(r"[0-9a-f]{64}")
+# Left to itself the library asks for Xet's file info, which the hub gives without the CDN's address.
+_ASK_FOR_REDIRECT = {"Accept": "*/*"}
 
 
 class HubRepository:
@@ -32,59 +50,96 @@ class HubRepository:
         self._repository, self._revision, self._field = repository, revision, field
         if authorities := os.environ.get(tasks.CA_BUNDLE_VARIABLE):
             _trust(authorities)
+        advice = _rate_limit_advice(field)
+        self._hub_limit, self._cdn_limit = (RateLimit(f"hf://{repository}", advice) for _ in range(2))
         with self._explained():
-            info = hub.model_info(repository, revision=revision, timeout=TIMEOUT_SECONDS)
+            info = self._hub_limit.within(
+                lambda: hub.model_info(repository, revision=revision, timeout=TIMEOUT_SECONDS)
+            )
         self.content = str(info.sha)
         self.names = frozenset(file.rfilename for file in info.siblings or [])
-        self._described: dict[str, hub.HfFileMetadata] = {}
+        self._kept: dict[str, Blob | None] = {}
+        self._located: dict[str, hub.HfFileMetadata] = {}
+        self._locks = {name: threading.Lock() for name in self.names}
         self._honours_ranges = True
+
+    def size(self, name: str) -> int:
+        return (self._small(name) or self._large(name)).size
+
+    def read(self, name: str, start: int, length: int) -> bytes:
+        return (self._small(name) or self._large(name)).read(start, length)
+
+    def blob(self, name: str) -> Blob:
+        if small := self._small(name):
+            return small
+        if self.size(name) > blobs.RANGE_BYTES:
+            self.read(name, 0, 1)  # shows whether ranges are honoured
+        return self._large(name)
 
     def _url(self, name: str) -> str:
         return hub.hf_hub_url(self._repository, name, revision=self.content)
 
-    def _describe(self, name: str) -> hub.HfFileMetadata:
-        """Kept, because the hub limits how often one may ask where a file is."""
-        if not (described := self._described.get(name)):
-            with self._explained():
-                described = hub.get_hf_file_metadata(self._url(name), timeout=TIMEOUT_SECONDS)
-            self._described[name] = described
-        return described
+    def _is_on_hub(self, url: str) -> bool:
+        return urlsplit(url)[:2] == urlsplit(self._url("_"))[:2]
 
-    def size(self, name: str) -> int:
-        return self._describe(name).size or 0
+    def _small(self, name: str) -> Blob | None:
+        if name.endswith(".safetensors"):
+            return None
+        with self._locks[name]:
+            if name not in self._kept:
+                self._kept[name] = _retried(lambda: self._read_whole(name))
+            return self._kept[name]
 
-    def read(self, name: str, start: int, length: int) -> bytes:
-        return b"".join(self._get(self._url(name), start, length))
+    def _read_whole(self, name: str) -> Blob | None:
+        data = bytearray()
+        with self._opened(self._url(name), {}) as response:
+            for chunk in response.iter_bytes(blobs.CHUNK_BYTES):
+                data += chunk
+                if len(data) > MAX_KEPT_BYTES:
+                    return None
+        blob = Blob.of_bytes(bytes(data))
+        # Only the hub's word counts: the CDN's ETag is a Xet hash, of the same length.
+        answers = [each.headers for each in (*response.history, response) if self._is_on_hub(str(each.url))]
+        linked = (headers["X-Linked-ETag"] for headers in answers if "X-Linked-ETag" in headers)
+        if _sha256(next(linked, answers[-1].get("ETag"))) not in (None, blob.sha256):
+            raise blobs.Corrupted(name)
+        return blob
 
-    def blob(self, name: str) -> Blob:
-        size, etag = self.size(name), self._describe(name).etag or ""
-        stream = functools.partial(self._stream, name)
-        if size > blobs.RANGE_BYTES:
-            list(stream(0, 1))  # shows whether ranges are honoured
-        return Blob(size, stream, etag if _SHA256.fullmatch(etag) else None, ranged=self._honours_ranges)
+    def _large(self, name: str) -> Blob:
+        found, stream = self._locate(name), functools.partial(self._stream, name)
+        return Blob(found.size or 0, stream, _sha256(found.etag), ranged=self._honours_ranges)
+
+    def _locate(self, name: str, refused: hub.HfFileMetadata | None = None) -> hub.HfFileMetadata:
+        """Of all the threads that were `refused` at one address, the first asks for a new one."""
+        with self._locks[name], self._explained():
+            if self._located.get(name) is refused:
+                self._located[name] = self._hub_limit.within(
+                    lambda: hub.get_hf_file_metadata(
+                        self._url(name), timeout=TIMEOUT_SECONDS, headers=_ASK_FOR_REDIRECT
+                    )
+                )
+            return self._located[name]
 
     def _stream(self, name: str, start: int, length: int) -> Chunks:
-        end = start + length
+        end, refused = start + length, None
         for pause in (*PAUSES_SECONDS, None):
+            found = None
             try:
-                for chunk in self._get(self._describe(name).location, start, end - start):
+                found = self._locate(name, refused)
+                for chunk in self._range(found.location, start, end - start):
                     start += len(chunk)
                     yield chunk
                 return
-            except Failure:
-                if pause is None:
+            except Failure as failure:
+                if pause is None or failure.report.reason == RATE_LIMITED:
                     raise
-                # The file's address is signed, and may have expired.
-                self._described.pop(name, None)
+                # The address is signed, and may have expired. A broken connection says nothing of that.
+                if found and isinstance(failure.__cause__, errors.HfHubHTTPError):
+                    refused = found
                 time.sleep(pause)
 
-    def _get(self, url: str, start: int, length: int) -> Chunks:
-        # The token is for the hub alone, and not for the servers that it sends us to.
-        headers = build_hf_headers(token=None if urlsplit(url)[:2] == urlsplit(self._url("_"))[:2] else False)
-        headers |= {"Range": f"bytes={start}-{start + length - 1}", "Accept-Encoding": "identity"}
-        request = hub.get_session().stream("GET", url, headers=headers, timeout=TIMEOUT_SECONDS)
-        with self._explained(), request as response:
-            hf_raise_for_status(response)
+    def _range(self, url: str, start: int, length: int) -> Chunks:
+        with self._opened(url, {"Range": f"bytes={start}-{start + length - 1}"}) as response:
             # A mirror may ignore the range and send the whole file.
             partial = response.status_code == HTTPStatus.PARTIAL_CONTENT
             self._honours_ranges = partial
@@ -94,6 +149,25 @@ class HubRepository:
                 position += len(chunk)
                 if position >= end and not partial:
                     return
+
+    @contextlib.contextmanager
+    def _opened(self, url: str, headers: dict[str, str]) -> Iterator["Response"]:
+        on_hub = self._is_on_hub(url)
+        # The token is for the hub alone, and not for the servers that it sends us to.
+        headers = (
+            build_hf_headers(token=None if on_hub else False) | headers | {"Accept-Encoding": "identity"}
+        )
+        with self._explained(), contextlib.ExitStack() as held:
+
+            def get() -> "Response":
+                with contextlib.ExitStack() as attempt:
+                    request = hub.get_session().stream("GET", url, headers=headers, timeout=TIMEOUT_SECONDS)
+                    response = attempt.enter_context(request)
+                    hf_raise_for_status(response)
+                    held.push(attempt.pop_all())
+                    return response
+
+            yield (self._hub_limit if on_hub else self._cdn_limit).within(get)
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -124,6 +198,31 @@ class HubRepository:
             raise Failure(
                 "HubUnreachable", f"The hub cannot be reached: {error}. {advice}", retry=True
             ) from error
+
+
+def _sha256(etag: str | None) -> str | None:
+    bare = (etag or "").removeprefix("W/").strip('"')
+    return bare if _SHA256.fullmatch(bare) else None
+
+
+def _retried(read: Callable[[], T]) -> T:
+    for pause in PAUSES_SECONDS:
+        try:
+            return read()
+        except Failure as failure:
+            if not failure.report.retry or failure.report.reason == RATE_LIMITED:
+                raise
+            time.sleep(pause)
+    return read()
+
+
+def _rate_limit_advice(field: str) -> str:
+    if get_token():
+        return "All who use this token share its limit: give this one its own token, or use a mirror."
+    return (
+        "Without a token, all at your address share one limit:"
+        f" set {field}.secretName to a Secret whose key HF_TOKEN holds a token."
+    )
 
 
 @functools.cache
