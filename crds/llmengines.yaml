@@ -469,6 +469,21 @@ spec:
                             pattern: ^[0-9a-f]+$
                             type: string
                         type: object
+                      buildFlags:
+                        description: Enabled in trtllm-build, for speed.
+                        items:
+                          enum:
+                          - multiple_profiles
+                          - reduce_fusion
+                          - user_buffer
+                          type: string
+                        maxItems: 3
+                        type: array
+                      buildVersion:
+                        description: 'Raised where today''s build gives other bytes than before. Default: 1.'
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
                     required:
                     - dtype
                     - maxSeqLen
@@ -837,6 +852,11 @@ spec:
                     description: Requests that one replica can run at once.
                     maximum: 9007199254740992
                     minimum: 0
+                    type: integer
+                  scalingConcurrency:
+                    description: Takes its place in the default autoscaling target, if the default batch has grown.
+                    maximum: 2147483647
+                    minimum: 1
                     type: integer
                   kvCacheTokens:
                     description: 'Set on a shared GPU: the KV cache''s cap.'

@@ -14,6 +14,7 @@ LoraModule = Literal["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_pr
 Dtype = Literal["float16", "bfloat16", "float32"]
 QuantizationFormat = Literal["fp8", "int8_sq", "int8_wo", "int4_wo", "int4_awq", "w4a8_awq", "nvfp4"]
 LayerPattern = Annotated[str, Field(max_length=128, pattern=r"^[A-Za-z0-9_.*]+$")]
+BuildFlag = Literal["multiple_profiles", "reduce_fusion", "user_buffer"]
 Link = Literal["Guaranteed", "BestEffort", "None"]
 Image = Annotated[str, Field(max_length=512, pattern=r"^[a-zA-Z0-9][-a-zA-Z0-9._/:@]*$")]
 
@@ -91,6 +92,8 @@ class EngineOptions(Schema):
     lora: Lora | None = None
     extra_args: BuildArguments = BuildArguments.model_construct()
     amendments: Amendments | None = Field(None, description="Of the model's files that it is made from.")
+    build_flags: list[BuildFlag] = Field([], max_length=3, description="Enabled in trtllm-build, for speed.")
+    build_version: Size = Field(1, description="Raised where today's build gives other bytes than before.")
 
 
 class NodeRequirement(Schema):
@@ -185,5 +188,8 @@ class Plan(Schema):
     estimate: Estimate | None = Field(None, description="Absent where the hardware's speed is not known.")
     no_estimate: Text | None = Field(None, description="Why a plan with GPUs has no estimate.")
     concurrency: Count = Field(description="Requests that one replica can run at once.")
+    scaling_concurrency: Size | None = Field(
+        None, description="Takes its place in the default autoscaling target, if the default batch has grown."
+    )
     kv_cache_tokens: Count | None = Field(None, description="Set on a shared GPU: the KV cache's cap.")
     node: ObjectName | None = Field(None, description="Set when the store's claim is ReadWriteOnce.")

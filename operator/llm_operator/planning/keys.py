@@ -2,7 +2,7 @@
 
 import re
 
-from llm_operator.api.facts import Amendments, InspectedModel
+from llm_operator.api.facts import Amendments, InspectedModel, ModelFacts
 from llm_operator.api.plan import Plan, Quantization
 from llm_operator.api.schema import Object
 from llm_operator.api.sources import Source
@@ -40,6 +40,7 @@ def _weight_format_inputs(source: Source, model: InspectedModel, plan: Plan) -> 
         "calibration": plan.calibration and calibration_key(model),
         "calibrationSamples": quantization.calibration and quantization.calibration.samples,
         "quantizeArgs": options.extra_args.quantize,
+        "buildVersion": options.build_version > 1 and options.build_version,
     }
 
 
@@ -66,8 +67,17 @@ def engine_inputs(source: Source, model: InspectedModel, plan: Plan) -> Object:
         "lora": options.lora and [options.lora.max_rank, options.lora.modules],
         "convertArgs": options.extra_args.convert,
         "buildArgs": options.extra_args.build,
+        "buildFlags": sorted(options.build_flags),
     }
     return _used(_weight_format_inputs(source, model, plan) | own)
+
+
+def misreads_model(plan: Plan, facts: ModelFacts) -> bool:
+    """Whether the plan's GPU image got files that it reads wrongly, so that its engine must be replaced."""
+    needed, made = (each or Amendments() for each in (facts.amendments, plan.engine.amendments))
+    return plan.gpu is not None and any(
+        getattr(needed, part) != getattr(made, part) for part in ("rope", "tokenizer", "quantization")
+    )
 
 
 def weights_key(source: Source, content: str, amendments: Amendments | None = None) -> str:
