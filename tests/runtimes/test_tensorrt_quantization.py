@@ -35,7 +35,7 @@ def excluding(*patterns, **fields):
 
 
 def quantize_command(recipe):
-    (step,) = RUNTIME.quantize(recipe, WORKSPACE).steps
+    _, step = RUNTIME.quantize(recipe, WORKSPACE).steps
     return step.command
 
 
@@ -200,7 +200,7 @@ def test_quantize_py_takes_the_converters_place():
     assert " ".join(quantize_command(recipe)) == (
         "python3 /app/examples/quantization/quantize.py --model_dir /tmp/work/model "
         "--output_dir /tmp/work/quantized --dtype bfloat16 --qformat int4_awq --tp_size 2 --pp_size 4 "
-        "--calib_dataset /tmp/work/calib --calib_size 16 --awq_block_size 64 --seed=7"
+        "--calib_dataset /tmp/work/packed --calib_size 16 --awq_block_size 64 --seed=7"
     )
     (build,) = commands(recipe)
     assert build.startswith("trtllm-build --checkpoint_dir /tmp/work/quantized ")

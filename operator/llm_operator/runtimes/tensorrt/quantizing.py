@@ -1,12 +1,15 @@
 """Hugging Face folder + sample text -> calibrated checkpoint."""
 
 from llm_operator.portable.launch import Step
+from llm_operator.runtimes import arguments
 from llm_operator.runtimes.arguments import COUNT, POSITIVE, Flags, words
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
 from llm_operator.runtimes.tensorrt import formats, programs
 
 QUANTIZE = "/app/examples/quantization/quantize.py"
 DEFAULT_SAMPLES = 512
+# quantize.py's own.
+DEFAULT_SAMPLE_LENGTH = 512
 
 SAMPLE_LENGTH = "--calib_max_seq_length"
 EXTRA_FLAGS: Flags = {"--batch_size": POSITIVE, SAMPLE_LENGTH: POSITIVE, "--seed": COUNT}
@@ -15,6 +18,14 @@ EXTRA_FLAGS: Flags = {"--batch_size": POSITIVE, SAMPLE_LENGTH: POSITIVE, "--seed
 def script(recipe: Recipe, workspace: Workspace) -> Script:
     options, quantization = recipe.options, recipe.options.quantization
     assert quantization, "only a recipe that calibrates is quantized"
+    samples = (quantization.calibration and quantization.calibration.samples) or DEFAULT_SAMPLES
+    given = arguments.parse(options.extra_args.quantize, EXTRA_FLAGS).get(SAMPLE_LENGTH)
+    length, packed = (
+        given or min(DEFAULT_SAMPLE_LENGTH, recipe.facts.max_positions),
+        f"{workspace.root}/packed",
+    )
+    packer, files = programs.shipped("pack_samples.py", workspace)
+    pack = ["python3", packer, workspace.model, workspace.calibration, packed, str(samples), str(length)]
     flags: dict[str, object] = {
         "--model_dir": workspace.model,
         "--output_dir": workspace.checkpoint,
@@ -22,18 +33,19 @@ def script(recipe: Recipe, workspace: Workspace) -> Script:
         "--qformat": quantization.format or "full_prec",
         "--tp_size": recipe.tensor_parallel,
         "--pp_size": recipe.pipeline_parallel,
-        "--calib_dataset": workspace.calibration,
-        "--calib_size": (quantization.calibration and quantization.calibration.samples) or DEFAULT_SAMPLES,
+        "--calib_dataset": packed,
+        "--calib_size": samples,
     }
+    if not given and length != DEFAULT_SAMPLE_LENGTH:
+        flags[SAMPLE_LENGTH] = length
     if (quantization.format or "").endswith("_awq"):
         flags["--awq_block_size"] = formats.group_size(options)
     if quantization.kv_cache:
         flags["--kv_cache_dtype"] = quantization.kv_cache
     command = [QUANTIZE, *words(flags), *options.extra_args.quantize]
-    files: dict[str, str] = {}
     if quantization.exclude_layers or quantization.kv_cache:
-        program, files = programs.shipped("amend_quantization.py", workspace)
+        program, shipped = programs.shipped("amend_quantization.py", workspace)
+        files |= shipped
         command = [program, *(f"--exclude={pattern}" for pattern in quantization.exclude_layers), *command]
-    return Script(
-        steps=[Step("quantize.py", ["python3", *command])], files=files, env={"HF_DATASETS_OFFLINE": "1"}
-    )
+    steps = [Step("Packing the calibration text", pack), Step("quantize.py", ["python3", *command])]
+    return Script(steps=steps, files=files, env={"HF_DATASETS_OFFLINE": "1"})
