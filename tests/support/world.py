@@ -8,7 +8,7 @@ import itertools
 import math
 from datetime import UTC, datetime, timedelta
 
-from llm_operator.api.facts import InspectedModel
+from llm_operator.api.facts import INSPECTION_VERSION, InspectedModel
 from llm_operator.api.schema import API_VERSION
 from llm_operator.api.settings import Platform
 from llm_operator.controller import effects, reconciler
@@ -69,6 +69,12 @@ class World:
         item["metadata"] |= system | {"namespace": "team", "resourceVersion": str(serial)}
         self.objects.setdefault(item["kind"], {})[item["metadata"]["name"]] = item
         return item
+
+    def restore(self, items):
+        """As they are, with their uids and statuses."""
+        self._serial = itertools.count(10**6)
+        for item in items:
+            self.objects.setdefault(item["kind"], {})[item["metadata"]["name"]] = item
 
     def delete(self, item):
         self.objects[item["kind"]].pop(item["metadata"]["name"], None)
@@ -161,9 +167,13 @@ class World:
     def fail_job(self, step, reason, *, retry):
         self.end_job(step, Report(False, reason, "It went wrong.", retry), exit_code=1, reason="Error")
 
-    def finish_inspection(self, model="llama-3.1-8b", content="a" * 40, calibration=None, **pod_status):
-        facts = read_facts(models.config(model))
-        inspected = InspectedModel(content=content, facts=facts, calibration=calibration)
+    def finish_inspection(
+        self, model="llama-3.1-8b", content="a" * 40, calibration=None, amendments=None, **pod_status
+    ):
+        facts = read_facts(models.config(model)).replace(amendments=amendments)
+        inspected = InspectedModel(
+            content=content, facts=facts, calibration=calibration, version=INSPECTION_VERSION
+        )
         self.end_job("inspect", Report(True, result=inspected.to_json()), **pod_status)
 
     def finish_fetch(self):

@@ -2,7 +2,7 @@
 
 from llm_operator.api import labels
 from llm_operator.api.engine import EngineSpec
-from llm_operator.api.facts import InspectedModel
+from llm_operator.api.facts import INSPECTION_VERSION, InspectedModel
 from llm_operator.api.plan import Plan
 from llm_operator.api.schema import Object
 from llm_operator.controller.deployments.passes import Pass
@@ -39,6 +39,7 @@ def known_commit(this: Pass) -> InspectedModel | None:
         for each in this.snapshot.all("LLMEngine")
         if lookup(each, "spec", "model", "content") == spec.model.revision
         and lookup(each, "spec", "source", "uri") == spec.model.uri
+        and lookup(each, "spec", "model", "version") == INSPECTION_VERSION
         and lookup(each, "status", "sizeBytes")
     ]
     engine = _newest(built)

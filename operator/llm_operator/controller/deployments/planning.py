@@ -13,7 +13,7 @@ from llm_operator.controller.conditions import State
 from llm_operator.controller.deployments import origins, storage
 from llm_operator.controller.deployments.passes import Pass
 from llm_operator.controller.snapshot import timestamp
-from llm_operator.planning import edits, images, options
+from llm_operator.planning import edits, images, keys, options
 from llm_operator.planning.planner import make_plan
 from llm_operator.planning.request import Request, read_allowances
 from llm_operator.runtimes.protocol import Objection
@@ -51,7 +51,7 @@ def _refresh(this: Pass, *, single_node: bool) -> Objection | None:
         stays = present.node is None or claims.can_stay_on(
             present.node, storage.claim_name(this), this.snapshot
         )
-        if record.context == context and stays:
+        if record.context == context and stays and not keys.misreads_model(present, this.status.model.facts):
             if not (stuck := _never_scheduled(this, record, present)):
                 return None
             previous, passed_over = None, sorted({*passed_over, *stuck})
