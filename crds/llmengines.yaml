@@ -546,6 +546,7 @@ spec:
                             operator:
                               enum:
                               - Gt
+                              - NotIn
                               - DoesNotExist
                               type: string
                             values:
@@ -553,7 +554,7 @@ spec:
                                 maxLength: 63
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                 type: string
-                              maxItems: 1
+                              maxItems: 64
                               type: array
                           required:
                           - key
@@ -612,6 +613,10 @@ spec:
                         - BestEffort
                         - None
                         type: string
+                      nvlinkAssumed:
+                        description: 'No label gives the links of this SXM board, so pods require none. Default:
+                          false.'
+                        type: boolean
                       nodes:
                         description: 'Above 1, a replica is a LeaderWorkerSet''s group of so many pods. Default:
                           1.'
@@ -684,6 +689,7 @@ spec:
                             operator:
                               enum:
                               - Gt
+                              - NotIn
                               - DoesNotExist
                               type: string
                             values:
@@ -691,7 +697,7 @@ spec:
                                 maxLength: 63
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                 type: string
-                              maxItems: 1
+                              maxItems: 64
                               type: array
                           required:
                           - key
@@ -800,6 +806,16 @@ spec:
                         type: integer
                       frontendMillicores:
                         description: 'The frontend''s CPU request. Default: 500.'
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                      serverCpuLimitFactor:
+                        description: 'Set under a quota on limits.cpu: a serving container''s limit over its request.'
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                      buildCpuLimitFactor:
+                        description: The same for the quantize and build Jobs.
                         maximum: 2147483647
                         minimum: 1
                         type: integer

@@ -76,12 +76,15 @@ platform:
     - backend: tensorrt
       image: nvcr.io/nvidia/tritonserver:26.07-trtllm-python-py3
       minDriver: 580  # CUDA 13
+      forwardCompatibleDrivers: [535, 550, 570, 575]
     - backend: pytorch
       image: nvcr.io/nvidia/tritonserver:26.07-trtllm-python-py3
       minDriver: 580
+      forwardCompatibleDrivers: [535, 550, 570, 575]
     - backend: vllm
       image: nvcr.io/nvidia/tritonserver:26.01-vllm-python-py3
       minDriver: 580
+      forwardCompatibleDrivers: [535, 550, 570, 575]
     - backend: cpu
       image: llm-operator-cpu:1
   # Shell-style patterns for further images that spec.image may name.

@@ -1,3 +1,8 @@
+import pytest
+
+from llm_operator.api.schema import API_VERSION
+from tests.support.deployments import pod_of
+
 SLICE, WHOLE = "requests.nvidia.com/mig-3g.40gb", "requests.nvidia.com/gpu"
 
 
@@ -72,3 +77,48 @@ def test_a_fetch_in_another_deployments_queue_is_not_waited_for(world):
     world.apply({"engine": {"maxSeqLen": 2048}}, "other")
     world.finish_inspection()
     assert len(world.jobs_made("fetch")) == 2
+
+
+def cpu_limits(workload):
+    return [each["resources"]["limits"].get("cpu") for each in pod_of(workload)["containers"]]
+
+
+def test_a_quota_on_cpu_limits_gives_builds_and_servers_limits(world):
+    set_quota(world, {"limits.cpu": "64"})
+    world.reach_build()
+    assert cpu_limits(world.all("Job", "build")[0]) == ["8"]
+    world.finish_build()
+    assert all(cpu_limits(world.all("Deployment")[0]))
+
+
+def test_a_later_quota_on_cpu_limits_restarts_nothing_until_it_refuses_a_pod(world):
+    world.serve()
+    set_quota(world, {"limits.cpu": "64"})
+    (serving,) = world.all("Deployment")
+    message = "failed quota: gpus: must specify limits.cpu for: frontend,server"
+    serving["status"]["conditions"] = [{"type": "ReplicaFailure", "status": "True", "message": message}]
+    world.settle()
+    assert [all(cpu_limits(each)) for each in world.all("Deployment")] == [False, True]
+
+
+def test_a_build_that_a_later_quota_refuses_is_made_again_with_a_limit(world):
+    world.reach_build()
+    set_quota(world, {"limits.cpu": "64"})
+    job = {"uid": world.all("Job", "build")[0]["metadata"]["uid"]}
+    message = "failed quota: gpus: must specify limits.cpu for: build"
+    world.put({"kind": "Event", "metadata": {"name": "e"}, "involvedObject": job, "message": message})
+    world.settle()
+    assert [cpu_limits(each) for each in world.all("Job", "build")] == [["8"]]
+
+
+@pytest.mark.parametrize(
+    ("resources", "limit"),
+    [({}, "1"), ({"requests": {"cpu": 2}}, "2"), ({"limits": {"cpu": "500m"}}, "500m")],
+)
+def test_a_batchs_workers_always_have_a_cpu_limit(world, resources, limit):
+    world.serve()
+    files = {"input": {"uri": "s3://team/in.jsonl"}, "output": {"uri": "s3://team/out"}}
+    spec = {"deployment": "chat", "pod": {"resources": resources}} | files
+    world.put({"apiVersion": API_VERSION, "kind": "LLMBatchJob", "metadata": {"name": "b"}, "spec": spec})
+    world.settle()
+    assert cpu_limits(world.all("Job", "batch")[0]) == [limit]

@@ -40,10 +40,8 @@ READINGS = {
     "aks-no-gfd": [("gpu", None, "Whole", 1, None, None)],
 }
 UNUSABLE = {
-    "h100-full-strategy-single": "driver 550",
     "a100-full-old-gfd": "driver 450",
     "h100-pcie-mig-single": "driver 525",
-    "h100-mig-mixed": "driver 550",
     "a100-mig-mixed-old-gfd": "driver 450",
     "mig-mixed-stale-resources": "no label that names its GPU",
     "t4-time-sliced-memory-in-bytes": "driver 510",
@@ -82,6 +80,6 @@ def test_a_captured_card_has_as_many_shares_as_the_index_says(name, shares):
     assert [offer.shares for offer in read_node(captured(name)).offers] == [shares]
 
 
-def test_eight_h100s_with_no_word_of_nvlink_are_not_taken_to_have_it():
+def test_eight_h100s_with_no_word_of_nvlink_are_not_known_to_have_it():
     (offer,) = read_node(captured("h100-8x-full")).offers
-    assert (offer.nvlink_group, offer.nvlink_all) == (1, False)
+    assert (offer.nvlink_assumed, offer.nvlink_all) == (True, False)

@@ -54,7 +54,7 @@ def allowing(hard):
         (2, TP2 | REQUIRED, "BestEffort"),
         (2, {"gpu.tensorParallel": 4}, "None"),
         (1, TP2, "None"),
-        (None, TP2, "None"),
+        (None, TP2, "BestEffort"),
         (8, TP2 | {"gpu.nvlink": "Ignored"}, "None"),
         (8, REQUIRED, "None"),
     ],
@@ -186,19 +186,14 @@ def test_a_quota_must_hold_the_least_replicas(edits, needed):
 
 def test_the_tightest_quota_counts_and_the_deployments_own_pods_are_credited():
     key = f"requests.{GPU}"
-    quotas = [quota({key: "8"}, {key: "7"}), quota({key: "20", "cpu": "1"}, {key: "7"}, name="wide")]
+    quotas = [quota({key: "8"}, {key: "7"}), quota({key: "20", "pods": "1"}, {key: "7"}, name="wide")]
     assert read_allowances(quotas, {}) == {GPU: Allowance("gpus", 1, 8)}
     assert read_allowances(quotas, {GPU: 4}) == {GPU: Allowance("gpus", 5, 8)}
     assert read_allowances(quotas, {GPU: 9}) == {GPU: Allowance("gpus", 8, 8)}
 
 
-def test_quotas_that_may_not_apply_are_left_to_admission():
-    assert (
-        read_allowances(
-            [quota({f"requests.{GPU}": 0}, scopes=["Terminating"]), quota({f"limits.{GPU}": 0})], {}
-        )
-        == {}
-    )
+def test_a_key_that_kubernetes_does_not_count_is_no_quota():
+    assert read_allowances([quota({f"limits.{GPU}": 0})], {}) == {}
 
 
 def test_the_present_engine_is_kept_while_it_fits_even_if_its_links_change():
@@ -220,7 +215,7 @@ def test_each_loser_has_a_cause_and_no_advice():
     nodes = [
         *SLOW_TO_FAST[1:],
         whole("d", T4, 1),
-        whole("e", A100, 1, driver=550),
+        whole("e", A100, 1, driver=560),
         tainted(whole("f"), "sku"),
         cordoned(whole("g")),
     ]
@@ -228,7 +223,8 @@ def test_each_loser_has_a_cause_and_no_advice():
     assert losers(nodes, platform=prices) == {
         f"1 x {H100}": "costs 1.50 times as much",
         f"1 x {T4}": "is ruled out: TensorRT-LLM needs compute capability 8.0 (Ampere) or later, not 7.5",
-        f"1 x {A100}": f"has NVIDIA driver 550, and {image} needs driver 580 or later",
+        f"1 x {A100}": f"has NVIDIA driver 560, and {image} needs driver 580 or later,"
+        " or a forward-compatible one (535, 550, 570, 575)",
         "f": "has the taint sku:NoSchedule",
         "g": "is cordoned",
     }

@@ -70,7 +70,7 @@ def test_the_specs_split_takes_as_few_nodes_as_it_can(tensor, stages, expected):
         (h100s(2), {"objective.tpotMs": 90}, {}, "ObjectiveUnmet", "across nodes"),
         (h100s(2, memory="512Gi"), {}, {}, "HostTooSmall", "spec.build.resources"),
         ([*h100s(1), whole("small", group=8, memory="256Gi")], {}, {}, "HostTooSmall", "262,144"),
-        ([*h100s(1), whole("old", group=8, driver=550)], {}, {}, "DriverTooOld", "550"),
+        ([*h100s(1), whole("old", group=8, driver=560)], {}, {}, "DriverTooOld", "560"),
         ([*h100s(1), changed(h100s(2)[1], resources={"gpu": 7})], {}, {}, "ModelTooLarge", "the fleet has 1"),
         (
             h100s(2),

@@ -3,17 +3,14 @@ import re
 import pytest
 import yaml
 
-from llm_operator.planning.planner import make_plan
 from tests.standins.nodes import H100, whole_gpu_node
-from tests.support.deployments import FLEET, node, plan_for, request_for
+from tests.support.deployments import FLEET, node, plan_for
 from tests.support.shared import shared_file
 
 
 def test_llama_8b_gets_the_smallest_slice_that_fits_on_a_real_node():
     captured = yaml.safe_load(shared_file("captures/nodes/h100-mig-mixed.yaml").read_text())
-    assert plan_for(nodes=[captured]).reason == "DriverTooOld"
-    for_550 = {"runtimeImages": [{"backend": "tensorrt", "image": "example.com/older:1", "minDriver": 550}]}
-    gpu = make_plan(request_for(nodes=[captured], platform=for_550)).gpu
+    gpu = plan_for(nodes=[captured]).gpu
     assert (gpu.resource, gpu.count) == ("nvidia.com/mig-3g.40gb", 1)
 
 

@@ -2040,6 +2040,7 @@ spec:
                             operator:
                               enum:
                               - Gt
+                              - NotIn
                               - DoesNotExist
                               type: string
                             values:
@@ -2047,7 +2048,7 @@ spec:
                                 maxLength: 63
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                 type: string
-                              maxItems: 1
+                              maxItems: 64
                               type: array
                           required:
                           - key
@@ -2106,6 +2107,10 @@ spec:
                         - BestEffort
                         - None
                         type: string
+                      nvlinkAssumed:
+                        description: 'No label gives the links of this SXM board, so pods require none. Default:
+                          false.'
+                        type: boolean
                       nodes:
                         description: 'Above 1, a replica is a LeaderWorkerSet''s group of so many pods. Default:
                           1.'
@@ -2178,6 +2183,7 @@ spec:
                             operator:
                               enum:
                               - Gt
+                              - NotIn
                               - DoesNotExist
                               type: string
                             values:
@@ -2185,7 +2191,7 @@ spec:
                                 maxLength: 63
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                 type: string
-                              maxItems: 1
+                              maxItems: 64
                               type: array
                           required:
                           - key
@@ -2294,6 +2300,16 @@ spec:
                         type: integer
                       frontendMillicores:
                         description: 'The frontend''s CPU request. Default: 500.'
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                      serverCpuLimitFactor:
+                        description: 'Set under a quota on limits.cpu: a serving container''s limit over its request.'
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                      buildCpuLimitFactor:
+                        description: The same for the quantize and build Jobs.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
@@ -2665,6 +2681,7 @@ spec:
                                 operator:
                                   enum:
                                   - Gt
+                                  - NotIn
                                   - DoesNotExist
                                   type: string
                                 values:
@@ -2672,7 +2689,7 @@ spec:
                                     maxLength: 63
                                     pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                     type: string
-                                  maxItems: 1
+                                  maxItems: 64
                                   type: array
                               required:
                               - key
@@ -2731,6 +2748,10 @@ spec:
                             - BestEffort
                             - None
                             type: string
+                          nvlinkAssumed:
+                            description: 'No label gives the links of this SXM board, so pods require none. Default:
+                              false.'
+                            type: boolean
                           nodes:
                             description: 'Above 1, a replica is a LeaderWorkerSet''s group of so many pods. Default:
                               1.'
@@ -2803,6 +2824,7 @@ spec:
                                 operator:
                                   enum:
                                   - Gt
+                                  - NotIn
                                   - DoesNotExist
                                   type: string
                                 values:
@@ -2810,7 +2832,7 @@ spec:
                                     maxLength: 63
                                     pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                     type: string
-                                  maxItems: 1
+                                  maxItems: 64
                                   type: array
                               required:
                               - key
@@ -2919,6 +2941,17 @@ spec:
                             type: integer
                           frontendMillicores:
                             description: 'The frontend''s CPU request. Default: 500.'
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                          serverCpuLimitFactor:
+                            description: 'Set under a quota on limits.cpu: a serving container''s limit over its
+                              request.'
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                          buildCpuLimitFactor:
+                            description: The same for the quantize and build Jobs.
                             maximum: 2147483647
                             minimum: 1
                             type: integer

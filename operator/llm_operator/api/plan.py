@@ -98,8 +98,8 @@ class EngineOptions(Schema):
 
 class NodeRequirement(Schema):
     key: Text
-    operator: Literal["Gt", "DoesNotExist"]
-    values: list[LabelValue] = Field([], max_length=1)
+    operator: Literal["Gt", "NotIn", "DoesNotExist"]
+    values: list[LabelValue] = Field([], max_length=64)
 
 
 class Gpus(Schema):
@@ -134,6 +134,9 @@ class GpuPlan(Gpus):
     tensor_parallel: Size
     pipeline_parallel: Size
     nvlink: Link = Field(description="Whether every pair of the pod's GPUs is linked.")
+    nvlink_assumed: bool = Field(
+        False, description="No label gives the links of this SXM board, so pods require none."
+    )
     nodes: int = Field(
         1, ge=1, le=64, description="Above 1, a replica is a LeaderWorkerSet's group of so many pods."
     )
@@ -158,6 +161,10 @@ class HostPlan(Schema):
     adapter_disk_mib: Count = Field(0, description="What each adapter adds to a server's scratch space.")
     frontend_workers: Size = Field(1, description="Processes that stream the tokens of a full batch.")
     frontend_millicores: Size = Field(500, description="The frontend's CPU request.")
+    server_cpu_limit_factor: Size | None = Field(
+        None, description="Set under a quota on limits.cpu: a serving container's limit over its request."
+    )
+    build_cpu_limit_factor: Size | None = Field(None, description="The same for the quantize and build Jobs.")
     served_mib: Count = Field(0, description="What a server reads from the store.")
     scratch_mib: Count = Field(description="Disk that a build needs while it runs.")
     store_mib: Count = Field(description="The weights, a calibrated checkpoint and the engine together.")

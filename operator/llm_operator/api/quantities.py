@@ -1,5 +1,6 @@
 """Kubernetes quantities. The Kubernetes client can parse them too, but takes a second to import."""
 
+import math
 import re
 from decimal import Decimal
 
@@ -18,3 +19,19 @@ def parse_quantity(quantity: str | int) -> Decimal:
 
 def to_mib(quantity: str | int) -> int:
     return int(parse_quantity(quantity) / MIB)
+
+
+def to_millicores(quantity: str | int) -> int:
+    """Rounded up, as Kubernetes does."""
+    return math.ceil(parse_quantity(quantity) * 1000)
+
+
+def canonical(quantity: str | int) -> str:
+    """The one spelling of all equal quantities: a whole number, with the largest suffix that leaves it whole."""
+    thousandths = to_millicores(quantity)
+    if not thousandths:
+        return "0"
+    # The API's pattern has no exa.
+    steps = {suffix: int(scale * 1000) for suffix, scale in _SCALES.items() if not suffix.startswith("E")}
+    suffix = max((each for each in steps if thousandths % steps[each] == 0), key=steps.__getitem__)
+    return f"{thousandths // steps[suffix]}{suffix}"

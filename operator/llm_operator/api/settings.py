@@ -20,6 +20,18 @@ class RuntimeImage(Schema):
     backend: Backend = Field(description="The backend that the image runs.")
     image: Image = Field(description="With its tag or digest.")
     min_driver: int | None = Field(None, ge=1, le=9999, description="The major version, such as 580.")
+    forward_compatible_drivers: list[Annotated[int, Field(ge=400, le=9999)]] = Field(
+        [],
+        max_length=16,
+        description="Older driver branches on which data-centre GPUs run it with its CUDA compatibility libraries.",
+    )
+
+
+def _on_cuda_13_1(backend: Backend, image: str) -> RuntimeImage:
+    """The branches are those in the ELF note of the image's libcuda."""
+    return RuntimeImage(
+        backend=backend, image=image, min_driver=580, forward_compatible_drivers=[535, 550, 570, 575]
+    )
 
 
 class GpuProduct(Schema):
@@ -46,7 +58,12 @@ class GpuPool(Schema):
     )
     count: int = Field(1, ge=1, description="Of the resource, per node.")
     shares: int = Field(1, ge=1, description="Per GPU, with time-slicing or MPS.")
-    nvlink_group: int = Field(1, ge=1, le=LARGEST_NVLINK_GROUP, description="A node's largest linked group.")
+    nvlink_group: int = Field(
+        1,
+        ge=1,
+        le=LARGEST_NVLINK_GROUP,
+        description="A node's largest linked group. Left out, an SXM board counts as linked, as best effort.",
+    )
     driver: int | None = Field(None, ge=1, le=9999, description="The major version, such as 580.")
     memory: str | None = Field(
         None, pattern=QUANTITY, description="A node's allocatable memory, such as 180Gi."
@@ -113,9 +130,9 @@ class Platform(Schema):
     # A plan takes the first image of its backend that the node's driver can run.
     runtime_images: list[RuntimeImage] = Field(
         default_factory=lambda: [
-            RuntimeImage(backend="tensorrt", image=_NVIDIA_IMAGE.format("26.07"), min_driver=580),
-            RuntimeImage(backend="pytorch", image=_NVIDIA_IMAGE.format("26.07"), min_driver=580),
-            RuntimeImage(backend="vllm", image=_VLLM_IMAGE.format("26.01"), min_driver=580),
+            _on_cuda_13_1("tensorrt", _NVIDIA_IMAGE.format("26.07")),
+            _on_cuda_13_1("pytorch", _NVIDIA_IMAGE.format("26.07")),
+            _on_cuda_13_1("vllm", _VLLM_IMAGE.format("26.01")),
             RuntimeImage(backend="cpu", image="llm-operator-cpu:1"),
         ]
     )

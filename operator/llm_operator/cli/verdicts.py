@@ -19,6 +19,7 @@ from llm_operator.planning import edits, groups
 from llm_operator.planning.options import describe_plan
 from llm_operator.planning.planner import deliberate
 from llm_operator.planning.request import Allowance, Request
+from llm_operator.planning.spellings import in_canonical_form
 from llm_operator.portable.digests import digest
 from llm_operator.portable.report import Failure
 from llm_operator.runtimes.protocol import Objection
@@ -74,6 +75,7 @@ class Judge:
         self, deployment: LLMDeployment, allowances: Mapping[str, Allowance], before: "Verdict | None" = None
     ) -> Verdict:
         """With `before`, its plan is kept wherever the controller would keep it."""
+        deployment = in_canonical_form(deployment)
         try:
             model = self._model(deployment)
         except Failure as failure:

@@ -23,6 +23,8 @@ from llm_operator.controller import (
     waking,
 )
 from llm_operator.controller.cache import Cache
+from llm_operator.controller.deployments.limits import with_demanded_limits
+from llm_operator.controller.deployments.spelling import as_for_its_engine
 from llm_operator.controller.measuring.ledger import Ledger
 from llm_operator.controller.measuring.targets import periods
 from llm_operator.controller.queue import KeyedQueue
@@ -53,7 +55,8 @@ def decide(stored: Object, snapshot: Snapshot) -> Decision:
         message = f"This release of the operator cannot read the resource: {'; '.join(explain(error, model))}"
         return Decision(status=conditions.unreadable(stored, message, snapshot))
     if isinstance(resource, LLMDeployment):
-        decision = deployments.decide(resource, snapshot)
+        prepared = with_demanded_limits(as_for_its_engine(resource, snapshot), snapshot)
+        decision = deployments.decide(prepared, snapshot)
     elif isinstance(resource, LLMBatchJob):
         decision = batches.decide(resource, snapshot)
     else:

@@ -48,7 +48,10 @@ _H100_NVL = _slices(
 )
 _H200 = _slices("1g.18gb 1g.35gb 2g.35gb 3g.71gb 4g.71gb 7g.141gb", 16384, 33024, 33024, 71168, 71168, 143360)
 _B200 = _slices("1g.23gb 1g.45gb 2g.45gb 3g.90gb 4g.90gb 7g.180gb", 20992, 45312, 45312, 91136, 91136, 182784)
+_RTX_PRO_6000 = _slices("1g.24gb 2g.48gb 4g.96gb", 24192, 48512, 97280)
 
+RTX_PRO_4500 = "NVIDIA-RTX-PRO-4500-Blackwell-Server-Edition"
+RTX_PRO_6000 = "NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition"
 PRODUCTS = (
     Product("Tesla-T4", 15360, Speed(75, 320, 65)),
     Product("Tesla-V100-SXM2-16GB", 16384, Speed(70, 900, 125, 300)),
@@ -76,13 +79,21 @@ PRODUCTS = (
     Product("NVIDIA-H200-NVL", 143771, Speed(90, 4800, 835, 900), _H200),
     Product("NVIDIA-B200", 183359, Speed(100, 8000, 2250, 1800), _B200),
     Product("NVIDIA-GB200", 189471, Speed(100, 8000, 2500, 1800)),
+    Product("NVIDIA-B300-SXM6-AC", 275040, Speed(103, 7750, 2250, 1800)),
+    Product("NVIDIA-GB300", 284208, Speed(103, 8000, 2500, 1800)),
+    Product(RTX_PRO_4500, 32623, Speed(120, 0, 0)),
+    Product(RTX_PRO_6000, 97887, Speed(120, 1597, 468), _RTX_PRO_6000),
     Product("NVIDIA-GeForce-RTX-4090", 24564, Speed(89, 1008, 165)),
     Product("NVIDIA-RTX-A6000", 49140, Speed(86, 768, 155, 112)),
 )
 
 # A virtual GPU's name: the card, then its share in GiB and a licence class.
 _VIRTUAL = re.compile(r"(?:GRID|NVIDIA)-([A-Z]+\d+[A-Z]*)(?:-\d+)?-\d+[ABCQ]")
+_VIRTUAL_RTX_PRO_6000 = "NVIDIA-RTX-Pro-6000-Blackwell-DC-"
+_NOT_FOR_DATA_CENTRES = re.compile("GeForce|TITAN|Quadro|RTX(?!.*-(Server|DC)-)")
 _TFLOPS_PER_GIB = 5
+# Slower links are bridges between cards, or a mesh in which not every pair is linked.
+_BOARD_GBS = 400
 
 
 class Catalogue:
@@ -98,6 +109,8 @@ class Catalogue:
 
     def resembling(self, name: str) -> Product | None:
         """The card behind a name with a suffix, or behind a virtual GPU. Good for its speed, not its memory."""
+        if name.startswith(_VIRTUAL_RTX_PRO_6000):
+            return self.products[RTX_PRO_6000]
         if virtual := _VIRTUAL.fullmatch(name):
             cards = (card for card in self.products.values() if virtual[1] in card.name.split("-"))
             return next(cards, None)
@@ -105,6 +118,15 @@ class Catalogue:
             card for card in self.products.values() if f"{self.canonical(name)}-".startswith(f"{card.name}-")
         )
         return max(cards, key=lambda card: len(card.name), default=None)
+
+
+def is_on_an_sxm_board(name: str, speed: Speed) -> bool:
+    """Then every pair of a node's GPUs has NVLink, unless it has failed or a hypervisor hides it."""
+    return speed.nvlink_gbs >= _BOARD_GBS and not any(part in name.upper() for part in ("PCIE", "NVL"))
+
+
+def is_for_data_centres(name: str) -> bool:
+    return not _NOT_FOR_DATA_CENTRES.search(name)
 
 
 def hourly_price(product: Product | None, memory_mib: int) -> float:

@@ -1,9 +1,11 @@
 """What a cloud's own labels say about a node that has none from GPU Feature Discovery."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from llm_operator.api.quantities import MIB
+from llm_operator.hardware.catalogue import RTX_PRO_4500, RTX_PRO_6000
+from llm_operator.hardware.machines import Machine, machine_of
 from llm_operator.hardware.offers import Offer
 
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
@@ -11,6 +13,7 @@ _AWS_PREFIXES = ("karpenter.k8s.aws/instance-gpu-", "eks.amazonaws.com/instance-
 _GKE = "cloud.google.com/gke-"
 _GKE_ACCELERATOR, _GKE_PARTITION = f"{_GKE}accelerator", f"{_GKE}gpu-partition-size"
 _GKE_SHARING, _GKE_SHARES = f"{_GKE}gpu-sharing-strategy", f"{_GKE}max-shared-clients-per-gpu"
+GKE_DRIVER, GKE_POOL = "cloud.google.com/cuda.driver-version.major", f"{_GKE}nodepool"
 
 _GKE_PRODUCTS = {
     "nvidia-tesla-t4": "Tesla-T4",
@@ -23,6 +26,8 @@ _GKE_PRODUCTS = {
     "nvidia-h200-141gb": "NVIDIA-H200",
     "nvidia-b200": "NVIDIA-B200",
     "nvidia-gb200": "NVIDIA-GB200",
+    "nvidia-gb300": "NVIDIA-GB300",
+    "nvidia-rtx-pro-6000": RTX_PRO_6000,
 }
 # By Karpenter's bare name and its memory per GPU. None stands for any.
 _KARPENTER_PRODUCTS = {
@@ -34,52 +39,59 @@ _KARPENTER_PRODUCTS = {
     ("h100", None): "NVIDIA-H100-80GB-HBM3",
     ("h200", None): "NVIDIA-H200",
     ("b200", None): "NVIDIA-B200",
-}
-# AWS, then Azure. Types that hold only part of a card are left out.
-_INSTANCE_PRODUCTS = {
-    r"g4dn\..*": "Tesla-T4",
-    r"g5\..*": "NVIDIA-A10G",
-    r"gr?6\..*": "NVIDIA-L4",
-    r"g6e\..*": "NVIDIA-L40S",
-    r"p4d\..*": "NVIDIA-A100-SXM4-40GB",
-    r"p4de\..*": "NVIDIA-A100-SXM4-80GB",
-    r"p5\..*": "NVIDIA-H100-80GB-HBM3",
-    r"p5en?\..*": "NVIDIA-H200",
-    r"p6-b200\..*": "NVIDIA-B200",
-    r"standard_nc\d+r?s_v3": "Tesla-V100-PCIE-16GB",
-    r"standard_nc\d+as_t4_v3": "Tesla-T4",
-    r"standard_nc\d+ads_a100_v4": "NVIDIA-A100-80GB-PCIe",
-    r"standard_nd96asr_(a100_)?v4": "NVIDIA-A100-SXM4-40GB",
-    r"standard_nd96amsr_a100_v4": "NVIDIA-A100-SXM4-80GB",
-    r"standard_nc\d+adi?s_h100_v5": "NVIDIA-H100-NVL",
-    r"standard_nd96isr_h100_v5": "NVIDIA-H100-80GB-HBM3",
+    ("b300", None): "NVIDIA-B300-SXM6-AC",
+    ("rtx-pro-4500", None): RTX_PRO_4500,
+    ("rtx-pro-server-6000", None): RTX_PRO_6000,
 }
 
 
 def identified(offer: Offer, labels: Mapping[str, str]) -> Offer:
-    if product := _GKE_PRODUCTS.get(labels.get(_GKE_ACCELERATOR, "")):
+    offer, machine = _named(offer, labels), _machine(labels)
+    if not (machine and machine.part_gb):
+        return offer
+    return replace(
+        offer,
+        # As NVIDIA names virtual GPUs, so that an engine for a part is not taken for the whole card's.
+        product=f"{machine.product}-{machine.part_gb}Q",
+        kind="vGPU" if offer.kind in ("Whole", "MIG") else offer.kind,
+        mig_profile=None,
+        # In decimal GB, as AWS counts it. That leaves room for what the vGPU software reserves.
+        device_mib=offer.device_mib or machine.part_gb * 10**9 // MIB,
+    )
+
+
+def checked(offer: Offer, labels: Mapping[str, str]) -> Offer:
+    """These labels describe the machine, and not how the device plugin cuts or shares it."""
+    machine = _machine(labels)
+    if offer.kind == "Whole" and machine and machine.part_gb:
+        offer = replace(offer, kind="vGPU")
+    counts = (labels.get(f"{prefix}count", "") for prefix in _AWS_PREFIXES)
+    # Karpenter counts a part of a card as 0.
+    known = [*(int(count) for count in counts if count.isdecimal()), machine.devices if machine else 0]
+    devices = next(filter(None, known), offer.count)
+    if offer.problem or offer.kind not in ("Whole", "vGPU") or devices >= offer.count:
+        return offer
+    own = "its one GPU" if devices == 1 else f"its {devices} GPUs"
+    cause = f"offers {own} as {offer.count} slices or shares, and no label says which"
+    return replace(offer, problem=f"{cause}; install GPU Feature Discovery")
+
+
+def _machine(labels: Mapping[str, str]) -> Machine | None:
+    return machine_of(labels.get(_INSTANCE_TYPE, ""))
+
+
+def _named(offer: Offer, labels: Mapping[str, str]) -> Offer:
+    if product := _GKE_PRODUCTS.get(labels.get(_GKE_ACCELERATOR, "").removesuffix("-vws")):
         return _on_gke(replace(offer, product=product), labels)
-    offer = replace(offer, problem=_against_count(offer, labels))
     for prefix in _AWS_PREFIXES:
         name, memory = labels.get(f"{prefix}name", ""), labels.get(f"{prefix}memory")
         if product := _KARPENTER_PRODUCTS.get((name, memory)) or _KARPENTER_PRODUCTS.get((name, None), ""):
             return replace(
                 offer, product=product, selector=_present(labels, f"{prefix}name", f"{prefix}memory")
             )
-    instance = labels.get(_INSTANCE_TYPE, "").lower()
-    for pattern, product in _INSTANCE_PRODUCTS.items():
-        if re.fullmatch(pattern, instance):
-            return replace(offer, product=product, selector=_present(labels, _INSTANCE_TYPE))
+    if machine := _machine(labels):
+        return replace(offer, product=machine.product, selector=_present(labels, _INSTANCE_TYPE))
     return offer
-
-
-def _against_count(offer: Offer, labels: Mapping[str, str]) -> str | None:
-    """These labels describe the machine, and not how the device plugin cuts or shares it."""
-    for cards in (labels.get(f"{prefix}count", "") for prefix in _AWS_PREFIXES):
-        if offer.kind == "Whole" and cards.isdecimal() and int(cards) < offer.count:
-            cause = f"offers its {cards} GPUs as {offer.count} slices or shares, and no label says which"
-            return f"{cause}; install GPU Feature Discovery"
-    return None
 
 
 def _present(labels: Mapping[str, str], *keys: str) -> tuple[tuple[str, str], ...]:
@@ -88,9 +100,11 @@ def _present(labels: Mapping[str, str], *keys: str) -> tuple[tuple[str, str], ..
 
 def _on_gke(offer: Offer, labels: Mapping[str, str]) -> Offer:
     """There, cards, slices and shares are all requested as nvidia.com/gpu."""
+    # Only the machine type tells a whole RTX PRO 6000 from a part of one.
+    size = [_INSTANCE_TYPE] if offer.product == RTX_PRO_6000 else []
     offer = replace(
         offer,
-        selector=_present(labels, _GKE_ACCELERATOR, _GKE_PARTITION, _GKE_SHARING, _GKE_SHARES),
+        selector=_present(labels, _GKE_ACCELERATOR, _GKE_PARTITION, _GKE_SHARING, _GKE_SHARES, *size),
         absent_labels=tuple(key for key in (_GKE_PARTITION, _GKE_SHARING) if key not in labels),
     )
     if profile := labels.get(_GKE_PARTITION):

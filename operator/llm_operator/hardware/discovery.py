@@ -1,5 +1,6 @@
 """Reads offers from GPU Feature Discovery's labels and a node's resources."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,11 +8,11 @@ from dataclasses import replace
 from llm_operator.api import labels as keys
 from llm_operator.api.quantities import MIB, parse_quantity
 from llm_operator.hardware import clouds
-from llm_operator.hardware.offers import PRODUCT_LABEL, RESOURCE, Kind, Offer
+from llm_operator.hardware.offers import PRODUCT_LABEL, RESOURCE, UNNAMED, Kind, Offer
 
 NVIDIA = "nvidia.com/"
 GPU = f"{NVIDIA}gpu"
-_DRIVER_LABELS = (f"{NVIDIA}cuda.driver-version.major", f"{NVIDIA}cuda.driver.major")
+_DRIVER_LABELS = (f"{NVIDIA}cuda.driver-version.major", f"{NVIDIA}cuda.driver.major", clouds.GKE_DRIVER)
 _SLICE_SIZE = re.compile(r"mig-(\d+)g\.(\d+)gb")
 # Only for labels that lack the exact figure. Blackwell spans two generations, so it is left to the catalogue.
 _FAMILIES = {"pascal": 60, "volta": 70, "turing": 75, "ampere": 80, "ada-lovelace": 89, "hopper": 90}
@@ -30,7 +31,9 @@ class _Labels(dict[str, str]):
         ]
 
 
-def read_offers(node_labels: Mapping[str, str], amounts: Mapping[str, str | int] | None) -> tuple[Offer, ...]:
+def read_offers(
+    node_labels: Mapping[str, str], annotations: Mapping[str, str], amounts: Mapping[str, str | int] | None
+) -> tuple[Offer, ...]:
     """Names and quantities come from `amounts`, which labels can contradict; attributes come from labels."""
     labels = _Labels(node_labels)
     counts = {
@@ -41,7 +44,12 @@ def read_offers(node_labels: Mapping[str, str], amounts: Mapping[str, str | int]
     offers = tuple(_offer(labels, name, count) for name, count in sorted(counts.items()) if count)
     if not offers and (f"{GPU}.product" in labels or counts):
         offer = _offer(labels, GPU, 0)
-        return (replace(offer, problem=offer.problem or "has no GPU allocatable; check its device plugin"),)
+        offers = (replace(offer, problem=offer.problem or "has no GPU allocatable; check its device plugin"),)
+    if (driver := _Labels(annotations).number(clouds.GKE_DRIVER)) and labels.keys().isdisjoint(
+        _DRIVER_LABELS
+    ):
+        pool = (clouds.GKE_POOL, labels[clouds.GKE_POOL]) if clouds.GKE_POOL in labels else None
+        offers = tuple(replace(offer, driver=driver, driver_pool=pool) for offer in offers)
     return offers
 
 
@@ -70,7 +78,7 @@ def _offer(labels: _Labels, resource: str, count: int) -> Offer:
     name, product = RESOURCE.fullmatch(resource), PRODUCT_LABEL.fullmatch(labels.get(f"{GPU}.product", ""))
     assert name
     assert product
-    prefix, profile = _label_prefix(labels, name[1]), name[2] or product[2]
+    prefix, profile = _label_prefix(labels, name[1]), name[2] or product[2] or _profile_by_size(labels)
     shares = labels.number(f"{prefix}.replicas")
     shared = bool(shares > 1 or name[3] or labels.get(f"{prefix}.product", "").endswith("-SHARED"))
     if shared and not shares and (devices := labels.number(f"{prefix}.count")):
@@ -94,12 +102,51 @@ def _offer(labels: _Labels, resource: str, count: int) -> Offer:
         compute_capability=capability or _FAMILIES.get(labels.get(f"{GPU}.family", ""), 0),
         nvlink_group=group,
         nvlink_all=labels.get(keys.NVLINK_ALL, str(group >= cards).lower()) == "true",
+        nvlink_assumed=labels.keys().isdisjoint((keys.NVLINK_GROUP, keys.NVLINK_ALL)),
         driver=labels.number(driver_label),
         driver_label=driver_label,
         selector=tuple((key, labels[key]) for key in dict.fromkeys(telling) if key in labels),
     )
-    return (
-        replace(offer, problem=_problem(labels, offer)) if offer.product else clouds.identified(offer, labels)
+    if not offer.product:
+        offer = _without_product_label(labels, prefix, offer)
+    return clouds.checked(replace(offer, problem=_problem(labels, offer)), labels)
+
+
+def _profile_by_size(labels: _Labels) -> str | None:
+    """With the strategy `single` the profile is part of the product's label, which may have been dropped."""
+    if f"{GPU}.product" in labels or not (slices := labels.number(f"{GPU}.slices.gi")):
+        return None
+    configured = re.fullmatch(rf"all-({slices}g\.\d+gb)", labels.get(f"{NVIDIA}mig.config", ""))
+    profile = (
+        configured[1] if configured else f"{slices}g.{math.ceil(labels.number(f'{GPU}.memory') / 1024)}gb"
+    )
+    compute = labels.number(f"{GPU}.slices.ci", slices)
+    return profile if compute == slices else f"{compute}c.{profile}"
+
+
+def _without_product_label(labels: _Labels, prefix: str, offer: Offer) -> Offer:
+    """Kubernetes takes no label value over 63 characters, so a long name with its suffixes is dropped."""
+    named = clouds.identified(offer, labels)
+    if not (offer.device_mib and offer.compute_capability) or (named.product and offer.kind == "Whole"):
+        return named
+    figures = (
+        f"{GPU}.compute.major",
+        f"{GPU}.compute.minor",
+        f"{prefix}.memory",
+        f"{prefix}.multiprocessors",
+    )
+    telling = [(key, labels[key]) for key in (*figures, f"{prefix}.replicas") if key in labels]
+    # The name goes into an engine's key, so it has all that tells this GPU from another.
+    size = "-".join(
+        f"{number}{unit}"
+        for number, unit in ((offer.device_mib, "MiB"), (labels.number(figures[3]), "SM"))
+        if number
+    )
+    return replace(
+        named,
+        product=named.product or f"{UNNAMED}sm{offer.compute_capability}-{size}",
+        selector=tuple(dict.fromkeys((*named.selector, *offer.selector, *telling))),
+        absent_labels=(*named.absent_labels, f"{GPU}.product"),
     )
 
 

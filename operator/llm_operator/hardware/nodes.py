@@ -71,7 +71,10 @@ def _as_text(value: object) -> str:
 
 def read_node(node: Object) -> Node:
     metadata, spec, status = (node.get(part) or {} for part in ("metadata", "spec", "status"))
-    labels = {key: _as_text(value) for key, value in (metadata.get("labels") or {}).items()}
+    labels, annotations = (
+        {key: _as_text(value) for key, value in (metadata.get(part) or {}).items()}
+        for part in ("labels", "annotations")
+    )
     amounts = status.get("allocatable") or status.get("capacity")
     taints = (Taint(t["key"], _as_text(t.get("value")), t["effect"]) for t in spec.get("taints") or [])
     return Node(
@@ -81,6 +84,6 @@ def read_node(node: Object) -> Node:
         cordoned=bool(spec.get("unschedulable")),
         memory_mib=to_mib(amounts["memory"]) if amounts and "memory" in amounts else None,
         disk_mib=to_mib(amounts["ephemeral-storage"]) if amounts and "ephemeral-storage" in amounts else None,
-        offers=read_offers(labels, amounts),
+        offers=read_offers(labels, annotations, amounts),
         cpus=float(parse_quantity(amounts["cpu"])) if amounts and "cpu" in amounts else None,
     )

@@ -4,12 +4,14 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from llm_operator.hardware.catalogue import Catalogue, Product, Speed, hourly_price
+from llm_operator.hardware.catalogue import Catalogue, Product, Speed, hourly_price, is_on_an_sxm_board
 
 Kind = Literal["Whole", "MIG", "TimeSliced", "MPS", "vGPU"]
 SHARED_KINDS = ("TimeSliced", "MPS")
 RESOURCE = re.compile(r"nvidia\.com/(gpu|mig-(\d+g\.\d+gb.*?))(\.shared)?")
 PRODUCT_LABEL = re.compile(r"(.*?)(?:-MIG-(.+?))?(-SHARED)?")
+# Starts the name that a GPU gets if labels describe it, but none names it.
+UNNAMED = "Unnamed-"
 _COMPUTE_SLICES = re.compile(r"(\d+)[cg]\.")
 _PLAIN_PROFILE = re.compile(r"\d+g\.\d+gb")
 
@@ -29,8 +31,12 @@ class Offer:
     compute_capability: int = 0
     nvlink_group: int = 1
     nvlink_all: bool = False
+    # No label or pool says how its GPUs are linked, so the two fields above follow from the product.
+    nvlink_assumed: bool = False
     driver: int = 0
     driver_label: str = ""
+    # If only an annotation gives the driver: the label of the node's pool, whose nodes share that driver.
+    driver_pool: tuple[str, str] | None = None
     # The labels that tell these GPUs from others under the same resource name: present, and absent.
     selector: tuple[tuple[str, str], ...] = ()
     absent_labels: tuple[str, ...] = ()
@@ -67,6 +73,9 @@ def completed(offer: Offer, catalogue: Catalogue) -> Offer:
         device_mib=offer.device_mib or listed,
         compute_capability=offer.compute_capability or (similar.speed.compute_capability if similar else 0),
     )
+    on_a_board = similar and offer.kind == "Whole" and is_on_an_sxm_board(offer.product, similar.speed)
+    if offer.nvlink_assumed and on_a_board:
+        offer = replace(offer, nvlink_group=offer.count)
     compute, memory = _part_of_card(offer, similar)
     return replace(
         offer,
@@ -98,7 +107,7 @@ def _part_of_card(offer: Offer, card: Product | None) -> tuple[float, float]:
         compute = memory = min(1.0, offer.device_mib / card.memory_mib)
     elif card and (slices := _COMPUTE_SLICES.match(offer.mig_profile or "")):
         most = max((int(name.partition("g")[0]) for name in card.mig_mib), default=7)
-        # Memory and its bandwidth are handed out in eighths.
+        # Memory and its bandwidth are handed out in eighths, or in quarters.
         compute, memory = int(slices[1]) / most, max(1, round(8 * offer.device_mib / card.memory_mib)) / 8
     shares = max(offer.shares, 1)
     return compute / shares, memory / shares

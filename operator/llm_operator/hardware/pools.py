@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from llm_operator.api.quantities import to_mib
 from llm_operator.api.settings import GpuPool, GpuProduct, Platform
-from llm_operator.hardware.catalogue import Catalogue, Product, Speed
+from llm_operator.hardware.catalogue import Catalogue, Product, Speed, is_on_an_sxm_board
 from llm_operator.hardware.nodes import Node
 from llm_operator.hardware.offers import PRODUCT_LABEL, RESOURCE, Kind, Offer
 
@@ -49,6 +49,7 @@ def pool_as_node(pool: GpuPool, nodes: Sequence[Node], wanted: Iterable[tuple[st
         mig_profile=profile,
         nvlink_group=pool.nvlink_group,
         nvlink_all=pool.nvlink_group >= pool.count,
+        nvlink_assumed="nvlink_group" not in pool.model_fields_set,
         driver=pool.driver or min(drivers, default=0),
         selector=tuple(sorted(pool.node_selector.items())),
         pool=pool.name,
@@ -76,9 +77,7 @@ def typical_nodes(catalogue: Catalogue, *, sliced: bool) -> list[Node]:
     """For planning with no fleet: a server of each product, as GPU Feature Discovery would label it."""
     nodes = []
     for product in catalogue.products.values():
-        switched = product.speed.nvlink_gbs >= 400 and not any(
-            part in product.name.upper() for part in ("PCIE", "NVL")
-        )
+        switched = is_on_an_sxm_board(product.name, product.speed)
         selector = (("nvidia.com/gpu.product", product.name),)
         whole = Offer("nvidia.com/gpu", product.name, "Whole", 8, selector=selector)
         offers = [replace(whole, nvlink_group=8, nvlink_all=True) if switched else whole]

@@ -1,7 +1,7 @@
 """Where a pod goes: the plan's requirements, and what NVLink and its fellow replicas make it prefer."""
 
 from llm_operator.api import labels
-from llm_operator.api.plan import Gpus, Link
+from llm_operator.api.plan import GpuPlan, Gpus, Link
 from llm_operator.api.schema import Object
 
 
@@ -13,8 +13,12 @@ def affinity(gpus: Gpus | None, node: str | None, link: Link | None) -> Object:
         group = [{"key": labels.NVLINK_GROUP, "operator": "Gt", "values": [str(gpus.count - 1)]}]
         if link == "Guaranteed":
             group.append({"key": labels.NVLINK_ALL, "operator": "NotIn", "values": ["false"]})
+        assumed = isinstance(gpus, GpuPlan) and gpus.nvlink_assumed
+        if assumed:
+            # Next best after a node that is known to be linked, and better than one known not to be.
+            preferred.append(_preference(50, {"key": labels.NVLINK_GROUP, "operator": "DoesNotExist"}))
         # An autoscaler tries a pod on a template of the pool's node, which has none of our labels.
-        if link == "None" or gpus.pool:
+        if link == "None" or gpus.pool or assumed:
             preferred.append(_preference(100, *group))
         else:
             required += group

@@ -7,6 +7,7 @@ from llm_operator.api.batch import BatchTask, Place
 from llm_operator.api.engine import JobSettings
 from llm_operator.api.frontend import Ports
 from llm_operator.api.pods import BuildSettings, Placement
+from llm_operator.api.quantities import parse_quantity
 from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
 from llm_operator.api.sources import Files
@@ -15,6 +16,7 @@ from llm_operator.manifests.access import Access
 from llm_operator.manifests.metadata import owned_by, owner_labels
 from llm_operator.manifests.pods import pod_template
 from llm_operator.manifests.tasks import job, task_container
+from llm_operator.planning.spellings import respelled
 
 COMPONENT = "batch"
 SCRATCH = "/scratch"
@@ -38,6 +40,8 @@ def batch_job(
 ) -> Object:
     """`url` is the deployment's, if that exists. `together` keeps all workers on one node."""
     spec, access, settings = batch.spec, Access(), _settings(batch, platform)
+    # A digest of the Job decides whether its workers are replaced.
+    pod = respelled(spec.pod)
     task = BatchTask(
         batch=f"{batch.metadata.namespace}/{batch.metadata.name}",
         deployment=spec.deployment,
@@ -50,10 +54,12 @@ def batch_job(
         port=Ports().admin,
     )
     access.mounts.append(containers.mount("scratch", SCRATCH))
-    amounts = containers.resources("100m", 512, spec.pod.resources)
+    amounts = containers.resources("100m", 512, pod.resources)
+    # A quota may demand a limit. A worker is one event loop, so a core does not hold it back.
+    amounts["limits"].setdefault("cpu", max("1", amounts["requests"]["cpu"], key=parse_quantity))
     container = task_container(COMPONENT, platform, task, settings, amounts, access)
     own_labels = owner_labels(batch, COMPONENT)
-    template = pod_template(own_labels, [container], access, spec.pod, settings, node=node)
+    template = pod_template(own_labels, [container], access, pod, settings, node=node)
     if together:
         term = {"labelSelector": {"matchLabels": own_labels}, "topologyKey": "kubernetes.io/hostname"}
         affinity = template["spec"].setdefault("affinity", {})

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 
 from llm_operator.api.plan import Gpus
 from llm_operator.api.pods import Amounts, Resources, Variable
-from llm_operator.api.quantities import parse_quantity
+from llm_operator.api.quantities import canonical, parse_quantity, to_millicores
 from llm_operator.api.schema import Object, Schema
+from llm_operator.planning.cpus import INSTALLING_LIMIT
 from llm_operator.planning.hosts import MEMORY_LIMIT_FACTOR
 from llm_operator.planning.keys import without_registry
 from llm_operator.portable import launch
@@ -35,7 +36,12 @@ def user_variables(variables: Sequence[Variable]) -> list[Object]:
 
 
 def resources(
-    cpu: str | int, memory_mib: int, chosen: Resources | None = None, *, disk_mib: int = 0
+    cpu: str | int,
+    memory_mib: int,
+    chosen: Resources | None = None,
+    *,
+    disk_mib: int = 0,
+    cpu_limit_factor: int | None = None,
 ) -> Object:
     """The planned amounts, except where the user chose a request or a limit."""
     requests: Object = {"cpu": cpu, "memory": f"{memory_mib}Mi"}
@@ -52,6 +58,8 @@ def resources(
             elif name in limits:
                 limits[name] = max(request, limits[name], key=parse_quantity)
             requests[name] = request
+    if cpu_limit_factor:
+        limits.setdefault("cpu", canonical(f"{cpu_limit_factor * to_millicores(requests['cpu'])}m"))
     amounts = {"requests": requests, "limits": limits}
     return {part: {name: str(value) for name, value in sorted(amounts[part].items())} for part in amounts}
 
@@ -101,7 +109,7 @@ def operator_container(
 
 def launcher_installer(image: str) -> Object:
     arguments = ["job", "install-launcher", LAUNCHER]
-    amounts = resources("100m", 96, Resources(limits=Amounts(cpu=1)))
+    amounts = resources("100m", 96, Resources(limits=Amounts(cpu=INSTALLING_LIMIT)))
     return operator_container("launcher", image, arguments, [], amounts, [mount("launcher", "/launcher")])
 
 

@@ -21,13 +21,13 @@ from llm_operator.manifests.engines import (
 from llm_operator.manifests.metadata import child_name, owned_by, owner_labels
 from llm_operator.manifests.pods import pod_template
 from llm_operator.manifests.tasks import FETCHING, SMALL, job, sync_container, task_container
+from llm_operator.planning import cpus
 from llm_operator.portable.digests import digest
 
 # A scratch volume lives, and is paid for, as long as its pod.
 KEEP_WITH_VOLUME_SECONDS = 1800
 LONGEST_INSPECTION_SECONDS = 600
 LONGEST_EVICTION_SECONDS = 600
-GPU_BUILD_CPUS = 4
 
 
 def weights_label(engine: LLMEngine) -> str:
@@ -219,7 +219,13 @@ def _runtime_job(
         containers.mirrored(spec.plan.image, platform.image_registry),
         launch,
         build.env,
-        containers.resources(GPU_BUILD_CPUS if gpus else 1, memory_mib, build.resources, disk_mib=disk_mib),
+        containers.resources(
+            cpus.for_build(gpus.count if gpus else 0),
+            memory_mib,
+            build.resources,
+            disk_mib=disk_mib,
+            cpu_limit_factor=spec.plan.host.build_cpu_limit_factor,
+        ),
         gpus,
         mounts=[] if in_bucket else access.store_mounts(spec.store),
     )

@@ -10,6 +10,7 @@ from llm_operator.api.sources import Location
 from llm_operator.manifests import jobs, policies, revisions, services, serving
 from llm_operator.manifests.claims import store_claim
 from llm_operator.manifests.engines import engine_for
+from llm_operator.planning.spellings import in_canonical_form
 from llm_operator.portable.digests import digest
 from llm_operator.runtimes import runtime_for
 
@@ -22,7 +23,7 @@ def in_a_namespace(deployment: LLMDeployment) -> LLMDeployment:
 def all_objects(
     deployment: LLMDeployment, model: InspectedModel, plan: Plan, platform: Platform
 ) -> list[Object]:
-    deployment = in_a_namespace(deployment)
+    deployment = in_canonical_form(in_a_namespace(deployment))
     engine = engine_for(deployment, model, plan, platform)
     # What an adapter holds is known only once its Job has run.
     adapters = [StoredAdapter(key=digest(each.uri), rank=1, modules=[]) for each in deployment.spec.adapters]

@@ -46,6 +46,7 @@ def revision_name(
         "node": plan.node,
         "share": plan.kv_cache_tokens and plan.memory.available_mib,
         "workers": workers > 1 and workers,
+        "cpuLimits": bool(plan.host.server_cpu_limit_factor),
         "serving": spec.serving.to_json(),
         "pod": spec.pod.to_json(),
         "adapters": [[adapter.name for adapter in spec.adapters], [each.key for each in adapters]]

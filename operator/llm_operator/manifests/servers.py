@@ -14,7 +14,7 @@ from llm_operator.manifests.affinity import in_one_clique
 from llm_operator.manifests.engines import engine_entry
 from llm_operator.manifests.pods import pod_template
 from llm_operator.manifests.tasks import sync_container
-from llm_operator.planning import frontends
+from llm_operator.planning import cpus, frontends
 from llm_operator.planning.hosts import server_disk_mib
 from llm_operator.portable.launch import ENGINE_PATH
 
@@ -56,10 +56,11 @@ def server_pod(
         launching.server_spec(engine.spec, spec, store, containers.WORKSPACE, ports, adapters),
         [*(platform.multi_node.env if grouped else []), *spec.pod.env],
         containers.resources(
-            frontends.CPUS_PER_RANK * plan.gpu.count if plan.gpu else 1,
+            cpus.for_server(plan.gpu.count if plan.gpu else 0),
             plan.host.server_memory_mib + len(adapters) * plan.host.adapter_memory_mib,
             spec.pod.resources.server,
             disk_mib=0 if spec.pod.scratch else staged_mib,
+            cpu_limit_factor=plan.host.server_cpu_limit_factor,
         ),
         gpus=plan.gpu,
         mounts=mounts,
@@ -133,7 +134,12 @@ def _frontend(
         platform.operator_image,
         ["frontend"],
         [containers.variable(frontend.VARIABLE, config)],
-        containers.resources(f"{host.frontend_millicores}m", frontends.memory_mib(host, chosen), chosen),
+        containers.resources(
+            f"{host.frontend_millicores}m",
+            frontends.memory_mib(host, chosen),
+            chosen,
+            cpu_limit_factor=host.server_cpu_limit_factor,
+        ),
         mounts,
     )
     return container | {

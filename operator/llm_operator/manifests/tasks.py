@@ -7,14 +7,17 @@ from llm_operator.api.schema import Object, Schema
 from llm_operator.api.settings import Platform
 from llm_operator.manifests import containers
 from llm_operator.manifests.access import STAGED_STORE, Access
+from llm_operator.planning.cpus import FETCHING_REQUEST, TRANSFER_LIMIT
 
 # Long enough to read a failed Job's log on the next working day.
 KEEP_FINISHED_SECONDS = 86400
 # With CPU limits, as users cannot set these containers' resources and a quota may demand them.
 SMALL = containers.resources("100m", 256, Resources(limits=Amounts(cpu=1, memory="1Gi")))
 # The hub's client buffers generously on a fast link.
-FETCHING = containers.resources(1, 2048, Resources(limits=Amounts(cpu=4, memory="12Gi")))
-SYNCING = containers.resources("500m", 512, Resources(limits=Amounts(cpu=4, memory="2Gi")))
+FETCHING = containers.resources(
+    FETCHING_REQUEST, 2048, Resources(limits=Amounts(cpu=TRANSFER_LIMIT, memory="12Gi"))
+)
+SYNCING = containers.resources("500m", 512, Resources(limits=Amounts(cpu=TRANSFER_LIMIT, memory="2Gi")))
 
 
 def task_container(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from llm_operator.api.plan import Gpus, HostPlan
 from llm_operator.api.settings import RuntimeImage
 from llm_operator.hardware.offers import SHARED_KINDS, Offer
-from llm_operator.planning import hosts, images, memory, options
+from llm_operator.planning import drivers, hosts, memory, options
 from llm_operator.planning.obstacles import Obstacle
 from llm_operator.planning.options import Option
 from llm_operator.planning.request import Request
@@ -33,11 +33,11 @@ def choose(
 
     obstacle = None
     for offer, count in sorted(_large_enough(option, image), key=preference):
-        against = hosts.object_to_quota(request, offer.resource, count) or hosts.object_to_job(
+        against = hosts.object_to_quota(request, offer.resource, count, job=True) or hosts.object_to_job(
             request.spec, option.fleet.builders[offer], host.quantize_memory_mib or 0, 0
         )
         if against is None:
-            return options.gpus_of(offer, count, image, request.platform)
+            return options.gpus_of(offer, count, image, option.fleet, request.platform)
         obstacle = obstacle or replace(against, message=f"cannot be calibrated: that Job {against.message}")
     sizes = " or ".join(
         f"{count} x {memory.calibration_needs_mib(option.recipe, count):,} MiB" for count in (1, 2, 4, 8)
@@ -51,7 +51,7 @@ def choose(
 def _large_enough(option: Option, image: RuntimeImage) -> Iterator[tuple[Offer, int]]:
     """Each kind of GPU, with the fewest of it that will do."""
     for offer in option.fleet.builders:
-        old = offer.compute_capability < AMPERE or isinstance(images.for_driver([image], offer), Obstacle)
+        old = offer.compute_capability < AMPERE or not drivers.runs(image, offer)
         counts = () if old or offer.kind in SHARED_KINDS else range(1, offer.most_per_pod + 1)
         enough = (
             count

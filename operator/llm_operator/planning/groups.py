@@ -5,7 +5,7 @@ from dataclasses import replace
 from llm_operator.api.deployment import Gpu
 from llm_operator.api.plan import HostPlan
 from llm_operator.api.settings import RuntimeImage
-from llm_operator.planning import hosts, images, options, refusals
+from llm_operator.planning import drivers, hosts, options, refusals
 from llm_operator.planning.obstacles import Obstacle
 from llm_operator.planning.options import SPLIT_SIZES, Option
 from llm_operator.planning.request import Request
@@ -41,7 +41,7 @@ def object_to_nodes(option: Option, image: RuntimeImage, host: HostPlan, request
         )
     obstacles = []
     for (offer, size), count in sorted(alike.items(), key=repr):
-        driver = images.for_driver([image], offer)
+        driver = drivers.image_for([image], offer)
         if (
             against := driver
             if isinstance(driver, Obstacle)

@@ -107,8 +107,6 @@ def object_to_memory_quota(request: Request, plan: HostPlan) -> Obstacle | None:
         ],
     }
     for part in ("requests", "limits"):
-        if (allowance := request.allowances.get(f"{part}.memory")) is None:
-            continue
         needs = {
             task: sum(
                 _requested(chosen, "memory", mib) if part == "requests" else _memory_limit(chosen, mib)
@@ -116,8 +114,10 @@ def object_to_memory_quota(request: Request, plan: HostPlan) -> Obstacle | None:
             )
             for task, containers in pods.items()
         }
-        task = max(needs, key=needs.__getitem__)
-        if needs[task] > allowance.hard:
+        for task in sorted(needs, key=needs.__getitem__, reverse=True):
+            allowance = request.allowance(f"{part}.memory", job=task != "serve")
+            if allowance is None or needs[task] <= allowance.hard:
+                continue
             allows = f"ResourceQuota {allowance.quota} allows {allowance.hard:,} MiB"
             field = "spec.pod.resources.server" if task == "serve" else "spec.build.resources"
             message = f"needs {needs[task]:,} MiB of {part}.memory to {task}, and {allows}"
@@ -125,8 +125,8 @@ def object_to_memory_quota(request: Request, plan: HostPlan) -> Obstacle | None:
     return None
 
 
-def object_to_quota(request: Request, resource: str, needed: int) -> Obstacle | None:
-    allowance = request.allowances.get(resource)
+def object_to_quota(request: Request, resource: str, needed: int, *, job: bool) -> Obstacle | None:
+    allowance = request.allowance(resource, job=job)
     if allowance is None or needed <= allowance.free:
         return None
     left = f"ResourceQuota {allowance.quota} leaves {allowance.free} of {allowance.hard}"

@@ -2,12 +2,9 @@
 
 import fnmatch
 import re
-from collections.abc import Sequence
 
 from llm_operator.api.plan import Backend
 from llm_operator.api.settings import Platform, RuntimeImage
-from llm_operator.hardware.offers import Offer
-from llm_operator.planning.obstacles import Obstacle
 from llm_operator.planning.request import Request
 from llm_operator.runtimes.protocol import Objection
 
@@ -71,14 +68,3 @@ def backends_of(image: str, platform: Platform) -> set[Backend]:
     like = (entry.image for each in patterns for entry in listed if matches(entry.image, each))
     model = next(like, None)
     return {entry.backend for entry in listed if entry.image == model}
-
-
-def for_driver(images: Sequence[RuntimeImage], offer: Offer) -> RuntimeImage | Obstacle:
-    """Where no label gives the driver, it is taken to be new enough."""
-    for entry in images:
-        if not offer.driver or offer.driver >= (entry.min_driver or 0):
-            return entry
-    least = min(images, key=lambda entry: entry.min_driver or 0)
-    need = f"{least.image} needs driver {least.min_driver} or later"
-    advice = "Upgrade the driver, or add an older image to the chart's runtimeImages."
-    return Obstacle("DriverTooOld", f"has NVIDIA driver {offer.driver}, and {need}", advice)

@@ -7,7 +7,7 @@ from llm_operator.api.settings import Platform
 from llm_operator.hardware.nodes import Node
 from llm_operator.hardware.offers import Offer, completed
 from llm_operator.hardware.pools import catalogue_of, pool_as_node
-from llm_operator.planning import images
+from llm_operator.planning import drivers
 from llm_operator.runtimes import TRAITS
 from llm_operator.runtimes.protocol import Objection
 
@@ -38,5 +38,5 @@ def _against_runtimes(offer: Offer, platform: Platform) -> str | None:
         if capability < (least := min(needs.values(), default=0)):
             return f"has compute capability {capability / 10}, and the backends need {least / 10} or later"
         listed = [entry for entry in listed if needs[entry.backend] <= capability]
-    image = images.for_driver(listed, offer) if listed else None
+    image = drivers.image_for(listed, offer) if listed else None
     return image.message if isinstance(image, Objection) else None

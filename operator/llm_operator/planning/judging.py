@@ -9,11 +9,12 @@ from llm_operator.api.settings import RuntimeImage
 from llm_operator.hardware.offers import SHARED_KINDS
 from llm_operator.planning import (
     calibration,
+    cpus,
+    drivers,
     estimates,
     frontends,
     groups,
     hosts,
-    images,
     memory,
     objectives,
     options,
@@ -29,12 +30,13 @@ from llm_operator.runtimes.protocol import Runtime
 def judge(
     option: Option, permitted: Sequence[RuntimeImage], runtime: Runtime, request: Request
 ) -> Plan | Obstacle:
+    option = options.as_linked_before(option, request.previous)
     offer, recipe, spec = option.offer, option.recipe, request.spec
     if unsupported := runtime.object_to_gpu(recipe, offer.compute_capability):
         return replace(from_sentences(unsupported), reason="UnsupportedGpu")
     if obstacle := _object_to_memory(option, runtime, request):
         return obstacle
-    image = images.for_driver(permitted, offer)
+    image = drivers.image_for(permitted, offer)
     if isinstance(image, Obstacle):
         return image
     calibrates = runtime.calibrates(recipe.facts, recipe.options)
@@ -42,7 +44,9 @@ def judge(
     if obstacle := groups.object_to_nodes(option, image, host, request):
         return obstacle
     if spec.gpu.nvlink == "Required" and option.count > 1 and option.link == "None":
-        message = f"needs {option.count} linked GPUs, and its largest NVLink group is {offer.nvlink_group}"
+        found = f"its largest NVLink group is {offer.nvlink_group}"
+        found = "no label gives its NVLink group" if offer.nvlink_assumed else found
+        message = f"needs {option.count} linked GPUs, and {found}"
         advice = "Check the nodes' NVLink labels, or set spec.gpu.nvlink to Preferred."
         return Obstacle("NVLinkUnavailable", message, advice)
     on_gpu = memory.gpu_memory(
@@ -63,8 +67,12 @@ def judge(
         obstacle := objectives.object_to_objective(option, on_gpu, estimate, spec.objective)
         or (runtime.compiles and _object_to_builders(option, image, host, request))
         or _object_to_servers(option, host, request)
+        or hosts.object_to_quota(request, offer.resource, int(runtime.compiles), job=True)
     ):
         return obstacle
+    within_quota = cpus.within_quota(request, host, option.count, recipe.nodes)
+    if isinstance(within_quota, Obstacle):
+        return within_quota
     calibrating = calibration.choose(option, image, host, runtime, request) if calibrates else None
     if isinstance(calibrating, Obstacle):
         return calibrating
@@ -77,7 +85,7 @@ def judge(
         gpu=options.gpu_plan(option, image, request.platform),
         calibration=calibrating,
         memory=on_gpu,
-        host=host,
+        host=within_quota,
         estimate=estimate,
         no_estimate=objectives.why_no_estimate(option),
         concurrency=concurrency,
@@ -116,8 +124,7 @@ def _object_to_builders(
     builders = {
         builder
         for other, found in fleet.builders.items()
-        if same_gpus(other) == same_gpus(offer)
-        and not isinstance(images.for_driver([image], other), Obstacle)
+        if same_gpus(other) == same_gpus(offer) and drivers.runs(image, other)
         for builder in found
     }
     if not builders:
@@ -132,5 +139,7 @@ def _object_to_servers(option: Option, host: HostPlan, request: Request) -> Obst
         hosts.object_to_server(request, option.fleet.servers[offer], host)
         or hosts.object_to_scratch(request, host)
         or hosts.object_to_memory_quota(request, host)
-        or hosts.object_to_quota(request, offer.resource, option.recipe.ranks * max(spec.least_replicas, 1))
+        or hosts.object_to_quota(
+            request, offer.resource, option.recipe.ranks * max(spec.least_replicas, 1), job=False
+        )
     )

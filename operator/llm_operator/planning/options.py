@@ -1,11 +1,12 @@
 """One way to run a model on a fleet."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from llm_operator.api.deployment import Gpu
 from llm_operator.api.plan import GpuPlan, Gpus, Link, NodeRequirement, Plan
 from llm_operator.api.settings import Platform, RuntimeImage
 from llm_operator.hardware.offers import Offer
+from llm_operator.planning import drivers
 from llm_operator.planning.supplies import Fleet, Host, same_gpus
 from llm_operator.runtimes.protocol import Recipe
 
@@ -31,9 +32,14 @@ class Option:
     def price(self) -> float:
         return round(self.offer.price * self.recipe.ranks, 6)
 
+    @property
+    def assumes_nvlink(self) -> bool:
+        """On an SXM board with no label."""
+        return self.link != "None" and self.offer.nvlink_assumed
+
     def counts_on_nvlink(self, gpu: Gpu) -> bool:
-        """In an estimate. A link that is only likely does not count, unless the launcher insists on it."""
-        return self.link == "Guaranteed" or gpu.nvlink == "Required"
+        """In an estimate. Where labels show unlinked pairs it does not count, unless the launcher insists."""
+        return self.link == "Guaranteed" or self.assumes_nvlink or gpu.nvlink == "Required"
 
     @property
     def name(self) -> str:
@@ -49,7 +55,17 @@ class Option:
 def link_on(offer: Offer, ranks: int, gpu: Gpu) -> Link:
     if ranks == 1 or gpu.nvlink == "Ignored" or offer.nvlink_group < ranks:
         return "None"
+    if offer.nvlink_assumed:
+        return "None" if gpu.nvlink == "Required" else "BestEffort"
     return "Guaranteed" if offer.nvlink_all else "BestEffort"
+
+
+def as_linked_before(option: Option, previous: Plan | None) -> Option:
+    """The link is part of a revision's name, and an assumption is no reason to restart pods."""
+    present = previous and previous.gpu
+    if option.assumes_nvlink and present and describe(present) == replace(option, link="None").name:
+        return replace(option, link="None")
+    return option
 
 
 def nodes_for(option: Option, gpu: Gpu) -> dict[tuple[Offer, Host], int]:
@@ -61,16 +77,14 @@ def nodes_for(option: Option, gpu: Gpu) -> dict[tuple[Offer, Host], int]:
         if same_gpus(offer) == same_gpus(option.offer)
         and offer.count >= option.count
         and order(link_on(offer, option.count, gpu)) <= order(option.link)
+        # Pods of a plan that was made from labels require them.
+        and (option.link == "None" or option.assumes_nvlink or not offer.nvlink_assumed)
     }
 
 
-def gpus_of(offer: Offer, count: int, image: RuntimeImage, platform: Platform) -> Gpus:
+def gpus_of(offer: Offer, count: int, image: RuntimeImage, fleet: Fleet, platform: Platform) -> Gpus:
     requirements = [NodeRequirement(key=key, operator="DoesNotExist") for key in offer.absent_labels]
-    # A pool's driver has no label: an autoscaler's template of a node would lack it.
-    if offer.driver and offer.driver_label and image.min_driver:
-        requirements.append(
-            NodeRequirement(key=offer.driver_label, operator="Gt", values=[str(image.min_driver - 1)])
-        )
+    requirements += drivers.requirements(image, offer, [*fleet.servers, *fleet.builders])
     gpus = Gpus(
         product=offer.product,
         kind=offer.kind,
@@ -90,7 +104,8 @@ def gpu_plan(option: Option, image: RuntimeImage, platform: Platform) -> GpuPlan
     recipe = option.recipe
     split = {"tensorParallel": recipe.tensor_parallel, "pipelineParallel": recipe.pipeline_parallel}
     split |= {"nodes": recipe.nodes} if recipe.nodes > 1 else {}
-    gpus = gpus_of(option.offer, option.count, image, platform)
+    split |= {"nvlinkAssumed": True} if option.assumes_nvlink else {}
+    gpus = gpus_of(option.offer, option.count, image, option.fleet, platform)
     return GpuPlan.from_json(gpus.to_json() | split | {"nvlink": option.link})
 
 

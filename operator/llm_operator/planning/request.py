@@ -1,31 +1,30 @@
 """All that a plan is made from."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import Plan
-from llm_operator.api.quantities import parse_quantity, to_mib
+from llm_operator.api.quantities import parse_quantity, to_mib, to_millicores
 from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
 from llm_operator.hardware.nodes import Node
 from llm_operator.hardware.offers import RESOURCE
+from llm_operator.planning.scopes import Scope, scopes_of
 
-_MEMORY_KEYS = {
-    "memory": "requests.memory",
-    "requests.memory": "requests.memory",
-    "limits.memory": "limits.memory",
-}
+_HOST_KEYS = re.compile(r"(?:(requests|limits)\.)?(cpu|memory)")
 
 
 @dataclass(frozen=True)
 class Allowance:
-    """What the tightest ResourceQuota leaves of one resource. Memory is in MiB."""
+    """What a ResourceQuota leaves of one resource. Memory is in MiB, and CPU in millicores."""
 
     quota: str
     free: int
     hard: int
+    scopes: tuple[Scope, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -44,29 +43,42 @@ class Request:
     # GPUs, by `options.capacity_name`, to take only when nothing else fits.
     passed_over: Collection[str] = ()
 
+    def allowance(self, resource: str, *, job: bool) -> Allowance | None:
+        """The tightest of those that count this deployment's Jobs, or else its serving pods."""
+        priority_class = (self.spec.build if job else self.spec.pod).priority_class_name
+        counting = (
+            allowance
+            for key, allowance in self.allowances.items()
+            if key.partition(" ")[0] == resource
+            and all(scope.matches(priority_class, has_deadline=job) for scope in allowance.scopes)
+        )
+        return min(counting, key=_tightness, default=None)
+
+
+def _tightness(allowance: Allowance) -> tuple[int, str]:
+    return allowance.free, allowance.quota
+
 
 def read_allowances(quotas: Iterable[Object], own_use: Mapping[str, int]) -> dict[str, Allowance]:
-    """`own_use` is what the deployment's pods hold now, which a new plan would free.
+    """The tightest by resource. One with scopes may not apply, so it is kept apart, as "RESOURCE QUOTA".
 
-    A quota with scopes may not apply to these pods, so it is left to admission. Of memory only
+    `own_use` is what the deployment's pods hold now, which a new plan would free. Of CPU and memory only
     the hard limit counts: what other pods hold now is a reason to wait, not to refuse.
     """
     found: list[tuple[str, Allowance]] = []
     for quota in quotas:
         spec, used = quota.get("spec") or {}, (quota.get("status") or {}).get("used") or {}
-        for key, limit in (
-            {} if spec.get("scopes") or spec.get("scopeSelector") else spec.get("hard") or {}
-        ).items():
+        name, scopes = quota["metadata"]["name"], scopes_of(spec)
+        for key, limit in (spec.get("hard") or {}).items():
             resource = key.removeprefix("requests.")
-            if key in _MEMORY_KEYS:
-                hard = to_mib(limit)
-                found.append((_MEMORY_KEYS[key], Allowance(quota["metadata"]["name"], hard, hard)))
+            if host := _HOST_KEYS.fullmatch(key):
+                resource = f"{host[1] or 'requests'}.{host[2]}"
+                free = hard = to_millicores(limit) if host[2] == "cpu" else to_mib(limit)
             elif key != resource and RESOURCE.fullmatch(resource):
-                hard, others = (
-                    int(parse_quantity(limit)),
-                    int(parse_quantity(used.get(key, 0))) - own_use.get(resource, 0),
-                )
-                found.append(
-                    (resource, Allowance(quota["metadata"]["name"], max(hard - max(others, 0), 0), hard))
-                )
-    return dict(sorted(found, key=lambda pair: (pair[1].free, pair[1].quota), reverse=True))
+                hard = int(parse_quantity(limit))
+                others = int(parse_quantity(used.get(key, 0))) - own_use.get(resource, 0)
+                free = max(hard - max(others, 0), 0)
+            else:
+                continue
+            found.append((f"{resource} {name}" if scopes else resource, Allowance(name, free, hard, scopes)))
+    return dict(sorted(found, key=lambda pair: _tightness(pair[1]), reverse=True))

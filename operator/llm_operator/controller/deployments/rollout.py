@@ -4,7 +4,16 @@ from llm_operator.api import LLMEngine, labels
 from llm_operator.api.deployment import EngineReference
 from llm_operator.api.rollout import RolloutStatus
 from llm_operator.controller.conditions import State
-from llm_operator.controller.deployments import groups, health, idleness, offers, routing, sizing, strategies
+from llm_operator.controller.deployments import (
+    groups,
+    health,
+    idleness,
+    offers,
+    routing,
+    sizing,
+    spelling,
+    strategies,
+)
 from llm_operator.controller.deployments.adapters import stored_adapters
 from llm_operator.controller.deployments.passes import Pass
 from llm_operator.kube import drift
@@ -29,12 +38,11 @@ def roll_out(this: Pass, engine: LLMEngine | None, stage: str, state: State) -> 
     # After a restore without the status, the Service tells what was in service.
     was_serving = not this.deployment.status.conditions or this.ready_pods(routed)
     active = _existing(this, this.status.revision or (routed if was_serving else None))
-    wanted = revisions.revision_name(this.deployment, engine, stored_adapters(this)) if engine else None
+    spelled = spelling.as_for_its_revision(this, engine) if engine else this.deployment
+    wanted = revisions.revision_name(spelled, engine, stored_adapters(this)) if engine else None
     target = _existing(this, wanted)
     if engine and state.done and (not target or _is_known_only_as_edited(this, target)):
-        target = revisions.new_revision(
-            this.deployment, engine, this.snapshot.platform, stored_adapters(this)
-        )
+        target = revisions.new_revision(spelled, engine, this.snapshot.platform, stored_adapters(this))
         active = target if active and active.name == target.name else active
     _begin(this, wanted, active)
     groups.note_crashes(this, target)

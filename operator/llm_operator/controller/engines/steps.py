@@ -100,6 +100,7 @@ def _settings(engine: LLMEngine, snapshot: Snapshot) -> str:
         spec.plan.image,
         placement,
         _shared_settings(snapshot),
+        *filter(None, [spec.plan.host.build_cpu_limit_factor]),
     ]
     return digest([own, list(filter(None, retries))], 16)
 

@@ -1,0 +1,67 @@
+"""Which image a node's NVIDIA driver runs, and how pods avoid the nodes whose driver does not."""
+
+from collections.abc import Iterable, Sequence
+
+from llm_operator.api.plan import NodeRequirement
+from llm_operator.api.settings import RuntimeImage
+from llm_operator.hardware.catalogue import is_for_data_centres
+from llm_operator.hardware.offers import UNNAMED, Offer
+from llm_operator.planning.obstacles import Obstacle
+from llm_operator.planning.supplies import same_gpus
+
+# NVIDIA numbers its branches in fives.
+BRANCH_STEP = 5
+MOST_VALUES = 64
+
+
+def _runs_natively(image: RuntimeImage, offer: Offer) -> bool:
+    """Where nothing gives the driver, it is taken to be new enough."""
+    return not offer.driver or offer.driver >= (image.min_driver or 0)
+
+
+def _older_branches(image: RuntimeImage, offer: Offer) -> list[int]:
+    supported = is_for_data_centres(offer.product) and not offer.product.startswith(UNNAMED)
+    return sorted(image.forward_compatible_drivers) if supported else []
+
+
+def runs(image: RuntimeImage, offer: Offer) -> bool:
+    return _runs_natively(image, offer) or offer.driver in _older_branches(image, offer)
+
+
+def image_for(images: Sequence[RuntimeImage], offer: Offer) -> RuntimeImage | Obstacle:
+    if image := next((entry for entry in images if runs(entry, offer)), None):
+        return image
+    least = min(images, key=lambda entry: entry.min_driver or 0)
+    need = f"{least.image} needs driver {least.min_driver} or later"
+    if branches := _older_branches(least, offer):
+        need += f", or a forward-compatible one ({', '.join(map(str, branches))})"
+    elif offer.driver in least.forward_compatible_drivers:
+        need += ", as CUDA forward compatibility is only for data-centre GPUs"
+    advice = "Upgrade the driver, or add an older image to the chart's runtimeImages."
+    return Obstacle("DriverTooOld", f"has NVIDIA driver {offer.driver}, and {need}", advice)
+
+
+def requirements(image: RuntimeImage, offer: Offer, offers: Iterable[Offer]) -> list[NodeRequirement]:
+    """`offers` are the fleet's. Older branches are admitted only where such GPUs run on one."""
+    if not image.min_driver:
+        return []
+    alike = [other for other in offers if same_gpus(other) == same_gpus(offer)]
+    found = []
+    # A pool's driver has no label: an autoscaler's template of a node would lack it.
+    if offer.driver and offer.driver_label:
+        in_use = any(runs(image, other) and not _runs_natively(image, other) for other in alike)
+        branches = _older_branches(image, offer) if in_use else []
+        least = min([image.min_driver, *branches])
+        found.append(NodeRequirement(key=offer.driver_label, operator="Gt", values=[str(least - 1)]))
+        between = (each for each in range(least, image.min_driver, BRANCH_STEP) if each not in branches)
+        found += _not_in(offer.driver_label, map(str, between))
+    # An affinity cannot read an annotation, so it names the node pools to avoid.
+    unfit = {other.driver_pool for other in alike if not runs(image, other)} - {offer.driver_pool}
+    if pools := sorted(filter(None, unfit)):
+        found += _not_in(pools[0][0], (name for _, name in pools))
+    return found
+
+
+def _not_in(key: str, values: Iterable[str]) -> list[NodeRequirement]:
+    listed = list(values)[:MOST_VALUES]
+    return [NodeRequirement(key=key, operator="NotIn", values=listed)] if listed else []
