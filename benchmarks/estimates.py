@@ -1,9 +1,9 @@
 """Prints the error of the planner's estimates.
 
-    python benchmarks/estimates.py [STEP_TIMES.json]
+    python -m benchmarks.estimates [STEP_TIMES.json]
 
 The file holds {"gpu": NAME, "runs": [...]}. A run has model, phase (decode or prefill) and ms, and then
-batch and context, or tokens. NVIDIA's published throughput is compared in any case.
+batch and context, or tokens. NVIDIA's published throughput and our runs of vLLM are compared in any case.
 """
 
 import argparse
@@ -16,8 +16,10 @@ from llm_operator.api.plan import EngineOptions, Quantization
 from llm_operator.hardware.catalogue import Catalogue
 from llm_operator.models.config import read_facts
 from llm_operator.planning import memory
-from llm_operator.planning.estimates import estimate, step_seconds
+from llm_operator.planning.estimates import estimate
+from llm_operator.planning.steps import step_seconds
 from llm_operator.runtimes.protocol import Recipe
+from tests.support.vllm_runs import RUNS
 
 CONFIGS = Path(__file__).resolve().parents[1] / "tests" / "fixtures" / "configs"
 FP8 = Quantization(format="fp8", kv_cache="fp8")
@@ -97,12 +99,30 @@ def print_throughput():
     print(f"\nMedian error {statistics.median(sizes):.0%}; {within} of {len(sizes)} are within 15%.")
 
 
+def print_vllm_runs():
+    print("\n| Model | CUDA graphs | Tokens in/out | At once | First token, ms | Per token, ms | Tokens/s |")
+    print(f"|{'---|' * 7}")
+    for run in RUNS:
+        own = run.estimate()
+        cells = [run.model, "On" if run.cuda_graphs else "Off", f"{run.prompt}/{run.answer}", run.concurrency]
+        cells += [
+            f"{measured:,g} ({estimated / measured - 1:+.0%})"
+            for measured, estimated in (
+                (run.ttft_ms, own.loaded_ttft_ms),
+                (run.tpot_ms, own.tpot_ms),
+                (run.tokens_per_second, own.tokens_per_second),
+            )
+        ]
+        print(f"| {' | '.join(map(str, cells))} |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("steps", nargs="?", type=Path, metavar="STEP_TIMES.json")
     if steps := parser.parse_args().steps:
         print_steps(json.loads(steps.read_bytes()))
     print_throughput()
+    print_vllm_runs()
 
 
 if __name__ == "__main__":

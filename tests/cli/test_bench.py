@@ -188,6 +188,9 @@ def test_it_defaults_to_the_estimates_load_and_stands_beside_it(bench, world, ku
         (3, 24),
     ]
     assert f"First token, ms 1 {estimate['ttftMs']:g}" in text
+    loaded = f"First token, ms 3 {estimate['loadedTtftMs']:.1f} "
+    measured = float(text.partition(loaded)[2].split()[0].replace(",", ""))
+    assert measured == pytest.approx(saved["levels"][2]["ttftMs"]["mean"], rel=0.01)
     assert f"Per token, ms 3 {estimate['tpotMs']:g}" in text
     assert "The estimate is for one replica, and 2 shared this load." in text
     assert "estimate" in labels_in("run.svg")

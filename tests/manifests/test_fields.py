@@ -202,6 +202,7 @@ ROWS = [
     ("objective.outputTokens", 16000, BUILD, flag(1, "--max_seq_len"), "32768"),
     ("objective.concurrency", 100, BUILD, flag(1, "--max_batch_size"), "128"),
     ("objective.ttftMs", 20, BUILD, at("plan", "gpu", "kind"), "Whole"),
+    ("objective.loadedTtftMs", 150, BUILD, at("plan", "gpu", "kind"), "Whole"),
     ("objective.tpotMs", 9, BUILD, at("plan", "gpu", "kind"), "Whole"),
     ("serving.modelNames", ["gpt"], PODS, frontend("modelNames"), ["chat", "gpt"]),
     ("serving.kvCacheFraction", 0.55, PODS, server_is_told("kv_cache_free_gpu_mem_fraction:0.55"), True),

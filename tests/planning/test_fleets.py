@@ -192,9 +192,9 @@ def test_a_new_product_needs_its_memory_and_generation_and_for_estimates_its_spe
     entry |= {"memoryMiB": 50000, "computeCapability": 90}
     sized = plan(nodes, platform={"gpuProducts": [entry]})
     assert (sized.memory.available_mib, sized.estimate) == (50000, None)
-    assert (
-        "no known speed" in plan(nodes, {"objective.tpotMs": 50}, platform={"gpuProducts": [entry]}).message
-    )
+    why = "no estimate, as the speed of Z9 is not known. Give its bandwidthGbs and tflops in the chart's"
+    assert why in sized.no_estimate
+    assert why in plan(nodes, {"objective.tpotMs": 50}, platform={"gpuProducts": [entry]}).message
     entry |= {"bandwidthGbs": 3350, "tflops": 989}
     assert plan(nodes, platform={"gpuProducts": [entry]}).estimate == plan([whole("a")]).estimate
 

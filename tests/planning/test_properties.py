@@ -35,7 +35,11 @@ OTHER_EDITS = {
     "engine.maxSeqLen": [512, 1024, 4096, 32768],
     "engine.maxBatchSize": [8, 256],
     "serving.kvCacheFraction": [0.3, 0.95],
-    "objective": [{"tpotMs": 10}, {"ttftMs": 150, "concurrency": 4}, {"concurrency": 48}],
+    "objective": [
+        {"tpotMs": 10},
+        {"ttftMs": 150, "loadedTtftMs": 400, "concurrency": 4},
+        {"concurrency": 48},
+    ],
     "replicas": [0, 3],
     "adapters": [[{"name": "legal", "uri": "hf://org/adapter"}]],
 }
@@ -170,9 +174,7 @@ def test_no_pod_spans_slices_or_shares_or_gets_a_share_unasked_or_uncapped(fits)
 def test_every_plan_keeps_its_objective_and_its_quota(fits):
     for case, plan in fits:
         objective, estimate = case.edits.get("objective", {}), plan.estimate and plan.estimate.to_json()
-        assert all(
-            estimate[field] <= objective[field] for field in ("ttftMs", "tpotMs") if field in objective
-        )
+        assert all(estimate[field] <= limit for field, limit in objective.items() if field.endswith("Ms"))
         assert plan.concurrency >= objective.get("concurrency", 1)
         if allowance := case.rest.get("allowances", {}).get(plan.gpu.resource):
             assert plan.gpu.count * plan.gpu.nodes * case.edits.get("replicas", 1) <= allowance.free

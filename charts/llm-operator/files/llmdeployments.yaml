@@ -126,13 +126,15 @@ spec:
                     - float32
                     type: string
                   maxSeqLen:
-                    description: 'Tokens of prompt plus answer. Default: the model''s own, at most 8192. For an
-                      encoder-decoder, tokens of each, and by default at most 1024.'
+                    description: 'Tokens of prompt plus answer. Default: the model''s own, at most 8192, or at most
+                      32768 where the chosen GPU has room. For an encoder-decoder, tokens of each, and by default
+                      at most 1024.'
                     maximum: 16777216
                     minimum: 16
                     type: integer
                   maxBatchSize:
-                    description: 'Requests that run at once. Default: 64, or 8 on the CPU.'
+                    description: 'Requests that run at once. Default: 64, up to 256 where the chosen GPU has room,
+                      and 8 on the CPU.'
                     maximum: 4096
                     minimum: 1
                     type: integer
@@ -332,6 +334,12 @@ spec:
                     type: integer
                   ttftMs:
                     description: Longest time to the first token of a prompt alone.
+                    exclusiveMinimum: true
+                    maximum: 1000000000
+                    type: number
+                    minimum: 0
+                  loadedTtftMs:
+                    description: Longest mean time to the first token when `concurrency` clients start together.
                     exclusiveMinimum: true
                     maximum: 1000000000
                     type: number

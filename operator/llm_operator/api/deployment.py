@@ -30,11 +30,16 @@ class Engine(Schema):
         None,
         ge=16,
         le=2**24,
-        description="Tokens of prompt plus answer. Default: the model's own, at most 8192."
+        description="Tokens of prompt plus answer. Default: the model's own, at most 8192, or"
+        " at most 32768 where the chosen GPU has room."
         " For an encoder-decoder, tokens of each, and by default at most 1024.",
     )
     max_batch_size: int | None = Field(
-        None, ge=1, le=4096, description="Requests that run at once. Default: 64, or 8 on the CPU."
+        None,
+        ge=1,
+        le=4096,
+        description="Requests that run at once. Default: 64, up to 256 where the chosen GPU has room,"
+        " and 8 on the CPU.",
     )
     max_beam_width: int = Field(1, ge=1, le=16, description="Widest beam search that a request may ask for.")
     quantization: Quantization | None = None
@@ -101,11 +106,17 @@ class Objective(Schema):
     ttft_ms: float | None = Field(
         None, gt=0, le=10**9, description="Longest time to the first token of a prompt alone."
     )
+    loaded_ttft_ms: float | None = Field(
+        None,
+        gt=0,
+        le=10**9,
+        description="Longest mean time to the first token when `concurrency` clients start together.",
+    )
     tpot_ms: float | None = Field(None, gt=0, le=10**9, description="Longest time per output token.")
 
     @property
     def has_times(self) -> bool:
-        return bool(self.ttft_ms or self.tpot_ms)
+        return bool(self.ttft_ms or self.loaded_ttft_ms or self.tpot_ms)
 
 
 class DeploymentSpec(Schema):

@@ -9,6 +9,7 @@ from llm_operator.bench.results import FORMAT_VERSION, Level, Run, Spread
 # Lengths that differ by more are different loads.
 TOLERANCE = 0.1
 PERCENTILES = ("p50", "p95", "p99")
+FIRST_TOKEN, PER_TOKEN, THROUGHPUT = "First token, ms", "Per token, ms", "Tokens/s"
 
 
 class Check(NamedTuple):
@@ -23,17 +24,19 @@ def checks(run: Run) -> list[Check]:
     if not (estimate := run.estimate):
         return []
     alone, loaded = run.at(1), run.at(estimate.concurrency)
-    ttft, tpot = alone and alone.ttft_ms, loaded and loaded.tpot_ms
+    clients = estimate.concurrency
+    found = [Check(FIRST_TOKEN, 1, estimate.ttft_ms, _mean(alone, "ttft_ms"))]
+    if clients > 1 and estimate.loaded_ttft_ms:
+        found += [Check(FIRST_TOKEN, clients, estimate.loaded_ttft_ms, _mean(loaded, "ttft_ms"))]
     return [
-        Check("First token, ms", 1, estimate.ttft_ms, ttft.mean if ttft else None),
-        Check("Per token, ms", estimate.concurrency, estimate.tpot_ms, tpot.mean if tpot else None),
-        Check(
-            "Tokens/s",
-            estimate.concurrency,
-            estimate.tokens_per_second,
-            loaded.tokens_per_second if loaded else None,
-        ),
+        *found,
+        Check(PER_TOKEN, clients, estimate.tpot_ms, _mean(loaded, "tpot_ms")),
+        Check(THROUGHPUT, clients, estimate.tokens_per_second, loaded.tokens_per_second if loaded else None),
     ]
+
+
+def _mean(level: Level | None, field: str) -> float | None:
+    return percentile(getattr(level, field), "mean") if level else None
 
 
 def caveats(run: Run) -> Iterator[str]:

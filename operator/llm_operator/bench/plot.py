@@ -6,7 +6,7 @@ from functools import partial
 
 import leather
 
-from llm_operator.bench.findings import PERCENTILES, percentile
+from llm_operator.bench.findings import FIRST_TOKEN, PER_TOKEN, PERCENTILES, THROUGHPUT, checks, percentile
 from llm_operator.bench.results import Level, Run
 
 WIDTH, HEIGHT = 1200, 840
@@ -30,10 +30,10 @@ def _time(field: str, name: str, level: Level) -> float | None:
 
 
 _PANELS: tuple[tuple[str, dict[str, Figure], str | None], ...] = (
-    ("Output tokens per second", {"": lambda level: level.tokens_per_second}, "tokens_per_second"),
+    ("Output tokens per second", {"": lambda level: level.tokens_per_second}, THROUGHPUT),
     ("Failed requests, %", {"": lambda level: 100 * level.errors / max(level.requests, 1)}, None),
-    ("First token, ms", {name.upper(): partial(_time, "ttft_ms", name) for name in PERCENTILES}, "ttft_ms"),
-    ("Per token, ms", {name.upper(): partial(_time, "tpot_ms", name) for name in PERCENTILES}, "tpot_ms"),
+    (FIRST_TOKEN, {name.upper(): partial(_time, "ttft_ms", name) for name in PERCENTILES}, FIRST_TOKEN),
+    (PER_TOKEN, {name.upper(): partial(_time, "tpot_ms", name) for name in PERCENTILES}, PER_TOKEN),
 )
 
 
@@ -61,9 +61,8 @@ def _chart(runs: Mapping[str, Run], title: str, figures: dict[str, Figure], esti
         for (label, figure), shade in zip(figures.items(), shades, strict=False):
             measured = [(level.concurrency, y) for level in run.levels if (y := figure(level)) is not None]
             draw(sorted(measured), f"{prefix} {label}".strip() or name, _Line(shade))
-        if estimated and (estimate := run.estimate):
-            point = (1 if estimated == "ttft_ms" else estimate.concurrency, getattr(estimate, estimated))
-            draw([point], f"{prefix} estimate".strip(), leather.Dots(colour, radius=6))
+        expected = [(each.concurrency, each.estimated) for each in checks(run) if each.figure == estimated]
+        draw(expected, f"{prefix} estimate".strip(), leather.Dots(colour, radius=6))
     if not points:
         chart = leather.Chart(f"{title}: nothing was measured")
         draw([(1, 0)], "", leather.Dots("none"))

@@ -14,8 +14,11 @@ def estimate_rows(plan: Plan, objective: Objective | None) -> list[tuple[str, st
         return [("Estimate", plan.no_estimate)] if plan.no_estimate else []
     load = load_of(plan, objective)
     lengths = f"{load.input_tokens:,} tokens in and {load.output_tokens:,} out"
-    times = f"first token {estimate.ttft_ms:,g} ms, then {estimate.tpot_ms:,g} ms a token"
-    return [
-        ("Estimate", f"{times}, {estimate.tokens_per_second:,.0f} tokens/s in all"),
-        ("", f"for {requests(load.concurrency)} of {lengths}"),
-    ]
+    first = f"first token {estimate.ttft_ms:,g} ms"
+    clients = f"for {requests(load.concurrency)} of {lengths}"
+    # A plan from an earlier release lacks the figure.
+    if load.concurrency > 1 and estimate.loaded_ttft_ms:
+        first += f" alone and {estimate.loaded_ttft_ms:,g} ms under load"
+        clients += ", sent together and each followed at once by the next"
+    rest = f"then {estimate.tpot_ms:,g} ms a token, {estimate.tokens_per_second:,.0f} tokens/s in all"
+    return [("Estimate", f"{first}, {rest}"), ("", clients)]

@@ -11,22 +11,24 @@ def request_tokens(load: Objective) -> int:
     return load.input_tokens + load.output_tokens
 
 
-def why_no_estimate(option: Option) -> str | None:
-    if where := _not_estimated(option):
-        return f"No speed is estimated {where}."
+def _unknown_speed(option: Option) -> tuple[str, str] | None:
+    """Why the option has no estimate, and what would give it one, if anything."""
+    if option.recipe.facts.encoder_layers:
+        return "encoder-decoder models are not covered", ""
+    if option.recipe.nodes > 1:
+        return "a replica across nodes is not covered", ""
+    if option.offer.compute_capability < calibration.AMPERE:
+        return "GPUs before Ampere are not covered", ""
     if option.offer.speed is None:
         advice = "Give its bandwidthGbs and tflops in the chart's gpuProducts."
-        return f"The speed of {option.offer.product} is not known. {advice}"
+        return f"the speed of {option.offer.product} is not known", advice
     return None
 
 
-def _not_estimated(option: Option) -> str | None:
-    """What the estimates' formulas do not cover."""
-    if option.recipe.facts.encoder_layers:
-        return "for an encoder-decoder model"
-    if option.recipe.nodes > 1:
-        return "across nodes"
-    return "on GPUs before Ampere" if option.offer.compute_capability < calibration.AMPERE else None
+def why_no_estimate(option: Option) -> str | None:
+    if unknown := _unknown_speed(option):
+        return f"There is no estimate, as {unknown[0]}. {unknown[1]}".strip()
+    return None
 
 
 def estimate_for(
@@ -40,10 +42,11 @@ def estimate_for(
 
 
 def speed(option: Option, load: Objective, spec: DeploymentSpec, backend: Backend) -> Estimate | None:
-    if option.offer.speed is None or _not_estimated(option):
+    if option.offer.speed is None or _unknown_speed(option):
         return None
     linked = option.counts_on_nvlink(spec.gpu)
-    return estimates.estimate(option.recipe, option.offer.speed, linked=linked, load=load)
+    overhead = estimates.overhead_of(backend, cuda_graphs=spec.serving.cuda_graphs)
+    return estimates.estimate(option.recipe, option.offer.speed, linked=linked, load=load, overhead=overhead)
 
 
 def object_to_objective(
@@ -58,17 +61,17 @@ def object_to_objective(
     if estimate:
         for taken, limit, what in (
             (estimate.ttft_ms, objective.ttft_ms, "to the first token"),
+            (estimate.loaded_ttft_ms, objective.loaded_ttft_ms, "to the first token under load"),
             (estimate.tpot_ms, objective.tpot_ms, "per token"),
         ):
-            if limit and taken > limit:
+            if limit and taken and taken > limit:
                 misses.append((taken / limit, f"takes {taken:,g} ms {what} instead of {limit:,g}"))
-    elif objective.has_times:
-        if where := _not_estimated(option):
-            advice = "Remove ttftMs and tpotMs from spec.objective."
-            return Obstacle("ObjectiveUnmet", f"has no known speed: none is estimated {where}", advice)
-        advice = "Give its bandwidthGbs and tflops in the chart's gpuProducts."
-        return Obstacle("ObjectiveUnmet", "has no known speed", advice)
+    elif objective.has_times and (unknown := _unknown_speed(option)):
+        advice = unknown[1] or "Remove ttftMs, loadedTtftMs and tpotMs from spec.objective."
+        return Obstacle("ObjectiveUnmet", f"has no estimate, as {unknown[0]}", advice)
     if not misses:
         return None
     advice = "Relax the objective, set spec.engine.quantization, or add larger or faster GPUs."
+    if objective.has_times:
+        advice += " pytorch and vllm are faster with spec.serving.cudaGraphs."
     return Obstacle("ObjectiveUnmet", " and ".join(text for _, text in misses), advice, max(misses)[0])
