@@ -8,8 +8,10 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
+from llm_operator.frontend.added_tokens import add_listed_tokens
 from llm_operator.frontend.chat_template import ChatTemplate
 from llm_operator.frontend.seq2seq import Seq2Seq, read_seq2seq
+from llm_operator.models.files import TEMPLATES_FOLDER
 from llm_operator.portable.report import Failure
 
 # Ordinary text has about 4 characters to a token.
@@ -83,9 +85,12 @@ def _load(folder: Path) -> Vocabulary:
     tokenizer.no_truncation()
     tokenizer.no_padding()
     settings = _read(folder / "tokenizer_config.json")
-    named = _named_tokens(_read(folder / "special_tokens_map.json")) | _named_tokens(settings)
-    named_ids = {name: tokenizer.token_to_id(token) for name, token in named.items()}
     config, generation = _read(folder / "config.json"), _read(folder / "generation_config.json")
+    token_map = _read(folder / "special_tokens_map.json")
+    vocab_size = (config.get("text_config") or config).get("vocab_size")
+    add_listed_tokens(tokenizer, token_map | settings, _read(folder / "added_tokens.json"), vocab_size)
+    named = _named_tokens(token_map) | _named_tokens(settings)
+    named_ids = {name: tokenizer.token_to_id(token) for name, token in named.items()}
     bos_id = named_ids.get("bos_token")
     ends = [
         *_as_list(generation.get("eos_token_id")),
@@ -130,8 +135,10 @@ def _named_tokens(settings: dict[str, Any]) -> dict[str, str]:
 
 
 def _templates(folder: Path, settings: dict[str, Any]) -> dict[str, str]:
-    if (file := folder / "chat_template.jinja").exists():
-        return {"default": file.read_text(encoding="utf-8")}
+    saved = {"default": "chat_template.jinja", "tool_use": f"{TEMPLATES_FOLDER}/tool_use.jinja"}
+    # Any template file overrides all that the settings hold.
+    if paths := {name: folder / file for name, file in saved.items() if (folder / file).exists()}:
+        return {name: path.read_text(encoding="utf-8") for name, path in paths.items()}
     source = (_read(folder / "chat_template.json") or settings).get("chat_template")
     if isinstance(source, list):
         return {each["name"]: each["template"] for each in source if each["name"] in ("default", "tool_use")}

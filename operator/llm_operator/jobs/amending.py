@@ -1,13 +1,75 @@
-"""What the fetch rewrites or adds in a model's files."""
+"""What the fetch rewrites or adds in a model's files. The inspection and the fetch both ask here."""
+
+import functools
+import hashlib
+import json
+from typing import Any
 
 from llm_operator.api.facts import Amendments
 from llm_operator.models import files
+from llm_operator.models.downgrading import config as model_config
+from llm_operator.models.downgrading import tokenizer as tokenizer_config
+from llm_operator.models.safetensors import read_header
 from llm_operator.portable.digests import digest
+from llm_operator.portable.report import Failure
 from llm_operator.transfer.repositories import Repository
+
+OUTPUT_LAYER = "lm_head.weight"
 
 
 def amendments_of(repository: Repository) -> Amendments | None:
-    if files.QUANTIZATION not in repository.names:
+    """None if the stored copy is the source's, less the settings that name code."""
+    rewritten = _rewritten(repository)
+    templates = {name: _template_digest(repository, name) for name in files.named_templates(repository.names)}
+    parts = {
+        "rope": rewritten.get(files.CONFIG),
+        "tokenizer": rewritten.get(files.TOKENIZER_CONFIG),
+        "quantization": _read_json(repository, files.QUANTIZATION),
+        "chat_templates": templates or None,
+    }
+    digests = {field: digest(part, 16) for field, part in parts.items() if part is not None}
+    return Amendments(**digests) if digests else None
+
+
+def rewritten_files(repository: Repository) -> dict[str, bytes]:
+    return {
+        name: json.dumps(settings, indent=2).encode() for name, settings in _rewritten(repository).items()
+    }
+
+
+def _rewritten(repository: Repository) -> dict[str, dict[str, Any]]:
+    def read_tokenizer() -> bytes | None:
+        there = files.TOKENIZER in repository.names
+        return repository.read(files.TOKENIZER, 0, repository.size(files.TOKENIZER)) if there else None
+
+    config, settings = (
+        files.without_code(_read_json(repository, name) or {})
+        for name in (files.CONFIG, files.TOKENIZER_CONFIG)
+    )
+    new_config = model_config.downgraded(config, lambda: _has_output_layer(repository))
+    new_settings = tokenizer_config.downgraded(settings, read_tokenizer, has_images="vision_config" in config)
+    both = [(files.CONFIG, config, new_config), (files.TOKENIZER_CONFIG, settings, new_settings)]
+    return {name: new for name, old, new in both if new != old}
+
+
+def _has_output_layer(repository: Repository) -> bool:
+    if index := _read_json(repository, files.INDEX):
+        return isinstance(tensors := index.get("weight_map"), dict) and OUTPUT_LAYER in tensors
+    name = files.SINGLE_WEIGHTS
+    if name not in repository.names:
+        return True  # `plan` may have only the settings, and published models have the layer
+    return OUTPUT_LAYER in read_header(name, repository.size(name), functools.partial(repository.read, name))
+
+
+def _template_digest(repository: Repository, name: str) -> str:
+    data = repository.read(name, 0, files.MAX_JSON_BYTES + 1)
+    if len(data) > files.MAX_JSON_BYTES:
+        limit = f"{files.MAX_JSON_BYTES >> 20} MiB"
+        raise Failure("ModelUnreadable", f"{name} is over {limit}, so it is no chat template. Remove it.")
+    return hashlib.sha256(data).hexdigest()
+
+
+def _read_json(repository: Repository, name: str) -> dict[str, Any] | None:
+    if name not in repository.names:
         return None
-    data = repository.read(files.QUANTIZATION, 0, files.MAX_JSON_BYTES + 1)
-    return Amendments(quantization=digest(files.parse_json(files.QUANTIZATION, data), 16))
+    return files.parse_json(name, repository.read(name, 0, files.MAX_JSON_BYTES + 1))

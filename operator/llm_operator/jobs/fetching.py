@@ -4,6 +4,7 @@ from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.api.tasks import FetchTask
 from llm_operator.jobs import calibrating, entries
+from llm_operator.jobs.amending import amendments_of, rewritten_files
 from llm_operator.jobs.inspecting import files_to_make, weight_files
 from llm_operator.models import files
 from llm_operator.planning.keys import weights_inputs
@@ -39,18 +40,21 @@ def fetch(task: FetchTask) -> Object:
 
 def _store_tokenizer(task: FetchTask, inputs: Object) -> Manifest:
     weights = entries.read_entry(task.entry, task.store_secret)
-    small = {f"{TOKENIZER_FOLDER}/{name}": weights[name] for name in files.SMALL_FILES if name in weights}
+    small = {f"{TOKENIZER_FOLDER}/{name}": weights[name] for name in files.small_files(weights)}
     return entries.write_entry(task.engine_entry, task.store_secret, small, inputs)
 
 
 def _download(task: FetchTask) -> None:
     repository = open_repository(task.source, task.folder, task.content)
-    if repository.content != task.content:
+    # `content` does not cover the files that are added.
+    if repository.content != task.content or (
+        task.amendments and task.amendments != amendments_of(repository)
+    ):
         advice = f"Give the LLMDeployment's annotation {labels.REPLAN} a new value to read them again."
         raise Failure(
             "ModelChanged", f"The files of {task.source.location} changed after they were inspected. {advice}"
         )
-    made = {name: make() for name, make in files_to_make(repository).items()}
+    made = {name: make() for name, make in files_to_make(repository).items()} | rewritten_files(repository)
     wanted = files.files_to_take(repository.names.union(made), weight_files(repository))
     names = [name for name in wanted if name not in made]
     inputs = weights_inputs(task.source, task.content, task.amendments)

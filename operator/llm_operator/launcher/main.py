@@ -84,7 +84,9 @@ def _build(spec: LaunchSpec, output: Output) -> store.Manifest:
             Path(copy.target).mkdir(parents=True, exist_ok=True)
             for pattern in copy.patterns:
                 for path in Path(copy.source).glob(pattern):
-                    shutil.copyfile(path, Path(copy.target, path.name))
+                    target = copy.target / path.relative_to(copy.source)
+                    target.parent.mkdir(exist_ok=True)
+                    shutil.copyfile(path, target)
         return store.commit(folder, output.inputs, [step.command for step in spec.steps], checksums=True)
 
 

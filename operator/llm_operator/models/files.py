@@ -4,6 +4,7 @@ NVIDIA's scripts load models with trust_remote_code, so nothing that can hold or
 """
 
 import json
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -13,12 +14,15 @@ CONFIG = "config.json"
 INDEX = "model.safetensors.index.json"
 SINGLE_WEIGHTS = "model.safetensors"
 TOKENIZER = "tokenizer.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+# Where transformers saves each chat template but the default one.
+TEMPLATES_FOLDER = "additional_chat_templates"
 QUANTIZATION = "hf_quant_config.json"
 _TEXT_FILES = [
     CONFIG,
     "generation_config.json",
     TOKENIZER,
-    "tokenizer_config.json",
+    TOKENIZER_CONFIG,
     "tokenizer.model",
     "special_tokens_map.json",
     "added_tokens.json",
@@ -28,10 +32,12 @@ _TEXT_FILES = [
 ]
 _PROCESSOR_SETTINGS = ["preprocessor_config.json", "video_preprocessor_config.json", "processor_config.json"]
 _PROCESSOR_FILES = [*_PROCESSOR_SETTINGS, "chat_template.json", "spiece.model", "sentencepiece.bpe.model"]
-# Stored beside an engine, so that it serves without the weights.
-SMALL_FILES = [*_TEXT_FILES, *_PROCESSOR_FILES]
+_PLAIN_FILES = [*_TEXT_FILES, *_PROCESSOR_FILES]
+# Glob patterns of what is stored beside an engine, so that it serves without the weights.
+SMALL_FILES = [*_PLAIN_FILES, f"{TEMPLATES_FOLDER}/*.jinja"]
+_NAMED_TEMPLATE = re.compile(rf"{TEMPLATES_FOLDER}/[^/]*\.jinja")
 # These can point at code, also in another repository.
-FILES_THAT_NAME_CODE = [CONFIG, "tokenizer_config.json", *_PROCESSOR_SETTINGS]
+FILES_THAT_NAME_CODE = [CONFIG, TOKENIZER_CONFIG, *_PROCESSOR_SETTINGS]
 _KEYS_THAT_NAME_CODE = {"auto_map", "custom_pipelines", "configuration_files", "transformers_weights"}
 MAX_JSON_BYTES = 32 * 2**20
 
@@ -58,8 +64,17 @@ def without_code(settings: dict[str, Any]) -> dict[str, Any]:
 
 def identifying(present: Collection[str], config: dict[str, Any]) -> list[str]:
     """The files that make a model's content. A text decoder reads no processor file, so none renames it."""
-    small = SMALL_FILES if config.get("vision_config") or config.get("is_encoder_decoder") else _TEXT_FILES
+    small = _PLAIN_FILES if config.get("vision_config") or config.get("is_encoder_decoder") else _TEXT_FILES
     return sorted(name for name in present if name in small or ".safetensors" in name)
+
+
+def named_templates(present: Collection[str]) -> list[str]:
+    return sorted(filter(_NAMED_TEMPLATE.fullmatch, present))
+
+
+def small_files(present: Collection[str]) -> list[str]:
+    """Those that match SMALL_FILES."""
+    return [name for name in _PLAIN_FILES if name in present] + named_templates(present)
 
 
 def weight_files(present: Collection[str], index: dict[str, Any] | None) -> list[str]:
@@ -88,4 +103,4 @@ def files_to_take(present: Collection[str], weights: list[str]) -> list[str]:
     if TOKENIZER not in present:
         advice = "Load the tokenizer with transformers and call save_pretrained to write it."
         raise Failure("ModelIncomplete", f"The model has no {TOKENIZER}. {advice}")
-    return [name for name in (*SMALL_FILES, QUANTIZATION, INDEX) if name in present] + weights
+    return small_files(present) + [name for name in (QUANTIZATION, INDEX) if name in present] + weights

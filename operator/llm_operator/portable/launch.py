@@ -35,7 +35,7 @@ class Signature:
 
 @dataclass(frozen=True)
 class Copy:
-    """Copies the files of folder `source` whose names match a pattern into folder `target`."""
+    """Copies the files of folder `source` that match a glob pattern to the same paths under `target`."""
 
     source: str
     target: str

@@ -15,6 +15,8 @@ def pinned_names(names: Collection[str], read: Callable[[str, int, int], bytes])
     config: dict[str, Any] = {}
     if files.CONFIG in names:
         config = files.parse_json(files.CONFIG, read(files.CONFIG, 0, files.MAX_JSON_BYTES + 1))
+    # Named chat templates are pinned by their digest, among the model's amendments.
+    names = [name for name in names if "/" not in name]
     return files.identifying(names, config) + [name for name in names if name == "adapter_config.json"]
 
 
@@ -26,7 +28,8 @@ class FolderRepository:
                 f"{field}.uri: {uri} is not a folder. Fix the path, or copy the files there.",
             )
         self._folder = folder
-        self._stats = {path.name: path.stat() for path in folder.iterdir() if path.is_file()}
+        paths = [*folder.iterdir(), *folder.glob(f"{files.TEMPLATES_FOLDER}/*")]
+        self._stats = {str(path.relative_to(folder)): path.stat() for path in paths if path.is_file()}
         self.names = frozenset(self._stats)
         relevant = pinned_names(self.names, self.read)
         self.content = digest({name: [self.size(name), int(self._stats[name].st_mtime)] for name in relevant})

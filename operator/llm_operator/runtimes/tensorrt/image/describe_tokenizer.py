@@ -8,21 +8,45 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer
+from tokenizers import AddedToken, Tokenizer
+
+STANDARD_TOKENS = [f"{name}_token" for name in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
+FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+
+
+def read(folder: Path, name: str) -> dict[str, Any]:
+    return json.loads((folder / name).read_bytes()) if (folder / name).exists() else {}
+
+
+def load(folder: Path) -> Tokenizer:
+    """With the tokens that only the settings list, under the ids that the frontend gives them."""
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    settings = read(folder, "special_tokens_map.json") | read(folder, "tokenizer_config.json")
+    extra = settings.get("extra_special_tokens") or []
+    listed = [*map(settings.get, STANDARD_TOKENS), *(settings.get("additional_special_tokens") or [])]
+    listed += extra.values() if isinstance(extra, dict) else extra
+    special = [token["content"] if isinstance(token, dict) else token for token in listed if token]
+    known = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
+    by_id = settings.get("added_tokens_decoder") or {
+        id_: {"content": text} for text, id_ in read(folder, "added_tokens.json").items() if text not in known
+    }
+    tokens = {by_id[id_]["content"]: by_id[id_] for id_ in sorted(by_id, key=int)}
+    for text in special:
+        if text in tokens or text not in known:
+            tokens[text] = tokens.get(text, {"normalized": False}) | {"special": True}
+    flags = {text: {key: token[key] for key in FLAGS if key in token} for text, token in tokens.items()}
+    tokenizer.add_tokens([AddedToken(text, **flags[text]) for text in tokens])
+    return tokenizer
 
 
 def end_ids(folder: Path, tokenizer: Tokenizer) -> set[int]:
     """The frontend's own. A request that went on after one of them would fail the whole batch."""
-
-    def read(name: str) -> dict[str, Any]:
-        return json.loads((folder / name).read_bytes()) if (folder / name).exists() else {}
-
     ends: list[int | None] = []
     for name in ("generation_config.json", "config.json"):
-        given = read(name).get("eos_token_id")
+        given = read(folder, name).get("eos_token_id")
         ends += given if isinstance(given, list) else [given]
     for name in ("tokenizer_config.json", "special_tokens_map.json"):
-        token = read(name).get("eos_token")
+        token = read(folder, name).get("eos_token")
         if isinstance(text := token.get("content") if isinstance(token, dict) else token, str):
             ends.append(tokenizer.token_to_id(text))
             break
@@ -30,7 +54,7 @@ def end_ids(folder: Path, tokenizer: Tokenizer) -> set[int]:
 
 
 def describe(folder: Path, vocab_size: int) -> dict[str, Any]:
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = load(folder)
     special = {id_ for id_, token in tokenizer.get_added_tokens_decoder().items() if token.special}
     return {
         # xgrammar never allows an empty token, and its mask has room for the model's tokens only.

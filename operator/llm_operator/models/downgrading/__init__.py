@@ -1,0 +1,4 @@
+"""Rewrites what transformers 5 saved, so that the GPU images' transformers 4.57.3 reads it rightly.
+
+Settings that it already reads rightly are returned as they are, because a rewritten file replaces engines.
+"""

@@ -1,0 +1,64 @@
+"""The two real releases of transformers, without torch, and our real fetch between them."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from llm_operator.api.sources import Source
+from llm_operator.api.tasks import FetchTask
+from llm_operator.jobs.amending import amendments_of
+from llm_operator.jobs.fetching import fetch
+from llm_operator.portable import store
+from llm_operator.transfer.folders import FolderRepository
+from tests.support.peers import environment
+
+# Release 4 is that of TensorRT-LLM's and vLLM's images.
+REQUIREMENTS = {4: "transformers==4.57.3", 5: "transformers[chat-template]==5.27.1"}
+
+
+def call(release, function, arguments):
+    """Calls a function of probe.py once for each value of `arguments`, and keeps the keys."""
+    python = environment(f"transformers-{release}", REQUIREMENTS[release]) / "bin/python"
+    lists = [each if isinstance(each, tuple) else [each] for each in arguments.values()]
+    command = [python, "-I", Path(__file__).with_name("probe.py"), function]
+    ended = subprocess.run(command, input=json.dumps(lists, default=str), capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    return dict(zip(arguments, json.loads(ended.stdout), strict=True))
+
+
+def save(release, function, arguments):
+    assert {key: error for key, error in call(release, function, arguments).items() if error} == {}
+
+
+def write_weights(folder, tensor="lm_head.weight"):
+    header = json.dumps({tensor: {"dtype": "BF16", "shape": [1], "data_offsets": [0, 2]}}).encode()
+    (folder / "model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + bytes(2))
+
+
+def amendments(folder):
+    """Those that are set, by field."""
+    found = amendments_of(FolderRepository("pvc://models/m", folder))
+    return found.to_json() if found else {}
+
+
+def fetch_task(folder, **more):
+    repository = FolderRepository("pvc://models/m", folder)
+    return FetchTask(
+        source=Source(uri="pvc://models/m"),
+        folder=str(folder),
+        content=repository.content,
+        amendments=amendments_of(repository),
+        entry=f"{folder}.weights",
+        engine_entry=f"{folder}.engine",
+        **more,
+    )
+
+
+def fetched(folder):
+    """The folder that a build gets."""
+    if not (folder / "model.safetensors").exists():
+        write_weights(folder)
+    if not (folder / "tokenizer.json").exists():
+        (folder / "tokenizer.json").write_text("{}")
+    fetch(task := fetch_task(folder))
+    return store.open_entry(Path(task.entry))
