@@ -1459,8 +1459,19 @@ spec:
                         pattern: ^[A-Za-z0-9_.-]+$
                         type: string
                       dtype:
+                        description: Of the tensors that are not quantized.
                         enum:
                         - float32
+                        - float16
+                        - bfloat16
+                        type: string
+                      dtypeUnknown:
+                        description: 'No header was read and config.json names no type, so `dtype` is an upper bound.
+                          Default: false.'
+                        type: boolean
+                      declaredDtype:
+                        description: The type that config.json asks for, where the tensors are float32.
+                        enum:
                         - float16
                         - bfloat16
                         type: string
@@ -1493,20 +1504,36 @@ spec:
                         minimum: 1
                         type: integer
                       maxPositions:
+                        description: The longest sequence in tokens, RoPE scaling included.
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                      declaredPositions:
+                        description: config.json's `max_position_embeddings`, where `maxPositions` exceeds it.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       parameters:
+                        description: 'Absent if unknown. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       tiedEmbeddings:
                         type: boolean
                       weightBytes:
-                        description: Size of the published weights.
+                        description: 'Size of the published weights. Absent if unknown. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
+                      unloadedBytes:
+                        description: 'The part of them that no server loads, such as multi-token prediction layers.
+                          Default: 0.'
+                        maximum: 9007199254740992
+                        minimum: 0
+                        type: integer
+                      needsRemoteCode:
+                        description: 'Only the repository''s own Python reads config.json. Default: false.'
+                        type: boolean
                       encoderLayers:
                         description: 'Set for an encoder-decoder model; `layers` are the decoder''s. Default: 0.'
                         maximum: 9007199254740992
@@ -1560,7 +1587,18 @@ spec:
                         maximum: 2147483647
                         minimum: 1
                         type: integer
+                      windowPattern:
+                        description: Whether each layer's attention is sliding (S) or full (F). The pattern repeats.
+                        maxLength: 128
+                        pattern: ^[SF]+$
+                        type: string
                       publishedQuantization:
+                        description: The `quant_method`, `modelopt`, or `undeclared` if only the tensors show one.
+                        maxLength: 80
+                        pattern: ^[A-Za-z0-9_.-]+$
+                        type: string
+                      publishedFormat:
+                        description: Such as `fp8`, `nvfp4` or `int4`.
                         maxLength: 80
                         pattern: ^[A-Za-z0-9_.-]+$
                         type: string
@@ -1569,9 +1607,27 @@ spec:
                         minimum: 1
                         type: integer
                       publishedGroupSize:
+                        description: Weights of a row that share a scale.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
+                      publishedBlockSize:
+                        description: Side of a square that shares a scale.
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                      publishedLayout:
+                        description: Where it departs from its method's plain layout, such as `desc_act=true`.
+                        items:
+                          maxLength: 64
+                          type: string
+                        maxItems: 8
+                        type: array
+                      publishedKvCache:
+                        description: The KV cache format that a ModelOpt checkpoint was calibrated for.
+                        maxLength: 80
+                        pattern: ^[A-Za-z0-9_.-]+$
+                        type: string
                       amendments:
                         description: What the fetch rewrites or adds in a model's files, each as a digest of the
                           result.
@@ -1608,9 +1664,7 @@ spec:
                     - headSize
                     - vocabSize
                     - maxPositions
-                    - parameters
                     - tiedEmbeddings
-                    - weightBytes
                     type: object
                   version:
                     description: 'Of the inspection. After an upgrade, an older one is repeated. Default: 1.'

@@ -1,14 +1,12 @@
 import json
-import math
 
 import pytest
 
-from llm_operator.api.facts import ANY_LENGTH
-from llm_operator.models import files
+from llm_operator.api.facts import ANY_LENGTH, Amendments, InspectedModel, ModelFacts
+from llm_operator.models import families, files
 from llm_operator.models.config import read_facts
 from llm_operator.models.files import parse_json
-from llm_operator.models.safetensors import Tensor
-from llm_operator.portable.report import Failure
+from llm_operator.portable.report import MAX_BYTES, Failure, Report
 from tests.support import models
 
 # Both projects record what Hugging Face's safetensors headers and listings say.
@@ -74,16 +72,16 @@ def test_experts_and_latent_attention_are_read():
 
 def packed_tensors(name, group):
     """As AWQ and GPTQ save 4-bit layers: eight weights or zero points to an int32, and 16-bit scales."""
-    tensors = {}
+    described = {}
     for tensor, shape in models.tensor_shapes(name).items():
-        count = math.prod(shape)
         if tensor.endswith("_proj.weight"):
-            tensors[f"{tensor}.qweight"] = Tensor(count // 8, count // 2)
-            tensors[f"{tensor}.qzeros"] = Tensor(count // group // 8, count // group // 2)
-            tensors[f"{tensor}.scales"] = Tensor(count // group, count // group * 2)
+            outputs, inputs = shape
+            described[f"{tensor}.qweight"] = ("I32", [inputs, outputs // 8])
+            described[f"{tensor}.qzeros"] = ("I32", [inputs // group, outputs // 8])
+            described[f"{tensor}.scales"] = ("F16", [inputs // group, outputs])
         else:
-            tensors[tensor] = Tensor(count, 2 * count)
-    return tensors
+            described[tensor] = ("F16", shape)
+    return models.tensors(described)
 
 
 @pytest.mark.parametrize(("method", "group"), [("awq", 128), ("gptq", 32)])
@@ -106,9 +104,9 @@ def test_gptq_with_one_scale_per_channel_has_no_group():
     assert (facts.published_bits, facts.published_group_size) == (8, None)
 
 
-def test_an_unknown_quantization_counts_as_unquantized():
+def test_an_unknown_quantization_has_an_unknown_size():
     facts = read_facts(models.config("llama-3.1-8b") | {"quantization_config": {"quant_method": "hqq"}})
-    assert (facts.published_bits, facts.weight_bytes) == (None, 16_060_522_496)
+    assert not {"publishedBits", "weightBytes"} & set(facts.to_json())
 
 
 def test_a_bom_and_crlf_change_nothing():
@@ -160,7 +158,9 @@ def test_only_learned_positions_limit_an_encoder():
 
 def test_an_embedding_that_is_saved_four_times_counts_once():
     names = ("model.shared", "model.encoder.embed_tokens", "model.decoder.embed_tokens", "lm_head")
-    facts = read_facts(models.config("bart-large-cnn"), {f"{name}.weight": Tensor(10, 40) for name in names})
+    facts = read_facts(
+        models.config("bart-large-cnn"), models.tensors({f"{name}.weight": ("F32", [5, 2]) for name in names})
+    )
     assert (facts.parameters, facts.weight_bytes) == (10, 160)
 
 
@@ -168,6 +168,137 @@ def test_the_outer_dtype_is_that_of_the_weights():
     config = models.config("gemma-3-4b")
     config["text_config"]["torch_dtype"] = "float32"
     assert read_facts(config).dtype == "bfloat16"
+
+
+def test_we_can_count_exactly_the_architectures_that_a_backend_takes():
+    assert {*families.TEXT_MODELS, *families.IMAGE_MODELS} == models.served_architectures()
+
+
+@pytest.mark.parametrize(
+    ("name", "count"), [("command-r-35b", 34_980_831_232), ("qwen3-vl-2b", 2_127_532_032)]
+)
+def test_tied_defaults_and_deepstack_mergers_give_the_count_of_transformers(name, count):
+    assert read_facts(models.config(name)).parameters == count
+
+
+def test_a_model_of_unknown_parts_is_counted_only_from_its_headers():
+    config = models.config("nemotron-3-nano-30b")
+    assert not {"parameters", "weightBytes"} & set(read_facts(config).to_json())
+    assert read_facts(config, models.tensors({"backbone.mixer.weight": ("BF16", [7, 3])})).parameters == 21
+
+
+def test_a_given_key_beats_the_default_of_its_alias():
+    assert read_facts(models.config("qwen3-30b-a3b") | {"num_experts": 64}).experts == 64
+
+
+def test_layers_without_experts_are_counted_as_dense():
+    config = models.config("qwen3-30b-a3b")
+    whole, mixed = read_facts(config), read_facts(config | {"mlp_only_layers": [0, 5]})
+    experts, dense = 128 * (3 * 768 + 1) * 2048, 3 * config["intermediate_size"] * 2048
+    assert (mixed.dense_layers, whole.parameters - mixed.parameters) == (2, 2 * (experts - dense))
+
+
+@pytest.mark.parametrize(
+    ("declared", "saved", "dtype", "compute"),
+    [
+        (None, "BF16", "bfloat16", "bfloat16"),
+        ("float32", "F16", "float16", "float16"),
+        ("float16", "BF16", "bfloat16", "bfloat16"),
+        ("bfloat16", "F32", "float32", "bfloat16"),
+    ],
+)
+def test_the_headers_decide_the_type(declared, saved, dtype, compute):
+    tensors = models.tensors(models.described("llama-3.1-8b", saved))
+    facts = read_facts(models.config("llama-3.1-8b") | {"torch_dtype": declared}, tensors)
+    assert (facts.dtype, facts.compute_dtype, facts.dtype_unknown) == (dtype, compute, False)
+    assert facts.weight_bytes == 8_030_261_248 * models.WIDTHS[saved]
+
+
+def test_buffers_and_prediction_layers_are_stored_but_not_loaded():
+    extra = {
+        "model.layers.32.mlp.up_proj.weight": ("BF16", [1000, 10]),
+        "mtp.fc.weight": ("BF16", [100, 10]),
+        "model.layers.0.attention.bias": ("U8", [1, 1, 8, 8]),
+    }
+    facts = read_facts(
+        models.config("llama-3.1-8b"), models.tensors(models.described("llama-3.1-8b") | extra)
+    )
+    assert (facts.parameters, facts.unloaded_bytes, facts.published_quantization) == (
+        8_030_261_248,
+        22_064,
+        None,
+    )
+    assert facts.weight_bytes == 2 * facts.parameters + facts.unloaded_bytes
+
+
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768}
+LINEAR = {"rope_type": "linear", "factor": 8.0}
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "scaling", "length"),
+    [
+        ("qwen2.5-7b", {"rope_scaling": YARN, "max_position_embeddings": 40960}, "yarn", 131072),
+        ("qwen2.5-7b", {"rope_parameters": YARN | {"rope_theta": 1e6}}, "yarn", 131072),
+        ("qwen2.5-7b", {"rope_parameters": {"rope_type": "default", "rope_theta": 1e6}}, None, 32768),
+        (
+            "qwen2.5-7b",
+            {"rope_parameters": {"sliding_attention": {}, "full_attention": YARN}},
+            "yarn",
+            131072,
+        ),
+        ("llama-2-7b", {"rope_scaling": {"type": "dynamic", "factor": 2}}, "dynamic", 8192),
+        ("llama-2-7b", {"rope_scaling": LINEAR}, "linear", 32768),
+        ("llama-3.1-8b", {}, "llama3", 131072),
+        ("gemma-3-4b", {"rope_scaling": LINEAR}, "linear", 131072),
+        ("command-r-35b", {"model_max_length": 131072}, None, 131072),
+    ],
+)
+def test_the_length_includes_rope_scaling(name, settings, scaling, length):
+    facts = read_facts(models.config(name) | settings)
+    assert (facts.rope_scaling, facts.max_positions) == (scaling, length)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"rope_scaling": LINEAR | {"factor": "8"}}, "factor"),
+        ({"rope_scaling": {"type": "yarn", "factor": 4}}, "original_max_position_embeddings"),
+        ({"rope_scaling": "yarn"}, "rope_scaling"),
+        ({"layer_types": 3}, "layer_types"),
+        ({"num_hidden_layers": 2**30}, "the most is 1,024"),
+        ({"quantization_config": {"quant_method": "fp8", "weight_block_size": [0]}}, "weight_block_size"),
+        ({"quantization_config": {"quant_method": "fp8", "ignored_layers": ["re:("]}}, "invalid pattern"),
+    ],
+)
+def test_malformed_settings_are_named(settings, words):
+    with pytest.raises(Failure, match=words):
+        read_facts(models.config("llama-3.1-8b") | settings)
+
+
+@pytest.mark.parametrize(
+    ("kinds", "window", "pattern"),
+    [
+        (["sliding_attention", "sliding_attention", "full_attention"] * 14, 4096, "SSF"),
+        (["full_attention"] * 42, None, None),
+    ],
+)
+def test_layer_types_say_which_layers_slide(kinds, window, pattern):
+    facts = read_facts(models.config("gemma-2-9b") | {"layer_types": kinds})
+    assert (facts.sliding_window, facts.window_pattern) == (window, pattern)
+
+
+def test_the_fullest_facts_fit_a_termination_message():
+    longest = {"architecture": "A" * 80, "window_pattern": "S" * 128, "published_layout": ["x" * 64] * 8}
+    longest |= dict.fromkeys(
+        ("rope_scaling", "published_quantization", "published_format", "published_kv_cache"), "x" * 80
+    )
+    longest["amendments"] = Amendments(**dict.fromkeys(Amendments.model_fields, "a" * 16))
+    longest |= {"dtype": "bfloat16", "declared_dtype": "bfloat16"}
+    for name, field in ModelFacts.model_fields.items():
+        longest.setdefault(name, False if field.annotation is bool else 2**31 - 1)
+    model = InspectedModel(content="a" * 64, facts=ModelFacts(**longest), version=2, calibration="a" * 64)
+    assert len(Report(ok=True, result=model.to_json()).encode()) <= MAX_BYTES
 
 
 def test_processor_files_are_taken_without_code_and_name_only_the_models_that_read_them():

@@ -16,7 +16,7 @@ from llm_operator.planning import memory
 from llm_operator.runtimes import runtime_for
 from llm_operator.runtimes.codec import Delta, Generation, Sampling, tensor
 from llm_operator.runtimes.protocol import Recipe, Workspace
-from llm_operator.runtimes.pytorch import checks
+from llm_operator.runtimes.pytorch import families as pytorch_families
 from llm_operator.runtimes.pytorch.image import copy_model
 from llm_operator.runtimes.vllm import families
 from tests.support.models import config
@@ -85,7 +85,7 @@ def test_both_take(backend, changes):
         ),
         ({"extra_args": BuildArguments(build=["--fast_build"])}, "spec.engine.extraArgs"),
         ({"max_beam_width": 2}, "spec.engine.maxBeamWidth"),
-        ({"max_seq_len": 131073}, "the model has 131072 positions"),
+        ({"facts": {"rope_scaling": "proportional"}}, "proportional RoPE scaling"),
         ({"facts": {"published_quantization": "hqq"}}, "published as hqq"),
         ({"serving": {"extra_args": ["--http-port=1"]}}, "spec.serving.extraArgs"),
         ({"tp": 3}, "Sizes that work: 1, 2, 4, 8."),
@@ -298,5 +298,5 @@ def test_pytorch_holds_back_half_a_character_until_the_end():
 
 def test_the_manual_lists_every_architecture():
     manual = (Path(__file__).parents[2] / "docs/backends.md").read_text()
-    for name in (*checks.TEXT_MODELS, *checks.IMAGE_MODELS, *families.ARCHITECTURES):
+    for name in (*pytorch_families.ARCHITECTURES, *families.ARCHITECTURES):
         assert f"`{name.removesuffix('ForCausalLM').removesuffix('ForConditionalGeneration')}`" in manual

@@ -43,7 +43,7 @@ def test_another_architecture_is_refused_with_those_that_work(architecture, caus
         ({"dtype": "float32", "quantize": "int8_wo"}, {}, "Set spec.engine.dtype to float16"),
         ({"dtype": "float32"}, {"prefix_cache": True}, "spec.serving.prefixCache needs"),
         ({"dtype": "float32"}, {"chunked_prefill": True}, "spec.serving.chunkedPrefill needs"),
-        ({"max_seq_len": 131073}, {}, "maxSeqLen is 131073, but the model has 131072 positions"),
+        ({"facts": {"rope_scaling": "longrope"}}, {}, "cannot apply longrope RoPE scaling"),
         ({}, {"extra_args": ["--grpc-port=1"]}, "spec.serving.extraArgs: '--grpc-port' is not allowed"),
         ({"build": ["--enable_fp8"]}, {}, "spec.engine.extraArgs.build: '--enable_fp8' is not allowed"),
         ({"build": ["--max_batch_size", "1"]}, {}, "'--max_batch_size' is not allowed"),
@@ -65,7 +65,8 @@ def test_an_option_that_cannot_work_is_named(changes, serving, words):
 
 
 @pytest.mark.parametrize(
-    "changes", [{"dtype": "float32"}, {"max_seq_len": 2**18, "facts": {"rope_scaling": "yarn"}}]
+    "changes",
+    [{"dtype": "float32"}, {"max_seq_len": 2**18, "facts": {"rope_scaling": "yarn", "max_positions": 2**18}}],
 )
 def test_float32_and_a_scaled_context_are_accepted(changes):
     assert object_to(recipe_for(**changes)) is None

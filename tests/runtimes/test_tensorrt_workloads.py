@@ -55,7 +55,6 @@ def test_prompt_and_answer_each_get_the_whole_length(name, changes, dtype, fused
         (T5 | {"pp": 2}, "in one stage only. Sizes that work: 1."),
         (T5 | {"tp": 2, "facts": {"vocab_size": 32101}}, "vocabulary of 32101"),
         (T5 | {"max_seq_len": 2}, "2 start tokens"),
-        ({"name": "bart-large-cnn", "max_seq_len": 1025}, "has 1024 positions"),
         (T5 | ADAPTED, "No backend takes adapters on an encoder-decoder"),
         (ADAPTED | {"name": "mixtral-8x7b"}, "not for MixtralForCausalLM"),
         (ADAPTED | {"name": "phi-3-mini"}, "not for Phi3ForCausalLM"),

@@ -6,10 +6,17 @@ import shutil
 import struct
 from pathlib import Path
 
+from llm_operator.models.safetensors import Tensor
+from llm_operator.runtimes.cpu import runtime as cpu
+from llm_operator.runtimes.pytorch import families as pytorch
+from llm_operator.runtimes.tensorrt.families import CONVERTERS
+from llm_operator.runtimes.vllm import families as vllm
+
 CONFIGS = Path(__file__).resolve().parents[1] / "fixtures" / "configs"
 NAMES = sorted(path.stem for path in CONFIGS.glob("*.json"))
 SHARD_BYTES = 5 * 10**9
 DTYPES = {"float32": ("F32", 4), "float16": ("F16", 2), "bfloat16": ("BF16", 2)}
+WIDTHS = {"F32": 4, "I32": 4, "F16": 2, "BF16": 2, "F8_E4M3": 1, "U8": 1}
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
 
 
@@ -17,6 +24,10 @@ def config(name):
     """Also finds those in more/, which are there for their sizes: no backend need build them."""
     folder = CONFIGS if name in NAMES else CONFIGS / "more"
     return json.loads((folder / f"{name}.json").read_text())
+
+
+def served_architectures():
+    return {*CONVERTERS, *pytorch.ARCHITECTURES, *vllm.ARCHITECTURES, *cpu.ARCHITECTURES}
 
 
 def tensor_shapes(name):
@@ -33,6 +44,26 @@ def tensor_shapes(name):
     for index in range(model["num_hidden_layers"]):
         shapes |= {f"model.layers.{index}.{tensor}": shape for tensor, shape in layer.items()}
     return shapes | last | ({} if model["tie_word_embeddings"] else {"lm_head.weight": embedding})
+
+
+def described(name, dtype="BF16"):
+    """Tensor name -> type and shape."""
+    return {tensor: (dtype, shape) for tensor, shape in tensor_shapes(name).items()}
+
+
+def tensors(described):
+    return {
+        name: Tensor(dtype, tuple(shape), math.prod(shape) * WIDTHS[dtype])
+        for name, (dtype, shape) in described.items()
+    }
+
+
+def write_sparse_weights(path, described):
+    header, end = {}, 0
+    for name, (dtype, shape, size) in tensors(described).items():
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [end, end + size]}
+        end += size
+    _write_sparse_shard(path, header)
 
 
 def parameter_count(name):

@@ -6,9 +6,9 @@ import sys
 from llm_operator.local.cache import cached
 
 
-def environment(name, requirement):
+def environment(name, *requirements):
     def fill(folder):
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin/pip", "install", "--quiet", requirement], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *requirements], check=True)
 
-    return cached(name, requirement, fill)
+    return cached(name, " ".join(requirements), fill)

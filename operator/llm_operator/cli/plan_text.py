@@ -106,9 +106,14 @@ def _losers(verdict: Verdict) -> list[tuple[str, str]]:
 
 def _model(facts: ModelFacts) -> str:
     size = f"{facts.parameters / 1e9:.1f}B" if facts.parameters >= 10**9 else f"{facts.parameters / 1e6:.0f}M"
-    return (
-        f"{facts.architecture}, {size} parameters, published as {facts.published_quantization or facts.dtype}"
+    count = f"{size} parameters" if facts.parameters else "parameter count unknown"
+    weights = f"{facts.weight_bytes / 2**30:.1f} GiB" if facts.weight_bytes else "size unknown"
+    if facts.dtype_unknown and facts.weight_bytes and not facts.published_quantization:
+        weights = f"at most {weights}"
+    cache = (
+        f" with scales for an {facts.published_kv_cache.upper()} KV cache" if facts.published_kv_cache else ""
     )
+    return f"{facts.architecture}, {count}, published as {facts.published_as}{cache} ({weights})"
 
 
 def _plan_rows(plan: Plan, objective: Objective | None) -> list[tuple[str, str]]:

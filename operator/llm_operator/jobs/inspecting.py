@@ -1,6 +1,5 @@
 """Pins a model and reads its shape, without reading its weights."""
 
-import contextlib
 import functools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -36,18 +35,24 @@ def inspect(task: InspectTask) -> Object:
 
 
 def inspect_what_is_there(folder: Path) -> InspectedModel:
-    """For planning, config.json is enough. Headers are read if all the weights are there."""
+    """For planning, config.json is enough. But if there are any weights, they must be whole."""
     repository = FolderRepository(str(folder), folder)
-    config, tensors = _config(repository), None
-    with contextlib.suppress(Failure):
+    config = _config(repository)
+    if not any(name.endswith(".safetensors") for name in repository.names):
+        return _inspected(repository, config, None)
+    try:
         tensors = _tensors(repository, weight_files(repository))
+    except Failure as failure:
+        advice = f"To plan from {files.CONFIG} alone, give a folder without weights."
+        raise Failure(failure.report.reason, f"{failure} {advice}") from failure
     return _inspected(repository, config, tensors)
 
 
 def _inspected(
     repository: Repository, config: dict[str, Any], tensors: dict[str, Tensor] | None
 ) -> InspectedModel:
-    facts = read_facts(config, tensors).replace(amendments=amendments_of(repository))
+    modelopt = read_json(repository, files.QUANTIZATION) if files.QUANTIZATION in repository.names else None
+    facts = read_facts(config, tensors, modelopt).replace(amendments=amendments_of(repository))
     return InspectedModel(content=repository.content, facts=facts, version=INSPECTION_VERSION)
 
 

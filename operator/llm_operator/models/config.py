@@ -1,191 +1,153 @@
-"""Reads a model's shape from config.json."""
+"""Reads a model's facts from config.json, hf_quant_config.json and the safetensors headers."""
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
 
+from llm_operator.api import facts
 from llm_operator.api.errors import explain
 from llm_operator.api.facts import ANY_LENGTH, ModelFacts
+from llm_operator.models import counting, families, positions, towers
+from llm_operator.models.quantization import Published, read_published
 from llm_operator.models.safetensors import Tensor
+from llm_operator.models.settings import Settings
+from llm_operator.models.tensors import Survey, survey
 from llm_operator.portable.report import Failure
 
 DTYPE_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2}
-# Where config.json is silent, transformers' class for these model types says otherwise than Llama's.
-_TIED_BY_DEFAULT = ("gpt2", "gpt_bigcode", "starcoder2", "gemma", "gemma2", "gemma3_text")
-_UNGATED = ("gpt2", "gpt_bigcode", "starcoder2", "phi")
-_LEARNED_POSITIONS = ("gpt2", "gpt_bigcode")
+# Layers are listed one by one, and their number comes from a tenant's file.
+MAX_LAYERS = 1024
 _RELATIVE_POSITIONS = ("t5", "mt5", "umt5")
-# Inside a larger config, transformers saves only what differs from its class's defaults.
-_NESTED_DEFAULTS: dict[str, dict[str, int]] = {
-    "gemma3_text": {
-        "vocab_size": 262208,
-        "num_attention_heads": 8,
-        "num_key_value_heads": 4,
-        "head_dim": 256,
-        "max_position_embeddings": 131072,
-    },
-}
-_GATED_TOWERS = ("pixtral", "qwen2_5_vl")
+_NARROW_DTYPES = ("float8", "float4", "int", "uint")
+_TIED = "tie_word_embeddings"
+_WIDTH = ("hidden_size", "n_embd", "n_embed", "d_model")
+
+Fields = dict[str, Any]
 
 
-class _Config:
-    def __init__(self, values: Mapping[str, Any]) -> None:
-        self.values = {key: value for key, value in values.items() if value is not None}
-        self.model_type = str(self.values.get("model_type", ""))
-
-    def number(self, *names: str, default: int | None = None) -> int:
-        """The first of the names that different families give to one number."""
-        name = next((name for name in names if name in self.values), None)
-        if name is None:
-            if default is None:
-                raise Failure(
-                    "UnsupportedArchitecture", f"config.json has no {names[0]}: is this a language model?"
-                )
-            return default
-        value = self.values[name]
-        if type(value) is not int or not (0 if default == 0 else 1) <= value < 2**31:
-            raise Failure(
-                "ModelUnreadable", f"{name} in config.json must be a positive whole number, not {value!r}."
-            )
-        return value
-
-    def section(self, *names: str) -> dict[str, Any]:
-        return next((value for name in names if isinstance(value := self.values.get(name), dict)), {})
-
-
-def read_facts(values: Mapping[str, Any], tensors: Mapping[str, Tensor] | None = None) -> ModelFacts:
-    """With the tensors of the safetensors headers the size is exact; without them it is computed."""
+def read_facts(
+    values: Mapping[str, Any],
+    tensors: Mapping[str, Tensor] | None = None,
+    modelopt_file: Mapping[str, Any] | None = None,
+) -> ModelFacts:
+    """The tensors decide type and size. Without them a figure is computed where it can be, and else left out."""
     architectures = values.get("architectures")
-    if not isinstance(architectures, list) or not architectures:
+    if not isinstance(architectures, list) or not architectures or not isinstance(architectures[0], str):
         raise Failure(
             "UnsupportedArchitecture", "config.json has no `architectures`, so the model's kind is unknown."
         )
-    whole = _Config(values)
-    config = _language_model(whole)
-    fields = _shape(config) | {"architecture": architectures[0]}
-    fields |= _experts(config, fields) | _latent_attention(config) | _encoder_and_decoder(config, fields)
-    # A model that was saved without its tower may keep the tower's section.
-    if whole.section("vision_config") and not str(architectures[0]).endswith("ForCausalLM"):
-        fields |= {"takes_images": True, "vision_parameters": _vision_parameters(whole, fields)}
-    quantization = config.section("quantization_config")
-    if quantization:
-        fields |= _published_quantization(_Config(quantization))
-    # Quantized tensors are packed and come with scales, so their shapes do not count parameters.
-    if tensors and not quantization:
-        copies = _copies(tensors, fields)
-        fields["parameters"] = sum(tensor.elements for name, tensor in tensors.items() if name not in copies)
-    elif "encoder_layers" in fields:
-        fields["parameters"] = _count_encoder_and_decoder(config, fields)
-    else:
-        fields["parameters"] = _count_parameters(config, fields) + fields.get("vision_parameters", 0)
-    fields["weight_bytes"] = (
-        sum(tensor.size for tensor in tensors.values()) if tensors else _count_bytes(fields)
-    )
-    if config.values.get("use_sliding_window", True) and (
-        window := config.number("sliding_window", default=0)
-    ):
-        fields["sliding_window"] = window
-    rope = config.section("rope_scaling", "rope_parameters")
-    if (scaling := rope.get("rope_type", rope.get("type", "default"))) != "default":
-        fields["rope_scaling"] = scaling
+    architecture = architectures[0]
+    whole, config = _sections(architecture, values)
+    try:
+        fields = _shape(architecture, whole, config)
+    except Failure as failure:
+        if architecture in families.TEXT_MODELS or architecture in families.IMAGE_MODELS:
+            raise
+        raise Failure(
+            "UnsupportedArchitecture",
+            f"No backend loads {architecture:.80}, and its shape cannot be read: {failure} "
+            "Point spec.model.uri at a model that docs/backends.md lists.",
+        ) from failure
+    shape = _validated(fields | {"dtype": "float32"})
+    found = survey(tensors, shape) if tensors else None
+    published, quantization = _quantization(config, modelopt_file, found)
+    fields |= quantization | _dtype(config, published, found)
+    counted = _count(whole, config, shape)
+    if found:
+        return _validated(fields | _measured(found, counted, shape))
+    return _validated(fields | counted | _computed_bytes(config, _validated(fields | counted), published))
+
+
+def _validated(fields: Fields) -> ModelFacts:
     try:
         return ModelFacts(**fields)
     except ValidationError as error:
         raise Failure("ModelUnreadable", f"config.json: {'; '.join(explain(error, ModelFacts))}") from error
 
 
-def _language_model(whole: _Config) -> _Config:
-    text = _Config(whole.section("text_config"))
-    if not text.values:
-        return whole
-    values = whole.values | _NESTED_DEFAULTS.get(text.model_type, {}) | text.values
+def _sections(architecture: str, values: Mapping[str, Any]) -> tuple[Settings, Settings]:
+    """The whole of config.json, and the settings of its language model."""
+    image_model = families.IMAGE_MODELS.get(architecture)
+    whole = Settings(values, image_model.model_type if image_model else "")
+    text = whole.section("text_config")
+    named = str(text.get("model_type") or values.get("model_type"))
+    if image_model:
+        model_type = named if image_model.composed and text.get("model_type") else image_model.text
+    else:
+        # The servers pick a model's class by its architecture, whatever its model type.
+        model_type = families.TEXT_MODELS.get(architecture, named)
+    merged = {**values, **text}
     # The weights are saved in the outer dtype.
-    return _Config(
-        values
-        | {"dtype": whole.values.get("dtype", whole.values.get("torch_dtype", text.values.get("dtype")))}
-    )
+    merged["dtype"] = whole.get("dtype", "torch_dtype") or Settings(text).get("dtype", "torch_dtype")
+    if image_model:
+        merged |= _tying(image_model, whole, text)
+    return whole, Settings(merged, model_type)
 
 
-def _shape(config: _Config) -> dict[str, Any]:
-    hidden = config.number("hidden_size", "n_embd", "d_model")
+def _tying(model: families.ImageModel, whole: Settings, text: Mapping[str, Any]) -> Fields:
+    """A decoder of any kind brings its own setting. Otherwise the outer section has the say."""
+    outer = whole.given.get(_TIED)
+    if model.composed:
+        return {_TIED: True} if outer else {}
+    return {_TIED: text.get(_TIED, whole.get(_TIED)) if outer is None else outer}
+
+
+def _shape(architecture: str, whole: Settings, config: Settings) -> Fields:
+    # A class has defaults for these too, but a file without them describes no trained model.
+    stated = config if whole.section("text_config") else Settings(config.given)
+    hidden = stated.number(*_WIDTH)
     heads = config.number("num_attention_heads", "n_head", "num_heads", "decoder_attention_heads")
-    multi_query = config.values.get("multi_query", config.model_type == "gpt_bigcode")
-    dtype = str(config.values.get("dtype", config.values.get("torch_dtype", "float32")))
-    return {
-        "dtype": dtype if dtype in DTYPE_BYTES else "bfloat16",
-        "layers": config.number("num_hidden_layers", "n_layer", "num_layers", "decoder_layers"),
-        "hidden_size": hidden,
-        "intermediate_size": config.number(
-            "intermediate_size_mlp",
-            "intermediate_size",
-            "n_inner",
-            "d_ff",
-            "decoder_ffn_dim",
-            default=4 * hidden,
-        ),
-        "attention_heads": heads,
-        "kv_heads": config.number("num_key_value_heads", default=1 if multi_query else heads),
-        "head_size": config.number("head_dim", "d_kv", default=hidden // heads),
-        "vocab_size": config.number("vocab_size"),
-        "max_positions": config.number("max_position_embeddings", "n_positions", "seq_length", default=2048),
-        "tied_embeddings": bool(
-            config.values.get("tie_word_embeddings", config.model_type in _TIED_BY_DEFAULT)
-        ),
-    }
-
-
-def _experts(config: _Config, shape: dict[str, Any]) -> dict[str, Any]:
-    experts = config.number("num_local_experts", "num_experts", "n_routed_experts", default=0)
-    if not experts:
-        return {}
-    size = config.number("moe_intermediate_size", "intermediate_size", default=shape["intermediate_size"])
-    shared = config.number("n_shared_experts", default=int(config.model_type == "llama4_text")) * size
-    first = min(config.number("first_k_dense_replace", default=0), shape["layers"])
-    sparse = (shape["layers"] - first) // config.number(
-        "decoder_sparse_step", "interleave_moe_layer_step", default=1
+    layers = config.number(
+        *("num_hidden_layers", "n_layer", "num_decoder_layers", "decoder_layers", "num_layers"),
+        default=len(config.items("layers_block_type")) or None,
     )
+    if layers > MAX_LAYERS:
+        raise Failure(
+            "ModelUnreadable", f"config.json has {layers:,} layers, but the most is {MAX_LAYERS:,}."
+        )
+    widths = ("intermediate_size_mlp", "intermediate_size", "n_inner", "ffn_dim", "d_ff", "decoder_ffn_dim")
+    fields = {
+        "architecture": architecture,
+        "layers": layers,
+        "hidden_size": hidden,
+        "intermediate_size": config.number(*widths, default=4 * hidden),
+        "attention_heads": heads,
+        "kv_heads": config.number("num_key_value_heads", default=1 if config.get("multi_query") else heads),
+        "head_size": config.number("head_dim", "d_kv", default=hidden // heads),
+        "vocab_size": stated.number("vocab_size"),
+        "tied_embeddings": bool(config.get(_TIED, default=config.model_type == "t5")),
+    }
+    fields |= positions.read_length(config) | positions.read_windows(config, layers)
+    fields |= _experts(config, fields) | _latent_attention(config) | _encoder_and_decoder(config, layers)
+    # A model that was saved without its tower may keep the tower's section.
+    if whole.section("vision_config") and not architecture.endswith("ForCausalLM"):
+        fields["takes_images"] = True
+    if "AutoConfig" in whole.section("auto_map") and str(whole.get("model_type")) not in families.MODEL_TYPES:
+        fields["needs_remote_code"] = True
+    return fields
+
+
+def _experts(config: Settings, shape: Fields) -> Fields:
+    experts = config.number("num_local_experts", "num_experts", "n_routed_experts", default=0)
+    if not experts or not (sparse := counting.sparse_layers(config, shape["layers"])):
+        return {}
+    size = config.number("moe_intermediate_size", default=0) or config.number(
+        "intermediate_size", default=shape["intermediate_size"]
+    )
+    shared = config.number("n_shared_experts", default=int(config.model_type == "llama4_text")) * size
     return {
         "experts": experts,
         "active_experts": min(config.number("num_experts_per_tok", default=experts), experts),
         "expert_size": size,
         "shared_expert_size": shared + config.number("shared_expert_intermediate_size", default=0),
-        "dense_layers": shape["layers"] - sparse,
+        "dense_layers": shape["layers"] - len(sparse),
     }
 
 
-def _encoder_and_decoder(config: _Config, shape: dict[str, Any]) -> dict[str, Any]:
-    relative = config.model_type in _RELATIVE_POSITIONS
-    if not config.values.get("is_encoder_decoder", relative or "encoder_layers" in config.values):
-        return {}
-    return {
-        "encoder_layers": config.number("encoder_layers", "num_layers", default=shape["layers"]),
-        "layers": config.number("decoder_layers", "num_decoder_layers", default=shape["layers"]),
-        # T5's n_positions is only the length that it was trained on.
-        "max_positions": ANY_LENGTH if relative else shape["max_positions"],
-        "tied_embeddings": bool(config.values.get("tie_word_embeddings", config.model_type != "mt5")),
-    }
-
-
-def _vision_parameters(whole: _Config, shape: dict[str, Any]) -> int:
-    """The tower's layers, and a projector that merges four patches into a token. The defaults are CLIP's."""
-    tower = _Config(whole.section("vision_config"))
-    hidden = tower.number("embed_dim", "hidden_size", default=768)
-    inner = tower.number("intermediate_size", default=4 * hidden)
-    matrices = 3 if (tower.model_type or whole.model_type) in _GATED_TOWERS else 2
-    layers = tower.number("num_hidden_layers", "depth", default=12) * hidden * (4 * hidden + matrices * inner)
-    return int(layers + 4 * hidden * (4 * hidden + shape["hidden_size"]))
-
-
-def _copies(tensors: Mapping[str, Tensor], shape: dict[str, Any]) -> list[str]:
-    """The tensors that repeat the input embedding."""
-    tables = [name for name in tensors if name.endswith(("shared.weight", "coder.embed_tokens.weight"))]
-    heads = ["lm_head.weight", "language_model.lm_head.weight"] if shape["tied_embeddings"] else []
-    return tables[1:] + heads
-
-
-def _latent_attention(config: _Config) -> dict[str, Any]:
+def _latent_attention(config: Settings) -> Fields:
     if not (rank := config.number("kv_lora_rank", default=0)):
         return {}
     rotated = config.number("qk_rope_head_dim")
@@ -196,65 +158,91 @@ def _latent_attention(config: _Config) -> dict[str, Any]:
     }
 
 
-def _published_quantization(section: _Config) -> dict[str, Any]:
-    method = section.values.get("quant_method", "unknown")
-    fields = {"published_quantization": method}
-    if method in ("fp8", "fbgemm_fp8"):
-        fields["published_bits"] = 8
-    elif method in ("awq", "gptq"):
-        fields["published_bits"] = section.number("bits", "w_bit", default=4)
-        # -1 stands for one scale per channel.
-        if section.values.get("group_size") != -1:
-            fields["published_group_size"] = section.number("group_size", "q_group_size", default=128)
-    return fields
+def _encoder_and_decoder(config: Settings, layers: int) -> Fields:
+    relative = config.model_type in _RELATIVE_POSITIONS
+    if not config.get("is_encoder_decoder", default=relative or bool(config.get("encoder_layers"))):
+        return {}
+    fields = {
+        "encoder_layers": config.number("encoder_layers", "num_layers", default=layers),
+        "layers": config.number("decoder_layers", "num_decoder_layers", default=layers),
+    }
+    # T5's n_positions is only the length that it was trained on.
+    return fields | ({"max_positions": ANY_LENGTH} if relative else {})
 
 
-def _attention_parameters(config: _Config, shape: dict[str, Any]) -> int:
-    hidden, heads, head = shape["hidden_size"], shape["attention_heads"], shape["head_size"]
-    if "latent_size" not in shape:
-        return int(2 * hidden * head * (heads + shape["kv_heads"]))
-    rank, value = shape["query_latent_size"], config.number("v_head_dim")
-    query = rank * (hidden + heads * head) if rank else hidden * heads * head
-    expansion = config.number("kv_lora_rank") * heads * (config.number("qk_nope_head_dim") + value)
-    return int(query + hidden * shape["latent_size"] + expansion + heads * value * hidden)
+def _quantization(
+    config: Settings, modelopt_file: Mapping[str, Any] | None, found: Survey | None
+) -> tuple[Published | None, Fields]:
+    """What the settings declare, held against the tensors."""
+    published = read_published(config, modelopt_file)
+    stated = str(config.get("dtype"))
+    packed = found.packed_dtype if found else stated if stated.startswith(_NARROW_DTYPES) else None
+    if published is None:
+        published = Published(facts.UNDECLARED, format=packed.lower()) if packed else None
+    elif found and not packed and published.schemes and published.complete:
+        # The weights were widened again, and the settings left behind. A converter reads only config.json.
+        if not config.section("quantization_config", "compression_config"):
+            return None, {"published_layout": [facts.NOTHING_QUANTIZED]}
+        published = replace(published, layout=[*published.layout, facts.NOTHING_QUANTIZED])
+    return published, published.fields() if published else {}
 
 
-def _embedding_parameters(shape: dict[str, Any]) -> int:
-    return int(shape["vocab_size"] * shape["hidden_size"] * (1 if shape["tied_embeddings"] else 2))
+def _dtype(config: Settings, published: Published | None, found: Survey | None) -> Fields:
+    declared = str(config.get("dtype"))
+    if found and found.dtype:
+        narrower = found.dtype == "float32" and DTYPE_BYTES.get(declared) == 2
+        return {"dtype": found.dtype} | ({"declared_dtype": declared} if narrower else {})
+    if declared in DTYPE_BYTES:
+        return {"dtype": declared}
+    if not published:
+        return {"dtype": "float32", "dtype_unknown": True}
+    # MXFP4 kernels take nothing else. Whichever 16-bit type another format has, the size is the same.
+    return {"dtype": "bfloat16"} | ({} if published.method == "mxfp4" else {"dtype_unknown": True})
 
 
-def _count_parameters(config: _Config, shape: dict[str, Any]) -> int:
-    hidden, layers = shape["hidden_size"], shape["layers"]
-    dense = shape.get("dense_layers", layers)
-    widths = dense * shape["intermediate_size"]
-    routers = 0
-    if experts := shape.get("experts"):
-        widths += (layers - dense) * (experts * shape["expert_size"] + shape["shared_expert_size"])
-        routers = (layers - dense) * experts * hidden
-    feed_forward = (2 if config.model_type in _UNGATED else 3) * hidden * widths + routers
-    positions = shape["max_positions"] * hidden if config.model_type in _LEARNED_POSITIONS else 0
-    norms = (2 * layers + 1) * hidden
-    attention = layers * _attention_parameters(config, shape)
-    return int(attention + feed_forward + norms + positions + _embedding_parameters(shape))
+def _count(whole: Settings, config: Settings, shape: ModelFacts) -> Fields:
+    """Empty for a model whose parts we do not know."""
+    if shape.architecture in families.ENCODER_DECODERS:
+        return {"parameters": counting.count_encoder_and_decoder(config, shape)}
+    decoder, image_model = (
+        families.DECODERS.get(config.model_type),
+        families.IMAGE_MODELS.get(shape.architecture),
+    )
+    if not decoder or not (image_model or shape.architecture in families.TEXT_MODELS):
+        return {}
+    text = counting.count_decoder(decoder, config, shape)
+    if not image_model:
+        return {"parameters": text}
+    tower = towers.count(image_model, whole, shape.hidden_size)
+    return {"parameters": text + tower, "vision_parameters": tower} if tower else {}
 
 
-def _count_encoder_and_decoder(config: _Config, shape: dict[str, Any]) -> int:
-    """Without biases and norms. A decoder layer attends twice: to itself and to the encoder."""
-    hidden, encoder, decoder = shape["hidden_size"], shape["encoder_layers"], shape["layers"]
-    projection = config.values.get("feed_forward_proj", "gated" if config.model_type == "mt5" else "relu")
-    widths = decoder * shape["intermediate_size"]
-    widths += encoder * config.number("encoder_ffn_dim", default=shape["intermediate_size"])
-    feed_forward = (3 if str(projection).startswith("gated") else 2) * hidden * widths
-    attention = (encoder + 2 * decoder) * _attention_parameters(config, shape)
-    positions = 0 if shape["max_positions"] == ANY_LENGTH else 2 * shape["max_positions"] * hidden
-    return int(attention + feed_forward + positions + _embedding_parameters(shape))
+def _measured(found: Survey, counted: Fields, shape: ModelFacts) -> Fields:
+    sizes = {"weight_bytes": found.size} | (
+        {"unloaded_bytes": found.unloaded_size} if found.unloaded_size else {}
+    )
+    # Quantized tensors are packed and come with scales, so their shapes do not count parameters.
+    if found.packed_dtype:
+        return counted | sizes
+    tower = (
+        {"vision_parameters": found.vision_elements} if shape.takes_images and found.vision_elements else {}
+    )
+    return counted | {"parameters": found.elements} | tower | sizes
 
 
-def _count_bytes(fields: dict[str, Any]) -> int:
-    """Embeddings and towers are published unquantized. A method whose width is unknown counts as unquantized too."""
-    plain = DTYPE_BYTES[fields["dtype"]]
-    bits, group = fields.get("published_bits", 8 * plain), fields.get("published_group_size")
-    # A group has a 16-bit scale and a zero point.
-    width = (bits + ((16 + bits) / group if group else 0)) / 8
-    kept = _embedding_parameters(fields) + fields.get("vision_parameters", 0)
-    return int(math.ceil((fields["parameters"] - kept) * width) + kept * plain)
+def _computed_bytes(config: Settings, model: ModelFacts, published: Published | None) -> Fields:
+    """Embeddings, norms, routers and towers are published unquantized."""
+    plain, decoder = DTYPE_BYTES[model.dtype], families.DECODERS.get(config.model_type)
+    if not model.parameters or (published and not decoder):
+        return {}
+    size: float = model.parameters * plain
+    if published and decoder:
+        linears = list(counting.linears(decoder, config, model))
+        if (quantized := published.size(linears, plain)) is None:
+            return {}
+        size += quantized - sum(each.weights for each in linears) * plain
+    # A multi-token prediction layer is one more layer, with embeddings of its own.
+    tables = 2 * model.vocab_size * model.hidden_size * plain
+    layer = (size - tables) / max(model.layers - model.dense_layers, 1) + tables
+    unloaded = math.ceil(config.number("num_nextn_predict_layers", default=0) * layer)
+    return {"weight_bytes": math.ceil(size) + unloaded} | ({"unloaded_bytes": unloaded} if unloaded else {})

@@ -1,8 +1,8 @@
-"""Reads the sizes of tensors from the header of a safetensors file."""
+"""Reads the types and shapes of tensors from the header of a safetensors file."""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from llm_operator.models.files import MAX_JSON_BYTES, parse_json
 from llm_operator.portable.report import Failure
@@ -11,8 +11,13 @@ _LENGTH_BYTES = 8
 
 
 class Tensor(NamedTuple):
-    elements: int
+    dtype: str
+    shape: tuple[int, ...]
     size: int
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
 
 
 def read_header(name: str, file_size: int, read: Callable[[int, int], bytes]) -> dict[str, Tensor]:
@@ -24,12 +29,7 @@ def read_header(name: str, file_size: int, read: Callable[[int, int], bytes]) ->
     header = parse_json(f"The header of {name}", read(_LENGTH_BYTES, length))
     header.pop("__metadata__", None)
     try:
-        tensors = {
-            key: Tensor(
-                int(math.prod(map(int, entry["shape"]))), entry["data_offsets"][1] - entry["data_offsets"][0]
-            )
-            for key, entry in header.items()
-        }
+        tensors = {key: _tensor(entry) for key, entry in header.items()}
     except (KeyError, TypeError, IndexError, ValueError, OverflowError) as error:
         raise Failure("ModelUnreadable", f"The header of {name} is malformed: {error!r}.") from error
     expected = _LENGTH_BYTES + length + sum(tensor.size for tensor in tensors.values())
@@ -38,3 +38,11 @@ def read_header(name: str, file_size: int, read: Callable[[int, int], bytes]) ->
             "ModelIncomplete", f"{name} has {file_size:,} of its {expected:,} bytes. Copy it again."
         )
     return tensors
+
+
+def _tensor(entry: dict[str, Any]) -> Tensor:
+    start, end = map(int, entry["data_offsets"])
+    shape = tuple(map(int, entry["shape"]))
+    if min(start, end - start, *shape) < 0:
+        raise ValueError("a size is negative")
+    return Tensor(str(entry["dtype"]), shape, end - start)

@@ -58,8 +58,11 @@ def unquantized_layers(recipe: Recipe) -> int:
 def _quantized_width(recipe: Recipe) -> float:
     facts, quantization = recipe.facts, recipe.options.quantization
     if facts.published_quantization:
+        # The mean of the quantized modules and of those that were kept in 16 bits.
         embeddings = (facts.parameters - body_parameters(facts)) * DTYPE_BYTES[facts.dtype]
-        published = (facts.weight_bytes - embeddings) / body_parameters(facts)
+        published = (facts.weight_bytes - facts.unloaded_bytes - embeddings) / body_parameters(facts)
+        if facts.published_quantization not in ("awq", "gptq"):
+            return max(published, (facts.published_bits or 1) / 8)
         # An engine widens packed zero points to 16 bits.
         groups = _GROUP_BYTES / facts.published_group_size if facts.published_group_size else 0
         return max(published, (facts.published_bits or 1) / 8 + groups)

@@ -1,13 +1,15 @@
 """What the backends share that load a model's own files, and so build nothing."""
 
-from llm_operator.api.facts import ModelFacts
+import math
+from collections.abc import Iterator
+
+from llm_operator.api.facts import NOTHING_QUANTIZED, ModelFacts
 from llm_operator.api.plan import Backend, EngineOptions
 from llm_operator.portable.launch import Signature
+from llm_operator.runtimes import model_files
 from llm_operator.runtimes.protocol import Objection, Recipe, Script, Workspace
 from llm_operator.runtimes.splits import MAX_RANKS_PER_NODE, object_to_size
 
-# With these, max_position_embeddings is already the extended length.
-_FULL_LENGTH_ROPE = (None, "default", "mrope", "llama3", "longrope", "su")
 # Caches go under HOME and /tmp. PyTorch names one after the user, whom a pod's uid may not have.
 ENVIRONMENT = {"USER": "llm"}
 SMALLER = "Lower spec.engine.maxBatchSize or spec.engine.maxSeqLen, or choose more memory in spec.gpu."
@@ -48,7 +50,19 @@ def version(compute_capability: int) -> str:
     return f"{compute_capability // 10}.{compute_capability % 10}"
 
 
-def object_to_options(backend: Backend, facts: ModelFacts, options: EngineOptions) -> Objection | None:
+def object_to_files(facts: ModelFacts) -> Objection | None:
+    """Unlike a converter, both servers also go by hf_quant_config.json."""
+    if NOTHING_QUANTIZED in facts.published_layout:
+        return unsupported(model_files.STALE_SETTINGS)
+    if facts.published_kv_cache not in (None, "fp8"):
+        return unsupported(
+            f"The model is published as {facts.published_as} for a KV cache in {facts.published_kv_cache}, which "
+            "no backend has. Point spec.model.uri at a copy for an FP8 or a 16-bit cache."
+        )
+    return model_files.object_to_contents(facts)
+
+
+def object_to_options(backend: Backend, options: EngineOptions) -> Objection | None:
     """Refuses what only a build could honour."""
     quantization, extra = options.quantization, options.extra_args
     if quantization and quantization.format:
@@ -71,11 +85,6 @@ def object_to_options(backend: Backend, facts: ModelFacts, options: EngineOption
     if options.max_beam_width > 1:
         return unsupported(
             f"spec.engine.maxBeamWidth: the {backend} backend's Triton model has no beam search. Remove it."
-        )
-    if options.max_seq_len > facts.max_positions and facts.rope_scaling in _FULL_LENGTH_ROPE:
-        return unsupported(
-            f"spec.engine.maxSeqLen is {options.max_seq_len}, but the model has {facts.max_positions} "
-            "positions. Lower it."
         )
     return None
 
@@ -105,13 +114,28 @@ def _against_tensor(facts: ModelFacts, size: int) -> str | None:
         return f"the model's {facts.attention_heads} attention heads do not divide by it"
     if facts.kv_heads % size and size % facts.kv_heads:
         return f"the model's {facts.kv_heads} key-value heads cannot be shared out evenly"
-    # A group of weights that share a scale cannot be cut in two.
-    group = (facts.published_group_size or 1) if size > 1 else 1
-    for width in (facts.intermediate_size, facts.expert_size):
-        if width and width % (size * group):
-            pieces = f" into whole groups of {group}" if group > 1 else ""
-            return f"the model's feed-forward width of {width} does not divide by it{pieces}"
+    # Weights that share a scale cannot be cut in two.
+    unit = math.lcm(facts.published_group_size or 1, facts.published_block_size or 1) if size > 1 else 1
+    pieces = (
+        f" into whole {'blocks' if facts.published_block_size else 'groups'} of {unit}" if unit > 1 else ""
+    )
+    for name, width in _split_widths(facts, size):
+        if width % (size * unit):
+            return f"the model's {name} width of {width} does not divide by it{pieces}"
     return None
+
+
+def _split_widths(facts: ModelFacts, size: int) -> Iterator[tuple[str, int]]:
+    if not facts.experts or facts.dense_layers:
+        yield "feed-forward", facts.intermediate_size
+    if facts.experts:
+        yield "expert", facts.expert_size or 0
+        yield "shared expert", facts.shared_expert_size
+    if not facts.latent_size:
+        yield "attention", facts.attention_heads * facts.head_size
+        # A block also spans outputs. Scarce key-value heads are copied whole.
+        if facts.published_block_size:
+            yield "key-value", max(facts.kv_heads, size) * facts.head_size
 
 
 def signatures(reason: str, advice: str, *fragments: str, retry: bool = False) -> list[Signature]:

@@ -7,7 +7,7 @@ from llm_operator.api.frontend import Ports
 from llm_operator.api.plan import Backend, EngineOptions, Quantization
 from llm_operator.api.serving import Serving
 from llm_operator.portable.launch import Signature, Step
-from llm_operator.runtimes import triton
+from llm_operator.runtimes import model_files, triton
 from llm_operator.runtimes.cpu import repository
 from llm_operator.runtimes.protocol import Objection, Recipe, Script, Workspace
 
@@ -73,7 +73,12 @@ class CpuRuntime:
     def object_to_model(
         self, facts: ModelFacts, options: EngineOptions, serving: Serving
     ) -> Objection | None:
-        return _object_to_facts(facts) or _object_to_options(options) or triton.object_to_arguments(serving)
+        return (
+            _object_to_facts(facts)
+            or model_files.object_to_contents(facts)
+            or _object_to_options(options)
+            or triton.object_to_arguments(serving)
+        )
 
     def object_to_split(self, recipe: Recipe) -> Objection | None:
         if recipe.ranks == 1:
@@ -167,7 +172,7 @@ def _object_to_facts(facts: ModelFacts) -> Objection | None:
     elif facts.rope_scaling not in ROPE_SCALINGS:
         cause = f"has no {facts.rope_scaling} rope scaling"
     elif facts.published_quantization:
-        cause = f"cannot read weights published as {facts.published_quantization}"
+        cause = f"cannot read weights published as {facts.published_as}"
     else:
         return None
     return Objection("UnsupportedArchitecture", f"spec.model: the cpu backend {cause}. {USE_TENSORRT}")

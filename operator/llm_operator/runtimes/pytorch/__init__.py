@@ -2,11 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import Backend
 from llm_operator.runtimes.engineless import Engineless
 from llm_operator.runtimes.protocol import Runtime
-from llm_operator.runtimes.pytorch import checks, failures, server
+from llm_operator.runtimes.pytorch import checks, failures, families, server
 
 if TYPE_CHECKING:
     from llm_operator.runtimes.codec import Codec
@@ -16,15 +15,13 @@ class PyTorch(Engineless):
     name: Backend = "pytorch"
     signatures = failures.SIGNATURES
 
+    default_dtype = staticmethod(families.default_dtype)
     object_to_model = staticmethod(checks.object_to_model)
     object_to_split = staticmethod(checks.object_to_split)
     object_to_gpu = staticmethod(checks.object_to_gpu)
     prepare_server = staticmethod(server.repository_script)
     server_command = staticmethod(server.command)
     max_prompt_tokens = staticmethod(server.max_prompt_tokens)
-
-    def default_dtype(self, facts: ModelFacts) -> str:
-        return facts.dtype
 
     def codec(self) -> "Codec":
         from llm_operator.runtimes.pytorch.codec import LlmapiCodec

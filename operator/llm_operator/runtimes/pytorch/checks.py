@@ -1,53 +1,31 @@
 """What TensorRT-LLM's PyTorch path would refuse or ignore, found before a GPU is taken."""
 
-from llm_operator.api.facts import ModelFacts
+from llm_operator.api.facts import NO_MODELOPT_FILE, ModelFacts
 from llm_operator.api.plan import EngineOptions
 from llm_operator.api.serving import Serving
-from llm_operator.runtimes import engineless, triton
+from llm_operator.runtimes import engineless, model_files, rope, triton
 from llm_operator.runtimes.engineless import unsupported
 from llm_operator.runtimes.protocol import Objection, Recipe
+from llm_operator.runtimes.pytorch import families
 
-# The part of release 1.2's supported models that transformers can read, and that the planner can size.
-TEXT_MODELS = (
-    "DeepseekV3ForCausalLM",
-    "Exaone4ForCausalLM",
-    "Gemma3ForCausalLM",
-    "GptOssForCausalLM",
-    "LlamaForCausalLM",
-    "MistralForCausalLM",
-    "MixtralForCausalLM",
-    "NemotronForCausalLM",
-    "Phi3ForCausalLM",
-    "Qwen2ForCausalLM",
-    "Qwen3ForCausalLM",
-    "Qwen3MoeForCausalLM",
-)
-# The llmapi model has no input for an image, so these serve text only.
-IMAGE_MODELS = (
-    "Gemma3ForConditionalGeneration",
-    "Llama4ForConditionalGeneration",
-    "LlavaNextForConditionalGeneration",
-    "Mistral3ForConditionalGeneration",
-    "Qwen2VLForConditionalGeneration",
-    "Qwen2_5_VLForConditionalGeneration",
-)
 AMPERE = 80
-_DATA_CENTRE = (range(90, 120), "a Hopper or data-centre Blackwell GPU")
-# The GPUs for each `quant_method` of config.json.
-PUBLISHED = {"fp8": _DATA_CENTRE, "mxfp4": (range(100, 1000), "a Blackwell GPU")}
 _OR_VLLM = "or set spec.backend to vllm"
 
 
 def object_to_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
-    if facts.architecture not in TEXT_MODELS + IMAGE_MODELS:
+    if facts.architecture not in families.ARCHITECTURES:
         return Objection(
             "UnsupportedArchitecture",
             f"The pytorch backend does not load {facts.architecture}. "
             "Point spec.model.uri at a model that docs/backends.md lists.",
         )
     return (
-        engineless.object_to_options("pytorch", facts, options)
-        or _object_to_weights(facts, options)
+        engineless.object_to_files(facts)
+        or engineless.object_to_options("pytorch", options)
+        or _object_to_quantization(facts)
+        or model_files.object_to_unknown_size(facts)
+        or _object_to_dtype(facts, options)
+        or _object_to_rope(facts, options)
         or _object_to_features(facts, options, serving)
         or triton.object_to_arguments(serving)
     )
@@ -59,10 +37,11 @@ def object_to_split(recipe: Recipe) -> Objection | None:
 
 def object_to_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
     needs = [("TensorRT-LLM", range(AMPERE, 1000), "compute capability 8.0 (Ampere) or later")]
-    if method := recipe.facts.published_quantization:
-        needs.append((f"A model published as {method}", *PUBLISHED[method]))
+    if recipe.facts.published_quantization:
+        name = recipe.facts.published_as
+        needs.append((f"A model published as {name}", *families.PUBLISHED[name].gpus))
     if recipe.facts.latent_size:
-        needs.append(("Latent attention", *_DATA_CENTRE))
+        needs.append(("Latent attention", *families.DATA_CENTRE))
     for subject, capabilities, words in needs:
         if compute_capability not in capabilities:
             return Objection(
@@ -73,23 +52,58 @@ def object_to_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
     return None
 
 
-def _object_to_weights(facts: ModelFacts, options: EngineOptions) -> Objection | None:
-    method = facts.published_quantization
-    if method and method not in PUBLISHED:
+def _object_to_quantization(facts: ModelFacts) -> Objection | None:
+    if not facts.published_quantization:
+        return None
+    published = families.PUBLISHED.get(facts.published_as)
+    if published is None:
+        cause = "which the pytorch backend does not load"
+    elif facts.architecture not in published.architectures:
+        cause = f"which the pytorch backend does not load for {facts.architecture}"
+    elif NO_MODELOPT_FILE in facts.published_layout:
+        cause = "without the hf_quant_config.json that the pytorch backend reads"
+    # It would take FP8 with other scales for unquantized weights.
+    elif (
+        facts.published_as == facts.published_format == "fp8"
+        and facts.published_block_size != families.FP8_BLOCK
+    ):
+        cause = f"but not in the blocks of {families.FP8_BLOCK} that the pytorch backend needs"
+    else:
+        return None
+    return unsupported(
+        f"The model is published as {facts.published_as}, {cause}. "
+        f"Point spec.model.uri at an unquantized copy, {_OR_VLLM}."
+    )
+
+
+def _object_to_dtype(facts: ModelFacts, options: EngineOptions) -> Objection | None:
+    if facts.dtype_unknown and facts.dtype == "float32":
         return unsupported(
-            f"The model is published as {method}, which the pytorch backend does not load. "
-            f"Point spec.model.uri at an unquantized copy, {_OR_VLLM}."
+            "config.json names no dtype, and the pytorch backend takes only 16-bit weights. "
+            f"Plan with the model's safetensors files, whose headers tell the type, {_OR_VLLM}."
         )
-    if facts.dtype == "float32":
+    if facts.compute_dtype == "float32":
         return unsupported(
             f"The model is published in float32, which the pytorch backend does not convert. "
             f"Point spec.model.uri at a 16-bit copy, {_OR_VLLM}."
         )
-    if options.dtype != facts.dtype:
+    if options.dtype != facts.compute_dtype:
         return unsupported(
-            f"spec.engine.dtype: the pytorch backend runs the model in its own {facts.dtype}. "
+            f"spec.engine.dtype: the pytorch backend runs the model in its own {facts.compute_dtype}. "
             f"Remove it, {_OR_VLLM}."
         )
+    return None
+
+
+def _object_to_rope(facts: ModelFacts, options: EngineOptions) -> Objection | None:
+    if facts.rope_scaling not in families.ROPE_SCALINGS:
+        return unsupported(
+            f"The model has {facts.rope_scaling} RoPE scaling, which the pytorch backend cannot apply. "
+            f"Point spec.model.uri at a model without it, {_OR_VLLM}."
+        )
+    # It would lower its own limit, with only a warning.
+    if cause := rope.against_yarn("pytorch", facts, options):
+        return unsupported(cause)
     return None
 
 

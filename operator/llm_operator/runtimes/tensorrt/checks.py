@@ -5,12 +5,13 @@ from dataclasses import replace
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions
 from llm_operator.api.serving import Serving
-from llm_operator.runtimes import arguments, triton
+from llm_operator.runtimes import arguments, model_files, rope, triton
 from llm_operator.runtimes.protocol import Objection, Recipe
 from llm_operator.runtimes.splits import MAX_RANKS_PER_NODE, object_to_size
 from llm_operator.runtimes.tensorrt import (
     building,
     encoder_decoder,
+    families,
     formats,
     lora,
     quantization_checks,
@@ -21,17 +22,17 @@ from llm_operator.runtimes.tensorrt.families import CONVERTERS, EXPERT_PARALLEL,
 
 # The converters write gpus_per_node: 8, so a node's ninth rank would share the first one's GPU.
 AMPERE = 80
-# With these, max_position_embeddings is already the extended length.
-_FULL_LENGTH_ROPE = (None, "default", "llama3", "longrope", "su")
 
 
 def object_to_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
     return (
         _object_to_architecture(facts)
+        or model_files.object_to_contents(facts)
         or _object_to_flags(facts, options)
         or _object_to_weights(facts, options)
+        or model_files.object_to_unknown_size(facts)
         or _object_to_attention_features(facts, options, serving)
-        or _object_to_length(facts, options)
+        or _object_to_rope(facts, options)
         or _object_to_expert_groups(facts, options)
         or _object_to_profiles(options)
         or triton.object_to_arguments(serving)
@@ -114,14 +115,16 @@ def _object_to_attention_features(
     return None
 
 
-def _object_to_length(facts: ModelFacts, options: EngineOptions) -> Objection | None:
-    """trtllm-build only warns, and the engine then writes nonsense past the model's length."""
-    if options.max_seq_len > facts.max_positions and facts.rope_scaling in _FULL_LENGTH_ROPE:
+def _object_to_rope(facts: ModelFacts, options: EngineOptions) -> Objection | None:
+    """A converter drops a scaling that it does not know, and the engine then writes nonsense."""
+    if facts.rope_scaling not in families.rope_scalings(facts):
+        scaling = f"{facts.rope_scaling} RoPE scaling" if facts.rope_scaling else "unscaled RoPE"
         return _unsupported(
-            f"spec.engine.maxSeqLen is {options.max_seq_len}, but the model has {facts.max_positions} "
-            "positions. Lower it."
+            f"The tensorrt backend's converter cannot apply {scaling} to this {facts.architecture}. "
+            "Set spec.backend to vllm."
         )
-    return None
+    cause = rope.against_yarn("tensorrt", facts, options)
+    return _unsupported(cause) if cause else None
 
 
 def _object_to_expert_groups(facts: ModelFacts, options: EngineOptions) -> Objection | None:

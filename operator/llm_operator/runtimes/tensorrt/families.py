@@ -26,15 +26,17 @@ class Converter:
     pipeline_flag: str | None = "--pp_size"
     # Which models get their KV heads copied when there are more ranks than heads.
     copies_kv_heads: Literal["all", "multi-query", "none"] = "all"
+    # Whether config.json's RoPE scaling reaches the engine.
+    scales_rope: bool = False
 
     @property
     def path(self) -> str:
         return f"/app/examples/models/core/{self.family}/convert_checkpoint.py"
 
 
-LLAMA = Converter("llama", extra_flags={**_EMBEDDING, **_EXPERTS})
-QWEN = Converter("qwen", extra_flags={**_EMBEDDING, **_EXPERTS})
-PHI = Converter("phi", extra_flags=_EXPERTS, pipeline_flag=None, copies_kv_heads="none")
+LLAMA = Converter("llama", extra_flags={**_EMBEDDING, **_EXPERTS}, scales_rope=True)
+QWEN = Converter("qwen", extra_flags={**_EMBEDDING, **_EXPERTS}, scales_rope=True)
+PHI = Converter("phi", extra_flags=_EXPERTS, pipeline_flag=None, copies_kv_heads="none", scales_rope=True)
 GEMMA = Converter(
     "gemma",
     fixed_flags=("--ckpt-type", "hf", *_ON_HOST),
@@ -96,9 +98,24 @@ NEEDS_REMOTE_CODE = frozenset(
     }
 )
 
+# From this length on, Phi-3's converter takes LongRoPE for granted. Below it, it applies no scaling.
+_PHI3_LONG = 128000
+
+
+def rope_scalings(facts: ModelFacts) -> tuple[str | None, ...]:
+    """Those with which the converter builds this model rightly."""
+    if facts.architecture in ("Phi3ForCausalLM", "PhiMoEForCausalLM"):
+        return ("longrope", "su") if facts.native_positions >= _PHI3_LONG else (None,)
+    return (
+        (None, "linear", "dynamic", "llama3", "yarn")
+        if CONVERTERS[facts.architecture].scales_rope
+        else (None,)
+    )
+
+
 # Whether each layer attends to a sliding window only; the pattern repeats.
 # Qwen is absent because its configs name a window that they do not use.
-_SLIDING_LAYERS = {
+_SLIDING_LAYERS: dict[str, tuple[bool, ...]] = {
     "MistralForCausalLM": (True,),
     "MixtralForCausalLM": (True,),
     "Phi3ForCausalLM": (True,),
@@ -114,11 +131,15 @@ def attention_windows(facts: ModelFacts, max_seq_len: int) -> list[int]:
     window = facts.sliding_window
     if window is None or window >= max_seq_len:
         return []
-    return [window if slides else max_seq_len for slides in _SLIDING_LAYERS.get(facts.architecture, ())]
+    pattern = _SLIDING_LAYERS.get(facts.architecture, ())
+    # The other families slide in every layer, whatever config.json lists.
+    if len(pattern) > 1 and facts.window_pattern:
+        pattern = tuple(mark == "S" for mark in facts.window_pattern)
+    return [window if slides else max_seq_len for slides in pattern]
 
 
 def default_dtype(facts: ModelFacts) -> str:
-    if facts.dtype != "float32":
-        return facts.dtype
+    if facts.compute_dtype != "float32":
+        return facts.compute_dtype
     # The activations of Gemma and T5 overflow float16.
     return "bfloat16" if CONVERTERS.get(facts.architecture) in (GEMMA, T5) else "float16"

@@ -28,7 +28,7 @@ def against_options(facts: ModelFacts, options: EngineOptions) -> str | None:
 def _against_published(facts: ModelFacts, options: EngineOptions) -> str | None:
     if (method := facts.published_quantization) is None:
         return None
-    cause = f"The model is published quantized ({method})"
+    cause = f"The model is published quantized ({facts.published_as})"
     published = formats.PUBLISHED.get(method)
     if published is None:
         return f"{cause}, and the tensorrt backend reads only {', '.join(formats.PUBLISHED)}. {_USE_ORIGINAL}"
@@ -43,6 +43,12 @@ def _against_published(facts: ModelFacts, options: EngineOptions) -> str | None:
         return (
             f"{cause} with {facts.published_bits} bits and {groups}, but the kernels take 4 bits "
             f"in groups of 64 or 128. {_USE_ORIGINAL}"
+        )
+    # It drops the zero points of asymmetric GPTQ with only a warning, and the engine then writes nonsense.
+    if facts.published_layout:
+        return (
+            f"{cause} with {' and '.join(facts.published_layout)}, a layout that the converter misreads. "
+            f"Set spec.backend to vllm. Or: {_USE_ORIGINAL}"
         )
     return None
 

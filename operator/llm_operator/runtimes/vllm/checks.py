@@ -3,7 +3,7 @@
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions
 from llm_operator.api.serving import Serving
-from llm_operator.runtimes import engineless, triton
+from llm_operator.runtimes import engineless, model_files, triton
 from llm_operator.runtimes.engineless import unsupported
 from llm_operator.runtimes.protocol import Objection, Recipe
 from llm_operator.runtimes.vllm import families
@@ -21,8 +21,11 @@ def object_to_model(facts: ModelFacts, options: EngineOptions, serving: Serving)
             "Point spec.model.uri at a model that docs/backends.md lists.",
         )
     return (
-        engineless.object_to_options("vllm", facts, options)
-        or _object_to_weights(facts, options)
+        engineless.object_to_files(facts)
+        or engineless.object_to_options("vllm", options)
+        or _object_to_quantization(facts)
+        or model_files.object_to_unknown_size(facts)
+        or _object_to_dtype(facts, options)
         or _object_to_features(facts, options, serving)
         or triton.object_to_arguments(serving)
     )
@@ -36,8 +39,10 @@ def object_to_split(recipe: Recipe) -> Objection | None:
 def object_to_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
     facts, options = recipe.facts, recipe.options
     needs = [("vLLM", TURING, "")]
-    if method := facts.published_quantization:
-        needs.append((f"A model published as {method}", families.PUBLISHED[method], ""))
+    if facts.published_quantization:
+        needs.append(
+            (f"A model published as {facts.published_as}", families.PUBLISHED[facts.published_as], "")
+        )
     if options.dtype == "bfloat16":
         dtype = "float32" if facts.architecture in families.WITHOUT_FLOAT16 else "float16"
         needs.append(("bfloat16", AMPERE, f", or set spec.engine.dtype to {dtype}"))
@@ -51,16 +56,27 @@ def object_to_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
                 f"{engineless.version(compute_capability)}. Name a newer GPU in spec.gpu.products{other_fix}.",
             )
     # The planner tries float16 unasked on a GPU that has no bfloat16.
-    return _object_to_weights(facts, options)
+    return _object_to_dtype(facts, options)
 
 
-def _object_to_weights(facts: ModelFacts, options: EngineOptions) -> Objection | None:
+def _object_to_quantization(facts: ModelFacts) -> Objection | None:
+    if not (method := facts.published_quantization):
+        return None
+    unread = [setting for setting in facts.published_layout if setting not in families.LAYOUTS]
+    if facts.published_bits not in (None, *families.BITS.get(method, [facts.published_bits])):
+        unread.append(f"{facts.published_bits} bits")
+    if facts.published_as in families.PUBLISHED and not unread:
+        return None
+    name = f"{facts.published_as} with {' and '.join(unread)}" if unread else facts.published_as
+    other = "in its method's default layout" if unread else f"in: {', '.join(families.PUBLISHED)}"
+    return unsupported(
+        f"The model is published as {name}, which the vllm backend does not load. "
+        f"Point spec.model.uri at an unquantized copy, or one {other}."
+    )
+
+
+def _object_to_dtype(facts: ModelFacts, options: EngineOptions) -> Objection | None:
     method = facts.published_quantization
-    if method and method not in families.PUBLISHED:
-        return unsupported(
-            f"The model is published as {method}, which the vllm backend does not load. "
-            f"Point spec.model.uri at an unquantized copy, or one in: {', '.join(families.PUBLISHED)}."
-        )
     if options.dtype == "float16" and facts.architecture in families.WITHOUT_FLOAT16:
         return unsupported(
             f"spec.engine.dtype: {facts.architecture} overflows float16. "
@@ -68,12 +84,17 @@ def _object_to_weights(facts: ModelFacts, options: EngineOptions) -> Objection |
         )
     if (method and options.dtype == "float32") or (method == "mxfp4" and options.dtype != "bfloat16"):
         return unsupported(
-            f"spec.engine.dtype: a model published as {method} cannot run in {options.dtype}. Remove it."
+            f"spec.engine.dtype: a model published as {facts.published_as} cannot run in {options.dtype}. Remove it."
         )
     return None
 
 
 def _object_to_features(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
+    if facts.rope_scaling not in families.ROPE_SCALINGS:
+        return unsupported(
+            f"The model has {facts.rope_scaling} RoPE scaling, which vLLM cannot apply. Point spec.model.uri at "
+            f"a model with none, or with one of: {', '.join(filter(None, families.ROPE_SCALINGS))}."
+        )
     if options.lora and facts.architecture not in families.WITH_ADAPTERS:
         return unsupported(
             f"spec.adapters: vLLM takes none for {facts.architecture}. Remove them and spec.engine.lora, "

@@ -1,0 +1,168 @@
+"""How the architectures that some backend takes are built. No other can be sized from config.json."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """A decoder's layer, with the names that its linear modules have in the weights. The defaults are Llama's."""
+
+    prefix: str = "model.layers"
+    # Query, key and value, apart or as one, and then the output.
+    attention: tuple[str, ...] = tuple(f"self_attn.{part}_proj" for part in "qkvo")
+    # The last one narrows.
+    feed_forward: tuple[str, ...] = ("gate_proj", "up_proj", "down_proj")
+    gated: bool = True
+    block: str = "mlp"
+    shared_experts: str = "shared_experts"
+    norms: int = 2
+    head_norms: bool = False
+    biases: Literal["none", "qkv", "all"] = "none"
+    learned_positions: bool = False
+
+
+_LLAMA = Decoder()
+_QWEN2 = Decoder(biases="qkv", shared_experts="shared_expert")
+_QWEN3 = Decoder(head_norms=True)
+_UNGATED = Decoder(feed_forward=("up_proj", "down_proj"), gated=False)
+_MIXTRAL = Decoder(block="block_sparse_moe", feed_forward=("w1", "w3", "w2"))
+_FUSED = ("gate_up_proj", "down_proj")
+_QKV = _LLAMA.attention[:3]
+_BIASED = Decoder(gated=False, biases="all", feed_forward=("fc1", "fc2"))
+_GPT2 = replace(
+    _BIASED,
+    prefix="transformer.h",
+    attention=("attn.c_attn", "attn.c_proj"),
+    feed_forward=("c_fc", "c_proj"),
+    learned_positions=True,
+)
+_NEOX = replace(
+    _BIASED,
+    prefix="gpt_neox.layers",
+    attention=("attention.query_key_value", "attention.dense"),
+    feed_forward=("dense_h_to_4h", "dense_4h_to_h"),
+)
+
+# By model type: the architecture that generates text with it, and its layer.
+_DECODERS = {
+    "apertus": ("ApertusForCausalLM", replace(_UNGATED, head_norms=True)),
+    "arcee": ("ArceeForCausalLM", _UNGATED),
+    "bloom": (
+        "BloomForCausalLM",
+        replace(
+            _NEOX,
+            prefix="transformer.h",
+            attention=("self_attention.query_key_value", "self_attention.dense"),
+        ),
+    ),
+    "cohere": ("CohereForCausalLM", Decoder(norms=1)),
+    "cohere2": ("Cohere2ForCausalLM", Decoder(norms=1)),
+    "deepseek_v2": ("DeepseekV2ForCausalLM", _LLAMA),
+    "deepseek_v3": ("DeepseekV3ForCausalLM", _LLAMA),
+    "exaone4": ("Exaone4ForCausalLM", _QWEN3),
+    "gemma": ("GemmaForCausalLM", _LLAMA),
+    "gemma2": ("Gemma2ForCausalLM", Decoder(norms=4)),
+    "gemma3_text": ("Gemma3ForCausalLM", Decoder(norms=4, head_norms=True)),
+    "glm": ("GlmForCausalLM", Decoder(feed_forward=_FUSED, biases="qkv")),
+    "glm4": ("Glm4ForCausalLM", Decoder(feed_forward=_FUSED, biases="qkv", norms=4)),
+    "glm4_moe": ("Glm4MoeForCausalLM", _LLAMA),
+    "gpt2": ("GPT2LMHeadModel", _GPT2),
+    "gpt_bigcode": ("GPTBigCodeForCausalLM", _GPT2),
+    "gpt_neox": ("GPTNeoXForCausalLM", _NEOX),
+    "gpt_oss": ("GptOssForCausalLM", Decoder(feed_forward=_FUSED, biases="all")),
+    "gptj": (
+        "GPTJForCausalLM",
+        Decoder(
+            prefix="transformer.h",
+            attention=tuple(f"attn.{part}_proj" for part in ("q", "k", "v", "out")),
+            feed_forward=("fc_in", "fc_out"),
+            gated=False,
+        ),
+    ),
+    "granite": ("GraniteForCausalLM", _LLAMA),
+    "granitemoe": (
+        "GraniteMoeForCausalLM",
+        replace(_MIXTRAL, feed_forward=("input_linear", "output_linear")),
+    ),
+    "llama": ("LlamaForCausalLM", _LLAMA),
+    "llama4_text": ("Llama4ForCausalLM", Decoder(block="feed_forward", shared_experts="shared_expert")),
+    "mistral": ("MistralForCausalLM", _LLAMA),
+    "mixtral": ("MixtralForCausalLM", _MIXTRAL),
+    "nemotron": ("NemotronForCausalLM", _UNGATED),
+    "olmo": ("OlmoForCausalLM", Decoder(norms=0)),
+    "olmo2": ("Olmo2ForCausalLM", _LLAMA),
+    "olmo3": ("Olmo3ForCausalLM", _LLAMA),
+    "olmoe": ("OlmoeForCausalLM", _LLAMA),
+    "opt": (
+        "OPTForCausalLM",
+        replace(
+            _BIASED,
+            prefix="model.decoder.layers",
+            attention=(*_QKV, "self_attn.out_proj"),
+            block="",
+            learned_positions=True,
+        ),
+    ),
+    "phi": ("PhiForCausalLM", replace(_BIASED, attention=(*_QKV, "self_attn.dense"), norms=1)),
+    "phi3": (
+        "Phi3ForCausalLM",
+        Decoder(attention=("self_attn.qkv_proj", "self_attn.o_proj"), feed_forward=_FUSED),
+    ),
+    "phimoe": ("PhiMoEForCausalLM", _MIXTRAL),
+    "qwen2": ("Qwen2ForCausalLM", _QWEN2),
+    "qwen2_moe": ("Qwen2MoeForCausalLM", _QWEN2),
+    "qwen3": ("Qwen3ForCausalLM", _QWEN3),
+    "qwen3_moe": ("Qwen3MoeForCausalLM", _QWEN3),
+    "seed_oss": ("SeedOssForCausalLM", Decoder(biases="qkv")),
+    "stablelm": ("StableLmForCausalLM", _LLAMA),
+    "starcoder2": ("Starcoder2ForCausalLM", replace(_BIASED, feed_forward=("c_fc", "c_proj"))),
+}
+DECODERS = {model_type: decoder for model_type, (_, decoder) in _DECODERS.items()} | {
+    "qwen2_vl_text": _QWEN2,
+    "qwen2_5_vl_text": _QWEN2,
+    "qwen3_vl_text": _QWEN3,
+    "qwen3_vl_moe_text": _QWEN3,
+}
+
+ENCODER_DECODERS = {
+    "T5ForConditionalGeneration": "t5",
+    "MT5ForConditionalGeneration": "mt5",
+    "BartForConditionalGeneration": "bart",
+    "MBartForConditionalGeneration": "mbart",
+}
+# The model type of each architecture that reads only text.
+TEXT_MODELS = {name: model_type for model_type, (name, _) in _DECODERS.items()} | ENCODER_DECODERS
+
+
+@dataclass(frozen=True)
+class ImageModel:
+    """Its own model type, and those of its decoder and its vision tower."""
+
+    model_type: str
+    text: str
+    tower: str
+    # Whether its two sections may name other model types.
+    composed: bool = True
+
+
+IMAGE_MODELS = {
+    f"{name}ForConditionalGeneration": model
+    for name, model in {
+        "AyaVision": ImageModel("aya_vision", "cohere2", "siglip_vision_model"),
+        "Gemma3": ImageModel("gemma3", "gemma3_text", "siglip_vision_model", composed=False),
+        "Idefics3": ImageModel("idefics3", "llama", "idefics3_vision"),
+        "Llama4": ImageModel("llama4", "llama4_text", "llama4_vision_model", composed=False),
+        "LlavaNext": ImageModel("llava_next", "llama", "clip_vision_model"),
+        "LlavaOnevision": ImageModel("llava_onevision", "qwen2", "siglip_vision_model"),
+        "Mistral3": ImageModel("mistral3", "mistral", "pixtral"),
+        "Qwen2VL": ImageModel("qwen2_vl", "qwen2_vl_text", "qwen2_vl_vision", composed=False),
+        "Qwen2_5_VL": ImageModel("qwen2_5_vl", "qwen2_5_vl_text", "qwen2_5_vl_vision", composed=False),
+        "Qwen3VL": ImageModel("qwen3_vl", "qwen3_vl_text", "qwen3_vl_vision", composed=False),
+        "Qwen3VLMoe": ImageModel("qwen3_vl_moe", "qwen3_vl_moe_text", "qwen3_vl_moe_vision", composed=False),
+        "SmolVLM": ImageModel("smolvlm", "llama", "smolvlm_vision"),
+    }.items()
+}
+MODEL_TYPES = frozenset(
+    {*DECODERS, *TEXT_MODELS.values(), *(each.model_type for each in IMAGE_MODELS.values())}
+)

@@ -1,0 +1,59 @@
+"""What the safetensors headers say of a model."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from llm_operator.api.facts import ModelFacts
+from llm_operator.models.safetensors import Tensor
+
+_FLOATS = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
+_BUFFER = re.compile(r"(\b(attn|attention)\.(masked_)?bias|\binv_freq|\bposition_ids)$")
+_SCALE = re.compile(r"scale[^.]*$")
+_DECODER_LAYER = re.compile(r"(model\.)?layers\.(\d{1,9})\.")
+_VISION = re.compile(r"\b(vision_tower|vision_model|visual|multi_modal_projector|connector)\.")
+_HEADS = ("lm_head.weight", "language_model.lm_head.weight")
+
+
+class Survey(NamedTuple):
+    # Of most of what is not quantized.
+    dtype: str | None
+    # Of most of what is, as safetensors names it.
+    packed_dtype: str | None
+    # These two count parameters only if nothing is packed.
+    elements: int
+    vision_elements: int
+    size: int
+    unloaded_size: int
+
+
+def survey(tensors: Mapping[str, Tensor], shape: ModelFacts) -> Survey:
+    tables = [name for name in tensors if name.endswith(("shared.weight", "coder.embed_tokens.weight"))]
+    copies = {*tables[1:], *(_HEADS if shape.tied_embeddings else ())}
+    loaded = {
+        name: tensor
+        for name, tensor in tensors.items()
+        if not (name in copies or _BUFFER.search(name) or _predicts_further_tokens(name, shape))
+    }
+    plain, packed = Counter[str](), Counter[str]()
+    for name, tensor in loaded.items():
+        if tensor.dtype in _FLOATS and not _SCALE.search(name):
+            plain[_FLOATS[tensor.dtype]] += tensor.elements
+        elif tensor.dtype not in _FLOATS and len(tensor.shape) > 1:
+            packed[tensor.dtype] += tensor.size
+    size = sum(tensor.size for tensor in tensors.values())
+    return Survey(
+        dtype=max(plain, key=plain.__getitem__, default=None),
+        packed_dtype=max(packed, key=packed.__getitem__, default=None),
+        elements=sum(tensor.elements for tensor in loaded.values()),
+        vision_elements=sum(tensor.elements for name, tensor in loaded.items() if _VISION.search(name)),
+        size=size,
+        unloaded_size=size - sum(tensor.size for tensor in loaded.values()),
+    )
+
+
+def _predicts_further_tokens(name: str, shape: ModelFacts) -> bool:
+    """Multi-token prediction layers are loaded only for speculation. DeepSeek numbers them after the last layer."""
+    layer = _DECODER_LAYER.match(name)
+    return name.startswith(("mtp.", "model.mtp")) or bool(layer and int(layer[2]) >= shape.layers)
