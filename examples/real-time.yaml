@@ -11,7 +11,7 @@ spec:
     secretName: hub-token
   engine:
     quantization: {format: fp8}
-  objective: {inputTokens: 512, outputTokens: 128, concurrency: 32, ttftMs: 50, tpotMs: 10}
+  objective: {inputTokens: 512, outputTokens: 128, concurrency: 32, ttftMs: 50, loadedTtftMs: 250, tpotMs: 10}
   autoscaling:
     minReplicas: 2
     maxReplicas: 10
