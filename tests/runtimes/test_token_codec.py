@@ -3,6 +3,7 @@ import pytest
 from tritonclient.grpc import InferResult, service_pb2
 from tritonclient.utils import triton_to_np_dtype
 
+from llm_operator.runtimes import runtime_for
 from llm_operator.runtimes.codec import Generation, Sampling
 from llm_operator.runtimes.token_codec import TokenCodec
 
@@ -40,8 +41,9 @@ def test_an_unseeded_request_gets_a_seed_of_its_own():
     assert [sent(seed=seed)["seed"] for seed in (0, -1)] == [[[0]], [[2**64 - 1]]]
 
 
-def test_penalties_apply_to_greedy_requests_too():
-    assert sent(temperature=0, frequency_penalty=0.5)["frequency_penalty"] == [[0.5]]
+@pytest.mark.parametrize("backend", ["tensorrt", "pytorch", "cpu"])
+def test_no_backend_takes_a_penalty_that_it_would_drop_or_apply_to_the_prompt(backend):
+    assert {"presence_penalty", "frequency_penalty"} <= set(runtime_for(backend).codec().unsupported)
 
 
 def test_further_end_tokens_are_stop_words_of_one_token():
@@ -80,4 +82,5 @@ def test_the_best_beam_is_cut_at_its_length():
         ],
         raw_output_contents=[np.int32([[7, 8, -1], [7, 9, 10]]).tobytes(), np.int32([2, 3]).tobytes()],
     )
-    assert TokenCodec().decode(InferResult(response)).token_ids == [7, 8]
+    delta = TokenCodec().decode(InferResult(response))
+    assert (delta.token_ids, delta.longest_beam) == ([7, 8], 3)

@@ -38,6 +38,8 @@ class FrontendConfig(Schema):
     max_prompt_tokens: int
     max_batch_size: int
     max_beam_width: int = 1
+    # The tokens of KV cache that each request may hold at the plan's concurrency. Absent if that is the context.
+    kv_cache_share: int | None = None
     takes_images: bool = False
     # In the order of their numbers, from 1.
     adapters: list[str] = []

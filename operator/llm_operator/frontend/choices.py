@@ -38,11 +38,15 @@ class Choices:
     async def _run(self, index: int, triton: Triton, stopwatch: Stopwatch) -> Parts:
         transcript, reader, first = self._transcripts[index], self._reader(), True
         scored = transcript.take_tokens if self._generation.logprobs else lambda: None
-        async with contextlib.aclosing(triton.generate(self._seeded(index), transcript, stopwatch)) as pieces:
-            async for new in pieces:
+        # A reader holds guided JSON back to its end, as it may be a call.
+        held = bool(reader and self._generation.json_schema)
+        streamed = bool(self._request.stream) and not held
+        texts = triton.generate(self._seeded(index), transcript, stopwatch, streamed=streamed)
+        async with contextlib.aclosing(texts):
+            async for new in texts:
                 text, tokens = reader.add(new) if reader else new, scored()
                 # Empty parts show a proxy that a long call is still being written.
-                if text or tokens or first or (reader and reader.holding):
+                if text or tokens or first or held or (reader and reader.holding):
                     first = False
                     yield Part(index, text, tokens)
         text, calls = reader.finish() if reader else ("", [])

@@ -18,6 +18,11 @@ from llm_operator.portable.report import Failure
 from llm_operator.runtimes.codec import Generation
 
 TOO_LONG = "context_length_exceeded"
+_LACKS = dict.fromkeys(
+    ("presence_penalty", "frequency_penalty"),
+    "cannot apply it to the generated tokens alone, as OpenAI does."
+    " Leave it out or send 0, or set spec.backend to vllm.",
+)
 
 
 class Prompt(NamedTuple):
@@ -197,4 +202,4 @@ class Prompts:
             raise unsupported("model", f"{backend} runs no encoder-decoder model. Change spec.backend.")
         for name in self._lacking:
             if getattr(generation.sampling, name, None) != getattr(PLAIN, name, None):
-                raise unsupported(name, f"{backend} does not support it. Leave it out.")
+                raise unsupported(name, f"{backend} {_LACKS.get(name, 'does not support it. Leave it out.')}")

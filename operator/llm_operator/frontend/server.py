@@ -8,6 +8,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from aiohttp import web
@@ -15,15 +16,17 @@ from aiohttp import web
 from llm_operator.api.frontend import FrontendConfig
 from llm_operator.frontend.admin import admin_application
 from llm_operator.frontend.health import Health
+from llm_operator.frontend.pieces import Limits
 from llm_operator.frontend.prompts import Prompts
 from llm_operator.frontend.routes import Routes
 from llm_operator.frontend.tallies import Phase
 from llm_operator.frontend.traffic import Traffic
-from llm_operator.frontend.triton import Triton
+from llm_operator.frontend.triton import PROBE, Triton
 from llm_operator.frontend.vocabulary import load_vocabulary
+from llm_operator.frontend.widths import Widths
 from llm_operator.portable.report import Failure
 from llm_operator.portable.store import verify_entry
-from llm_operator.runtimes.codec import Codec
+from llm_operator.runtimes.codec import Codec, ExecutorCodec, Generation
 from llm_operator.runtimes.protocol import TOKENIZER_FOLDER
 
 log = logging.getLogger(__name__)
@@ -48,6 +51,9 @@ class Frontend:
         self._traffic = Traffic(
             config.max_batch_size, config.max_queue, has_kv_cache=has_kv_cache, workers=config.workers
         )
+        is_executor, share = isinstance(codec, ExecutorCodec), config.kv_cache_share
+        self._limits = Limits(share, config.max_prompt_tokens) if is_executor and share is not None else None
+        self._widths = Widths(config.max_beam_width) if is_executor and config.max_beam_width > 1 else None
 
     async def lead(self, stopping: asyncio.Event) -> None:
         """Returns once `stopping` is set and the replica has drained."""
@@ -89,10 +95,19 @@ class Frontend:
             stack.pop_all()
 
     def _connect(self, stack: contextlib.AsyncExitStack) -> Triton:
-        seq2seq, tally = self._vocabulary.seq2seq, self._traffic.tallies.own
-        triton = Triton(self._config.ports, self._codec, tally, seq2seq.start_ids if seq2seq else ())
+        tally = self._traffic.tallies.own
+        triton = Triton(self._config.ports, self._codec, tally, self._probe(), self._limits, self._widths)
         stack.push_async_callback(triton.close)
         return triton
+
+    def _probe(self) -> Generation:
+        seq2seq = self._vocabulary.seq2seq
+        probe = replace(PROBE, decoder_ids=seq2seq.start_ids if seq2seq else ())
+        if self._widths is None:
+            return probe
+        # Native clients take no turns, and are told to keep to the default width.
+        sampling = replace(probe.sampling, beam_width=self._config.defaults.beam_width or 1)
+        return replace(probe, sampling=sampling, end_ids=self._vocabulary.end_ids)
 
     async def _answer(self, stack: contextlib.AsyncExitStack, triton: Triton) -> web.TCPSite:
         config = self._config

@@ -1,24 +1,29 @@
 """The Triton server in the same pod."""
 
 import asyncio
+import contextlib
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from dataclasses import replace
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import aiohttp
 import grpc
 from prometheus_client.parser import text_string_to_metric_families
-from tritonclient.grpc import InferRequestedOutput
+from tritonclient.grpc import InferInput, InferRequestedOutput
 from tritonclient.grpc.aio import InferenceServerClient
 from tritonclient.utils import InferenceServerException
 
 from llm_operator.api.frontend import Ports
+from llm_operator.frontend.pieces import Limits, divide
 from llm_operator.frontend.tallies import Row
+from llm_operator.frontend.tracked import TrackedCall
 from llm_operator.frontend.traffic import Stopwatch
 from llm_operator.frontend.transcript import Transcript
+from llm_operator.frontend.widths import Widths
 from llm_operator.openai_api.errors import ApiError, invalid
-from llm_operator.runtimes.codec import Codec, Generation, Sampling, Series
+from llm_operator.runtimes.codec import Codec, ExecutorCodec, Generation, Sampling, Series
 
 log = logging.getLogger(__name__)
 
@@ -48,16 +53,27 @@ class Reading(NamedTuple):
 
 
 class Triton:
-    def __init__(self, ports: Ports, codec: Codec, tally: Row, decoder_ids: Sequence[int] = ()) -> None:
-        self._codec, self._tally = codec, tally
-        self._probe = replace(PROBE, decoder_ids=decoder_ids)
+    def __init__(
+        self,
+        ports: Ports,
+        codec: Codec,
+        tally: Row,
+        probe: Generation = PROBE,
+        limits: Limits | None = None,
+        widths: Widths | None = None,
+    ) -> None:
+        self._codec, self._tally, self._probe = codec, tally, probe
+        self._limits, self._widths = limits, widths
         self._outputs = [InferRequestedOutput(name) for name in codec.outputs]
         self._client = InferenceServerClient(f"{LOOPBACK}:{ports.triton_grpc}", channel_args=CHANNEL_OPTIONS)
         self._metrics_url = f"http://{LOOPBACK}:{ports.triton_metrics}/metrics"
         self._streams: set[Any] = set()
+        self._tracked: set[asyncio.Task[None]] = set()
         self.stalled = False
 
     async def close(self) -> None:
+        for task in self._tracked:
+            task.cancel()
         await self._client.close()
 
     async def readiness(self) -> bool | None:
@@ -92,7 +108,7 @@ class Triton:
 
     async def probe(self) -> str | None:
         """Generates one token. Returns the cause if that fails."""
-        responses = self._client.stream_infer(self._request(self._probe))
+        responses = self._call(self._probe)
         answered = False
         try:
             async for _, error in responses:
@@ -107,29 +123,30 @@ class Triton:
         return None if answered else "the model sent no response"
 
     async def generate(
-        self, generation: Generation, transcript: Transcript, stopwatch: Stopwatch
+        self, generation: Generation, transcript: Transcript, stopwatch: Stopwatch, *, streamed: bool = True
     ) -> AsyncGenerator[str]:
         """Yields the text of each response, which may be empty. Closing the generator cancels the request."""
-        if self.stalled:
-            raise _stall()
         if generation.json_schema and (cause := self._codec.against_schema(generation.json_schema)):
             raise _bad_schema(cause)
-        decode, tally, first = self._codec.decode, self._tally, True
-        responses = self._client.stream_infer(self._request(generation))
-        self._streams.add(responses)
+        answer = divide(generation, self._codec.decode, self._limits, streamed=streamed)
+        decode, tally, first = answer.decode, self._tally, True
         try:
-            async for result, error in responses:
-                if error:
-                    raise await self._explain(error.message(), generation if first else None)
-                before = transcript.tokens
-                text = transcript.add(decode(result))
-                tally.responses += 1
-                tally.output_tokens += transcript.tokens - before
-                if first:
-                    first = False
-                    tally.input_tokens += transcript.usage.prompt_tokens
-                    stopwatch.first_response(transcript.tokens)
-                yield text
+            for request in answer.requests():
+                with self._stream(request) as responses:
+                    async for result, error in responses:
+                        if error:
+                            raise await self._explain(error.message(), generation if first else None)
+                        before = transcript.tokens
+                        text = transcript.add(decode(result))
+                        tally.responses += 1
+                        tally.output_tokens += transcript.tokens - before
+                        if first:
+                            first = False
+                            tally.input_tokens += transcript.usage.prompt_tokens
+                            stopwatch.first_response(transcript.tokens)
+                        yield text
+                        if transcript.stopped:
+                            break
                 if transcript.stopped:
                     break
         except grpc.RpcError as error:
@@ -141,15 +158,47 @@ class Triton:
                     stopwatch.client_left()
                 raise
             raise _stall() from None
+        before, held = transcript.tokens, answer.held_back()
+        text = transcript.add(held) if held.token_ids else ""
+        tally.output_tokens += transcript.tokens - before
+        stopwatch.last_response(transcript.tokens)
+        yield text + transcript.finish()
+
+    @contextlib.contextmanager
+    def _stream(self, generation: Generation) -> Iterator[Any]:
+        if self.stalled:
+            raise _stall()
+        responses = self._call(generation)
+        self._streams.add(responses)
+        try:
+            yield responses
         finally:
             self._streams.discard(responses)
             responses.cancel()
-        stopwatch.last_response(transcript.tokens)
-        yield transcript.finish()
 
-    async def _request(self, generation: Generation) -> AsyncIterator[dict[str, Any]]:
-        inputs = self._codec.encode(generation)
-        yield {"model_name": self._codec.model, "inputs": inputs, "outputs": self._outputs}
+    def _call(self, generation: Generation) -> Any:
+        encode = partial(self._codec.encode, generation)
+        if self._widths is None:
+            return self._send(encode)
+        request_id = uuid.uuid4().hex
+        turn = self._widths.turn(generation.sampling.beam_width)
+        call = TrackedCall(turn, partial(self._send, encode, request_id), partial(self._stop, request_id))
+        self._tracked.add(call.task)
+        call.task.add_done_callback(self._tracked.discard)
+        return call
+
+    def _send(self, encode: Callable[[], list[InferInput]], request_id: str = "") -> Any:
+        async def requests() -> AsyncIterator[dict[str, Any]]:
+            model, outputs = self._codec.model, self._outputs
+            yield {"model_name": model, "inputs": encode(), "outputs": outputs, "request_id": request_id}
+
+        return self._client.stream_infer(requests())
+
+    async def _stop(self, request_id: str) -> None:
+        assert isinstance(self._codec, ExecutorCodec)
+        with contextlib.suppress(grpc.RpcError):
+            async for _ in self._send(self._codec.encode_stop, request_id):
+                pass
 
     async def _explain(self, cause: str, unanswered: Generation | None = None) -> ApiError:
         if not await self.readiness():

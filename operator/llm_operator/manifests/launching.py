@@ -1,5 +1,6 @@
 """What the launcher, the frontend and the Jobs are told. Pods and `serve` differ only in the paths."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from llm_operator.api.adapters import StoredAdapter
 from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.engine import EngineSpec
 from llm_operator.api.frontend import FrontendConfig, Ports
-from llm_operator.api.plan import Quantization
+from llm_operator.api.plan import Plan, Quantization
 from llm_operator.api.tasks import CalibrationTask, FetchTask
 from llm_operator.manifests.engines import (
     calibration_entry,
@@ -18,12 +19,12 @@ from llm_operator.manifests.engines import (
     weights_entry,
 )
 from llm_operator.models.files import SMALL_FILES
-from llm_operator.planning import frontends
+from llm_operator.planning import frontends, memory
 from llm_operator.planning.keys import checkpoint_inputs, engine_inputs
 from llm_operator.planning.planner import recipe_of
 from llm_operator.portable.launch import Copy, LaunchSpec, Output, Server, Signature
 from llm_operator.runtimes import runtime_for
-from llm_operator.runtimes.protocol import Script, Workspace
+from llm_operator.runtimes.protocol import Recipe, Script, Workspace
 
 _DISK_FULL = Signature(
     "DiskFull", "No space left on device", "The store's claim or the node's disk is full.", retry=True
@@ -144,20 +145,28 @@ def server_spec(
     )
 
 
+def _kv_cache_share(recipe: Recipe, plan: Plan) -> int | None:
+    def is_too_long(tokens: int) -> bool:
+        return memory.concurrency(recipe, plan.memory, tokens) < plan.concurrency
+
+    lengths = range(1, plan.engine.max_seq_len + 1)
+    return bisect_left(lengths, True, key=is_too_long) if plan.gpu and is_too_long(lengths[-1]) else None
+
+
 def frontend_config(
     deployment: LLMDeployment, engine: EngineSpec, entry: str, ports: Ports, drain_delay_seconds: float
 ) -> FrontendConfig:
     plan, serving = engine.plan, deployment.spec.serving
+    recipe = recipe_of(engine.model.facts, plan)
     return FrontendConfig(
         backend=plan.backend,
         engine_entry=entry,
         model_names=list(dict.fromkeys([deployment.metadata.name, *serving.model_names])),
         max_seq_len=plan.engine.max_seq_len,
-        max_prompt_tokens=runtime_for(plan.backend).max_prompt_tokens(
-            recipe_of(engine.model.facts, plan), serving
-        ),
+        max_prompt_tokens=runtime_for(plan.backend).max_prompt_tokens(recipe, serving),
         max_batch_size=plan.engine.max_batch_size,
         max_beam_width=plan.engine.max_beam_width,
+        kv_cache_share=_kv_cache_share(recipe, plan),
         takes_images=engine.model.facts.takes_images,
         adapters=[adapter.name for adapter in deployment.spec.adapters],
         max_queue=serving.max_queue,

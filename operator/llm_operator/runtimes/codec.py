@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from tritonclient.grpc import InferInput, InferResult
@@ -69,6 +69,8 @@ class Delta(NamedTuple):
     cumulative: bool = False
     # If they were asked for: one for each of `token_ids`, or of `text_tokens`.
     scores: Sequence[Score] = ()
+    # Of a beam search, whose `token_ids` are the best beam's.
+    longest_beam: int = 0
 
 
 class Series(NamedTuple):
@@ -99,6 +101,17 @@ class Codec(Protocol):
 
     def decode(self, result: InferResult) -> Delta:
         """Runs once per token, so it must be cheap."""
+
+
+@runtime_checkable
+class ExecutorCodec(Codec, Protocol):
+    """Of TensorRT-LLM's executor, which has two limits that the frontend works within.
+
+    It reserves KV cache for all of a request's max_tokens, and fails all its requests if their beam widths differ.
+    """
+
+    def encode_stop(self) -> list[InferInput]:
+        """The inputs of a request that ends the one with the same id."""
 
 
 def tensor(name: str, datatype: str, values: Any) -> InferInput:

@@ -6,6 +6,10 @@ from tritonclient.grpc import InferInput, InferResult
 
 from llm_operator.runtimes.codec import Delta, Generation, Sampling, Score, Series, tensor
 
+# TensorRT-LLM counts the prompt's tokens in both, and its Triton backend has no input that stops it.
+# CTranslate2 has neither.
+PENALTIES = ("presence_penalty", "frequency_penalty")
+
 
 class TokenCodec:
     """Every tensor leads with a batch dimension of 1."""
@@ -13,7 +17,7 @@ class TokenCodec:
     model = "tensorrt_llm"
     # The backend fails a request that does not ask for the first two. It sends the third only on demand.
     outputs: tuple[str, ...] = ("output_ids", "sequence_length", "output_log_probs")
-    unsupported: tuple[str, ...] = ("images", "json_schema", "top_logprobs")
+    unsupported: tuple[str, ...] = (*PENALTIES, "images", "json_schema", "top_logprobs")
     active_gauge: Series | None = Series("nv_trt_llm_request_metrics", {"request_type": "active"})
     iteration_gauge: Series | None = Series(
         "nv_trt_llm_general_metrics", {"general_type": "iteration_counter"}
@@ -58,7 +62,8 @@ class TokenCodec:
                 tokens = memoryview(response.raw_output_contents[index]).cast("i")
                 if len(output.shape) > 1 and output.shape[-2] > 1:
                     # The best beam comes first, padded to the length of the longest.
-                    tokens = tokens[: result.as_numpy("sequence_length").flat[0]]
+                    lengths = result.as_numpy("sequence_length")
+                    return Delta(tokens[: lengths.flat[0]].tolist(), longest_beam=int(lengths.max()))
                 ids = tokens.tolist()
             elif output.name == "output_log_probs":
                 logprobs = memoryview(response.raw_output_contents[index]).cast("f")
@@ -72,16 +77,11 @@ class TokenCodec:
         return secrets.randbits(64) if sampling.seed is None else sampling.seed % 2**64
 
     def _sampling(self, sampling: Sampling) -> list[InferInput]:
-        penalties = {
-            "presence_penalty": sampling.presence_penalty,
-            "frequency_penalty": sampling.frequency_penalty,
-        }
-        inputs = [tensor(name, "FP32", [[value]]) for name, value in penalties.items() if value]
         if sampling.beam_width > 1:
-            return [*inputs, tensor("beam_width", "INT32", [[sampling.beam_width]])]
+            return [tensor("beam_width", "INT32", [[sampling.beam_width]])]
         if sampling.greedy:
-            return [*inputs, tensor("runtime_top_k", "INT32", [[1]])]
-        inputs += [
+            return [tensor("runtime_top_k", "INT32", [[1]])]
+        inputs = [
             tensor("temperature", "FP32", [[sampling.temperature]]),
             tensor("runtime_top_k", "INT32", [[sampling.top_k]]),
             # Always sent: a top-k of 0 without a top-p means greedy.

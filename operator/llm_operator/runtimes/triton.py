@@ -39,5 +39,10 @@ def base_command_flags(repository: str, ports: Ports, serving: Serving) -> list[
     ]
 
 
+def own_gpu_flags(gpus: int) -> list[str]:
+    """For one of several ranks. Triton's pools and peer access would open a CUDA context on each of the pod's GPUs."""
+    return ["--enable-peer-access=false", *(f"--cuda-memory-pool-byte-size={gpu}:0" for gpu in range(gpus))]
+
+
 def object_to_arguments(serving: Serving) -> Objection | None:
     return arguments.object_to("spec.serving.extraArgs", serving.extra_args, EXTRA_FLAGS)

@@ -1,11 +1,10 @@
-"""The token codec, less what CTranslate2's sampler lacks."""
+"""The token codec, for the cpu backend's model."""
 
 from llm_operator.runtimes.codec import Sampling, Series
 from llm_operator.runtimes.token_codec import TokenCodec
 
 
 class CpuCodec(TokenCodec):
-    unsupported: tuple[str, ...] = (*TokenCodec.unsupported, "presence_penalty", "frequency_penalty")
     kv_cache_gauge: Series | None = None
 
     def seed_for(self, sampling: Sampling) -> int | None:

@@ -17,6 +17,10 @@ ENGINE_MODEL = "tensorrt_llm"
 # One graph per batch size seen, of 4 to 10 MB of GPU memory each. Left unset, only one is kept.
 MAX_CUDA_GRAPHS = 64
 
+# The backend always sets up the transfer of KV cache to other servers, which none of ours uses. By default
+# its two buffers take 1 GiB from each pool of the cache.
+ENVIRONMENT = {"TRTLLM_KVCACHE_TRANSFER_BUFFER_SIZE": "0B"}
+
 # The leader calls each worker itself, and the daemon stays a child of the worker's launcher.
 _ACROSS_NODES = [
     "--mca",
@@ -78,7 +82,7 @@ def repository_script(
     ]
     # Triton loads no model that lacks a version folder, even one with no files.
     folders = [f"{repository}/{name}/1" for name in models]
-    return Script(steps=[*steps, copy, *fills], folders=folders, files=files)
+    return Script(steps=[*steps, copy, *fills], folders=folders, files=files, env=ENVIRONMENT)
 
 
 def command(recipe: Recipe, serving: Serving, workspace: Workspace, ports: Ports) -> list[str]:
@@ -86,6 +90,7 @@ def command(recipe: Recipe, serving: Serving, workspace: Workspace, ports: Ports
     server = [TRITONSERVER, *flags, "--disable-auto-complete-config"]
     if recipe.ranks == 1:
         return server
+    server += triton.own_gpu_flags(recipe.ranks // recipe.nodes)
     # Open MPI counts cores as slots, and would pin each rank with all its threads to one.
     words = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
     words += _ACROSS_NODES if recipe.nodes > 1 else []
@@ -129,6 +134,7 @@ def _engine_settings(recipe: Recipe, serving: Serving, workspace: Workspace) -> 
         "engine_dir": workspace.engine,
         "decoupled_mode": True,
         "batching_strategy": "inflight_fused_batching",
+        # max_utilization would break guided answers when it pauses them. The frontend bounds what is reserved.
         "batch_scheduler_policy": "guaranteed_no_evict",
         "exclude_input_in_output": True,
         # Normalized over the top k, every greedy token would have a logprob of 0.
