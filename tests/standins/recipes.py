@@ -70,6 +70,7 @@ def server_spec(recipe, serving, ports, engine_entry, kv_cache_tokens=None, adap
     adapters = {WORKSPACE.adapter(number): entry for number, entry in enumerate(adapter_entries, 1)}
     return LaunchSpec(
         WORKSPACE.root,
+        env=script.env,
         links={WORKSPACE.stored: engine_entry} | adapters,
         folders=script.folders,
         files=script.files,

@@ -48,6 +48,10 @@ class Standins:
         """Servers that start from now on take this long for each step."""
         self._set_fault(namespace, "server", pace=seconds)
 
+    def freeze_engines(self, namespace):
+        """Running engines take requests in and schedule them, but finish no step."""
+        self._set_fault(namespace, "server", freeze=True)
+
     def unlink_gpus(self, namespace, *pairs):
         """NVML shows no NVLink between these GPUs of a pod. Otherwise it shows every pair linked."""
         self._set_fault(namespace, "nvml", unlinked=pairs)

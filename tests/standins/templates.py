@@ -66,7 +66,7 @@ def _step(model, inputs, outputs):
 
 def _engine():
     scalars = [("end_id", "INT32"), ("pad_id", "INT32"), *((name, kind) for name, kind, _ in SAMPLING)]
-    scalars += [("decoder_input_lengths", "INT32"), ("return_log_probs", "BOOL")]
+    scalars += [("decoder_input_lengths", "INT32"), ("return_log_probs", "BOOL"), ("stop", "BOOL")]
     return [
         'backend: "${triton_backend}"',
         "model_transaction_policy { decoupled: ${decoupled_mode} }",

@@ -8,6 +8,7 @@ from tokenizers import Tokenizer
 from tritonclient.grpc import InferenceServerClient
 
 from llm_operator.api.serving import Serving
+from llm_operator.frontend.pieces import SMALLEST_PIECE
 from llm_operator.portable import store
 from llm_operator.runtimes.codec import Generation, Sampling
 from llm_operator.runtimes.tensorrt import RUNTIME
@@ -50,7 +51,7 @@ def client(tmp_path_factory, cpu_runtime, smollm):
             replica.wait_until(
                 lambda: replica.get(ports.admin, "/readyz")[0] == 200, frontend, server.process
             )
-            client.ports = ports
+            client.ports, client.config = ports, config
             yield client
     finally:
         server.kill()
@@ -65,6 +66,23 @@ def test_a_forced_call_fits_its_function(client):
     [call] = choice.message.tool_calls
     assert (choice.finish_reason, call.function.name) == ("tool_calls", "weather")
     assert json.loads(call.function.arguments) == {"city": "naïve 😀"}
+
+
+def test_a_streamed_call_that_outgrows_its_share_of_the_cache_comes_once_and_whole(client, tmp_path):
+    cities = {"type": "array", "items": {"type": "string"}, "minItems": 20}
+    parameters = {"type": "object", "properties": {"cities": cities}}
+    tool = {"type": "function", "function": {"name": "tour", "parameters": parameters}}
+    ports = replica.beside(client.ports)
+    config = client.config.replace(ports=ports, kv_cache_share=32)
+    with replica.stopped_afterwards(replica.start_frontend(config, tmp_path / "report")) as (frontend,):
+        replica.wait_until(lambda: replica.get(ports.admin, "/readyz")[0] == 200, frontend)
+        beside = client.with_options(base_url=f"http://127.0.0.1:{ports.openai}/v1")
+        chunks = list(ask(beside, tools=[tool], tool_choice="required", stream=True))
+        written = replica.metric(ports.admin, "llm_output_tokens_total")
+    [call] = [call for chunk in chunks for call in chunk.choices[0].delta.tool_calls or ()]
+    assert json.loads(call.function.arguments) == {"cities": ["naïve 😀"] * 20}
+    # Empty chunks keep the connection alive through the dropped attempt too.
+    assert len(chunks) > written + SMALLEST_PIECE - 1
 
 
 def test_a_schema_that_xgrammar_refuses_harms_no_other_request(client):

@@ -44,7 +44,7 @@ class Bench:
         self.containers.append(Container(folder, self.cpu_runtime, self.data, gpus))
         return self.containers[-1]
 
-    def build(self, name, recipe):
+    def build(self, name, recipe, gpus=ONE):
         with store.writer_folder(self.data / "weights") as folder:
             if recipe.facts.encoder_layers:
                 (folder / "config.json").write_text(json.dumps(config(name)))
@@ -54,7 +54,7 @@ class Bench:
             else:
                 write_sparse_model(folder, name, self.smollm)
             store.commit(folder, {}, [], checksums=False)
-        builder = self.container()
+        builder = self.container(gpus)
         assert builder.run(build_spec(recipe, "/data/weights", "/data/engine"))["ok"], builder.log
 
     def add_adapter(self, value, rank, outputs):
@@ -180,6 +180,7 @@ def test_a_group_runs_a_stage_on_each_node_and_its_worker_outlasts_the_leaders_d
     assert dict(re.findall(r"Rank (\d) is using GPU (\d)", leader.log)) == dict(
         zip("123", "101", strict=True)
     )
+    assert leader.log.count("transfer buffers of 0 MiB") >= 3
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.3", spec.server.drain_port), source_address=("127.0.0.2", 0))
 

@@ -13,10 +13,13 @@ from tokenizers import Tokenizer
 from . import engine
 from .answers import answer, logprob
 from .guides import guided_text
-from .machine import Refusal, fault
+from .machine import Refusal, fault, gpus
+from .scheduler import POLICIES
 
 STEP_SECONDS = 0.01
 STEPS_PER_REPORT = 10
+CANCELLATION_CHECK_SECONDS = 0.1
+REMEMBERED_ANSWERS = 4096
 FINAL = triton.TRITONSERVER_RESPONSE_COMPLETE_FINAL
 
 
@@ -38,10 +41,34 @@ def _words(flat):
     return [tokens[start:end] for start, end in spans]
 
 
+def _ranked(hypotheses, length_penalty):
+    """The likeliest by the mean comes first. Half of it is a worse answer, but has the best sum."""
+    best, *lesser = hypotheses
+    means = [(best, -0.5), *((each, -0.6) for each in lesser), (best[: len(best) // 2], -0.75)]
+    means.sort(key=lambda pair: -pair[1] * len(pair[0]) ** (1 - length_penalty))
+    return [tokens for tokens, _ in means[: len(hypotheses)]]
+
+
+class Unfinished:
+    """A model goes on with its answer when it is given the beginning. These words need a memory for that."""
+
+    def __init__(self):
+        self._rests = {}
+
+    def note(self, task, tokens, rest):
+        self._rests[hash((task, *tokens))] = rest
+        if len(self._rests) > REMEMBERED_ANSWERS:
+            del self._rests[next(iter(self._rests))]
+
+    def rest(self, task, prompt):
+        return self._rests.get(hash((task, *prompt)))
+
+
 class Sequence:
-    def __init__(self, request, sender, loaded, decoupled):
-        self.sender = sender
-        self.prompt = source = _values(request, "input_ids")
+    def __init__(self, request, sender, loaded, decoupled, unfinished):
+        self.sender, self.id, self.cancelled = sender, request.request_id(), False
+        self.unfinished = unfinished
+        self.prompt = self.source = source = _values(request, "input_ids")
         start = []
         if loaded.max_encoder_input_len is not None:
             self.prompt = start = _values(request, "decoder_input_ids") or _values(request, "pad_id")
@@ -55,18 +82,24 @@ class Sequence:
             raise Refusal(f"LoRA task {task} not found in cache. Please send LoRA weights with request")
         if self.beams > loaded.max_beam_width:
             raise Refusal(f"Requested beam width {self.beams} is larger than {loaded.max_beam_width}")
-        turn, *self.lesser = (
+        hypotheses = [
             answer(source, decoder_ids=start, adapter=loaded.adapters.get(task), beam=beam)
             for beam in range(self.beams)
-        )
+        ]
+        if self.beams > 1:
+            hypotheses = _ranked(hypotheses, _value(request, "len_penalty", 0))
+        elif not start and (rest := unfinished.rest(task, source)) is not None:
+            hypotheses = [rest]
+        turn, *self.lesser = hypotheses
+        self.task, self.turn = task, turn
         self.streaming = _value(request, "streaming", False)
         self.limit = min(_value(request, "request_output_len"), loaded.max_seq_len - len(self.prompt))
         self.end_id = _value(request, "end_id")
         self.stop_words = _words(_values(request, "stop_words_list"))
         self.echoes = not _value(request, "exclude_input_in_output", loaded.excludes_input)
-        self.written = []
+        self.written, self.started = [], False
         # With no end_id, nothing ends the turn.
-        self.tokens = itertools.cycle(turn if self.end_id is None else [*turn, self.end_id])
+        self.tokens = itertools.cycle((turn or source) if self.end_id is None else [*turn, self.end_id])
         self.tokenizer_info, self.stop_tokens = loaded.tokenizer_info, []
         guided = _value(request, "guided_decoding_guide_type") == b"json_schema"
         self.guide = _value(request, "guided_decoding_guide") if guided else None
@@ -76,6 +109,9 @@ class Sequence:
             _value(request, "return_log_probs") and "output_log_probs" in request.requested_output_names()
         )
         self.certain = loaded.normalizes_logprobs and _value(request, "runtime_top_k") == 1
+        self._check(request, loaded, decoupled)
+
+    def _check(self, request, loaded, decoupled):
         if self.streaming and not decoupled:
             raise Refusal("Streaming is only supported if model is deployed using decoupled mode.")
         if self.streaming and self.beams > 1:
@@ -88,10 +124,22 @@ class Sequence:
         for name in ("output_ids", "sequence_length"):
             if name not in request.requested_output_names():
                 raise Refusal(f"{name} tensor must be present in list of output tensors")
+        if loaded.policy == "max_utilization":
+            self._check_pausable(loaded)
+
+    def _check_pausable(self, loaded):
+        if loaded.max_encoder_input_len is not None:
+            raise Refusal("Encoder or Encoder-Decoder model don't support max utilization scheduler yet.")
+        if self.streaming and not loaded.chunks and len(self.prompt) + self.limit - 1 > loaded.max_input_len:
+            raise Refusal("Request sequence length is potentially greater than max input length.")
+
+    def pause(self):
+        """What it wrote becomes prompt, so a grammar starts again."""
+        self.started = False
 
     def prepare(self):
         """Part of the engine's step, so what it raises fails the whole batch."""
-        if self.guide and not self.written:
+        if self.guide and not self.started:
             info = self.tokenizer_info
             ids = (
                 Tokenizer.from_str(info["tokenizer_str"])
@@ -103,10 +151,11 @@ class Sequence:
             self.tokens = itertools.cycle(allowed + self.stop_tokens[-1:])
         elif self.written and self.written[-1] in self.stop_tokens:
             raise ValueError("GrammarMatcher has terminated after accepting the stop token")
+        self.started = True
 
     def step(self):
         """Writes one token. False once finished. The end token is left out; a stop word is not."""
-        if self.sender.is_cancelled():
+        if self.cancelled:
             self.sender.send(flags=FINAL)
             return False
         token = next(self.tokens)
@@ -114,6 +163,8 @@ class Sequence:
         self.written += new
         stopped = any(self.written[-len(word) :] == word for word in self.stop_words)
         finished = not new or stopped or len(self.written) == self.limit
+        if len(self.written) == self.limit and self.written == self.turn[: self.limit]:
+            self.unfinished.note(self.task, self.source + self.written, self.turn[self.limit :])
         if self.streaming:
             self._send(new, finished)
         elif finished:
@@ -134,16 +185,9 @@ class Sequence:
         self.sender.send(triton.InferenceResponse(outputs), FINAL if finished else 0)
 
 
-def _stepped(active):
-    """Those that go on."""
-    try:
-        for sequence in active:
-            sequence.prepare()
-    except ValueError as error:
-        for sequence in active:
-            sequence.sender.send(triton.InferenceResponse(error=triton.TritonError(str(error))), FINAL)
-        return []
-    return [sequence for sequence in active if sequence.step()]
+def _verify(active):
+    if len(widths := {sequence.beams for sequence in active}) > 1:
+        raise ValueError(f"All active requests must have same beam width, but they have {sorted(widths)}")
 
 
 class Backend:
@@ -152,7 +196,9 @@ class Backend:
         self.engine = engine.load({key: value["string_value"] for key, value in config["parameters"].items()})
         self.decoupled = config["model_transaction_policy"]["decoupled"]
         self.max_queue = int(config["dynamic_batching"]["default_queue_policy"]["max_queue_size"])
-        self.queue = collections.deque()
+        self.queue, self.active, self.unfinished = collections.deque(), [], Unfinished()
+        # Held while requests move from the queue to the batch.
+        self.lock = threading.Lock()
         self.family = triton.MetricFamily(
             name="nv_trt_llm_request_metrics", description="Requests", kind=triton.MetricFamily.GAUGE
         )
@@ -166,7 +212,10 @@ class Backend:
             for name in ("nv_trt_llm_general_metrics", "nv_trt_llm_kv_cache_block_metrics")
         )
         self.iterations = self.general.Metric(labels=labels | {"general_type": "iteration_counter"})
-        self.fraction = self.blocks.Metric(labels=labels | {"kv_cache_block_type": "fraction"})
+        self.cache = {
+            kind: self.blocks.Metric(labels=labels | {"kv_cache_block_type": kind})
+            for kind in ("max", "tokens_per", "fraction")
+        }
         self.arrived, self.stopping = threading.Event(), False
         self.thread = threading.Thread(target=self._iterate)
         self.thread.start()
@@ -174,10 +223,13 @@ class Backend:
     def execute(self, requests):
         for request in requests:
             sender = request.get_response_sender()
+            if _value(request, "stop"):
+                self._stop(request.request_id(), sender)
+                continue
             try:
                 if 0 < self.max_queue <= len(self.queue):
                     raise Refusal(f"Maximum queue size of {self.max_queue} has been reached")
-                self.queue.append(Sequence(request, sender, self.engine, self.decoupled))
+                self.queue.append(Sequence(request, sender, self.engine, self.decoupled, self.unfinished))
                 self.arrived.set()
             except Refusal as refusal:
                 sender.send(triton.InferenceResponse(error=triton.TritonError(str(refusal))), FINAL)
@@ -187,36 +239,81 @@ class Backend:
         self.arrived.set()
         self.thread.join()
 
-    def _has_room(self, active, waiting):
-        """guaranteed_no_evict: a request starts only if the KV cache can hold it to its end."""
-        tokens = sum(len(sequence.prompt) + sequence.limit for sequence in (*active, waiting))
-        return len(active) < self.engine.max_batch_size and tokens <= self.engine.kv_cache_tokens
+    def _stop(self, request_id, sender):
+        with self.lock:
+            for sequence in (*self.active, *self.queue):
+                sequence.cancelled |= bool(request_id) and sequence.id == request_id
+        error = (
+            None
+            if request_id
+            else triton.TritonError("Trying to stop a request but request ID is not provided")
+        )
+        sender.send(triton.InferenceResponse([], error), FINAL)
+
+    def _schedule(self):
+        with self.lock:
+            while self.queue and len(self.active) < self.engine.max_batch_size:
+                self.active.append(self.queue.popleft())
+        _verify(self.active)
+        return POLICIES[self.engine.policy](self.active, self.engine.pools)
+
+    def _report_requests(self, scheduled):
+        """As in the real one, the queue beyond the batch shows in none of these."""
+        active = len(self.active)
+        for kind, count in {"active": active, "scheduled": scheduled, "waiting": active - scheduled}.items():
+            self.gauges[kind].set(count)
+        self.gauges["max"].set(self.engine.max_batch_size)
+
+    def _report_cache(self):
+        pools = [pool for pool in self.engine.pools if not pool.cross]
+        started = [sequence for sequence in self.active if sequence.started]
+        used = sum(pool.needed(each, len(each.written)) for pool in pools for each in started)
+        blocks = sum(pool.blocks for pool in pools)
+        self.cache["max"].set(blocks)
+        self.cache["tokens_per"].set(pools[0].tokens_per_block)
+        self.cache["fraction"].set(used / blocks)
+
+    def _step(self, scheduled):
+        for sequence in scheduled:
+            sequence.prepare()
+        ended = {sequence for sequence in scheduled if not sequence.step()}
+        self.active = [sequence for sequence in self.active if sequence not in ended]
+
+    def _fail_all(self, error):
+        failed, self.active = self.active, []
+        for sequence in failed:
+            sequence.sender.send(triton.InferenceResponse(error=triton.TritonError(str(error))), FINAL)
 
     def _iterate(self):
-        active, reported, iterations = [], 0, 0
-        pace, due = fault("server").get("pace", STEP_SECONDS), time.monotonic()
-        while active or self.queue or not self.stopping:
+        gpu, reported, iterations = gpus(), (0, 0), 0
+        pace = fault("server", gpu).get("pace", STEP_SECONDS)
+        due = checked_at = time.monotonic()
+        while self.active or self.queue or not self.stopping:
             self.arrived.clear()
-            while self.queue and self._has_room(active, self.queue[0]):
-                active.append(self.queue.popleft())
-            if len(active) != reported:
-                reported = len(active)
-                # As in the real one, the queue beyond the batch shows in none of these.
-                self.gauges["active"].set(reported)
-                self.gauges["scheduled"].set(reported)
-                self.gauges["max"].set(self.engine.max_batch_size)
-            if active:
+            try:
+                scheduled = self._schedule()
+                if (counts := (len(self.active), len(scheduled))) != reported:
+                    reported = counts
+                    self._report_requests(len(scheduled))
+                if not self.active:
+                    self.arrived.wait(1)
+                    due = time.monotonic()
+                    continue
                 # A GPU's pace does not depend on how busy the host's cores are.
                 due = max(due + pace, now := time.monotonic())
                 time.sleep(due - now)
-                active = _stepped(active)
-                iterations += 1
-                if not active or iterations % STEPS_PER_REPORT == 0:
-                    self.iterations.set(iterations)
-                    held = sum(len(sequence.prompt) + len(sequence.written) for sequence in active)
-                    self.fraction.set(held / self.engine.kv_cache_tokens)
-            else:
-                self.arrived.wait(1)
-                due = time.monotonic()
-        if reported:
-            self.gauges["active"].set(0)
+                if now - checked_at >= CANCELLATION_CHECK_SECONDS:
+                    checked_at = now
+                    for sequence in self.active:
+                        sequence.cancelled = sequence.sender.is_cancelled() or sequence.cancelled
+                if fault("server", gpu).get("freeze"):
+                    continue
+                self._step(scheduled)
+            except ValueError as error:
+                self._fail_all(error)
+            iterations += 1
+            if not self.active or iterations % STEPS_PER_REPORT == 0:
+                self.iterations.set(iterations)
+                self._report_cache()
+        if reported[0]:
+            self._report_requests(0)

@@ -3,11 +3,10 @@
 import json
 import os
 import re
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import lora, machine
+from . import kv_cache, lora, machine
 from .machine import Refusal
 
 BOOLEAN, NUMBER = "true|false|True|False|1|0", r"\d+"
@@ -43,7 +42,9 @@ class Engine:
     max_seq_len: int
     max_input_len: int
     excludes_input: bool
-    kv_cache_tokens: int
+    pools: list
+    policy: str
+    chunks: bool
     max_beam_width: int
     # None without an encoder.
     max_encoder_input_len: int | None
@@ -73,7 +74,8 @@ def load(parameters):
     plan = json.loads((folder / f"rank{own_rank()}.engine").read_text())
     _deserialize(plan, gpu)
     max_encoder_input_len = _load_encoder(settings, config, gpu)
-    adapters = lora.prefetch(settings, config, (gpu["memoryMiB"] << 20) - plan["weightBytes"])
+    free_bytes = (gpu["memoryMiB"] << 20) - plan["weightBytes"]
+    adapters = lora.prefetch(settings, config, free_bytes)
     _check_features(settings, limits)
     if _is_on(settings, "enable_chunked_context"):
         max_input_len = limits["max_seq_len"] - 1
@@ -81,7 +83,9 @@ def load(parameters):
         max_input_len = min(limits["max_seq_len"] - 1, limits["max_num_tokens"])
     else:
         max_input_len = limits["max_input_len"]
-    cap = int(settings.get("max_tokens_in_paged_kv_cache", sys.maxsize))
+    pools = kv_cache.allocate(settings, config, free_bytes, min(ranks, gpu["count"]))
+    cap = pools[0].blocks * pools[0].tokens_per_block
+    cap = cap if cap < pools[0].window else limits["max_seq_len"]
     return Engine(
         model["vocab_size"],
         limits["max_batch_size"],
@@ -89,7 +93,9 @@ def load(parameters):
         min(limits["max_seq_len"], cap),
         min(max_input_len, cap - 1),
         _is_on(settings, "exclude_input_in_output"),
-        cap,
+        pools,
+        settings.get("batch_scheduler_policy", "guaranteed_no_evict"),
+        _is_on(settings, "enable_chunked_context"),
         int(settings.get("max_beam_width", 1)),
         max_encoder_input_len,
         adapters,

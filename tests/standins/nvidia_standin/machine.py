@@ -49,9 +49,9 @@ def require_gpus():
     return found
 
 
-def fault(program):
-    """The GPU file names, under "faults", a file beside it: {program: {"hold"|"fail"|"kill"|"pace": ...}}."""
-    if name := gpus().get("faults"):
+def fault(program, gpu=None):
+    """The GPU file names, under "faults", a file beside it: {program: {"hold"|"fail"|"kill"|"pace"|"freeze": ...}}."""
+    if name := (gpu or gpus()).get("faults"):
         with contextlib.suppress(FileNotFoundError):
             return json.loads((_gpu_file().parent / name).read_text()).get(program, {})
     return {}

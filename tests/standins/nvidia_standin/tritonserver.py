@@ -9,7 +9,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from . import engine, machine
+from . import engine, kv_cache, machine
 from .flags import parser_for
 from .machine import Refusal
 
@@ -25,7 +25,9 @@ def main():
         raise Refusal(
             "Error: Use of '--load-model' requires setting '--model-control-mode=explicit' as well."
         )
-    machine.require_gpus()
+    gpus, pools = machine.require_gpus()["count"], args.cuda_memory_pool_byte_size or []
+    if args.enable_peer_access or any(f"{gpu}:0" not in pools for gpu in range(gpus)):
+        os.environ[kv_cache.OPENS_EVERY_GPU] = "1"
     machine.obey_faults("server")
     if node := os.environ.get("LWS_WORKER_INDEX"):
         print(f"stand-in: rank {engine.own_rank()} is on node {node}", flush=True)
