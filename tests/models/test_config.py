@@ -214,6 +214,12 @@ def test_the_headers_decide_the_type(declared, saved, dtype, compute):
     assert facts.weight_bytes == 8_030_261_248 * models.WIDTHS[saved]
 
 
+def test_weights_that_lack_a_layer_are_refused():
+    described = {name: each for name, each in models.described("llama-3.1-8b").items() if ".31." not in name}
+    with pytest.raises(Failure, match="lack 1 of them, from layer 31"):
+        read_facts(models.config("llama-3.1-8b"), models.tensors(described))
+
+
 def test_buffers_and_prediction_layers_are_stored_but_not_loaded():
     extra = {
         "model.layers.32.mlp.up_proj.weight": ("BF16", [1000, 10]),

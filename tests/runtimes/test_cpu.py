@@ -27,6 +27,12 @@ def test_a_llama_is_accepted(options):
         ({"architecture": "Gemma2ForCausalLM"}, {}, "UnsupportedArchitecture", "Gemma2ForCausalLM"),
         ({"rope_scaling": "yarn"}, {}, "UnsupportedArchitecture", "yarn"),
         ({"published_quantization": "awq"}, {}, "UnsupportedArchitecture", "awq"),
+        (
+            {"architecture": "MistralForCausalLM", "sliding_window": 64},
+            {},
+            "UnsupportedOption",
+            "window of 64",
+        ),
         ({}, {"dtype": "bfloat16"}, "UnsupportedOption", "spec.engine.dtype"),
         ({}, {"quantization": Quantization(format="int4_wo")}, "UnsupportedOption", "Use int8_wo"),
         ({}, {"extra_args": BuildArguments(build=["--fast_build"])}, "UnsupportedOption", "extraArgs"),

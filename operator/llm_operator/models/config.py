@@ -14,7 +14,7 @@ from llm_operator.models import counting, families, positions, towers
 from llm_operator.models.quantization import Published, read_published
 from llm_operator.models.safetensors import Tensor
 from llm_operator.models.settings import Settings
-from llm_operator.models.tensors import Survey, survey
+from llm_operator.models.tensors import Survey, missing_layers, survey
 from llm_operator.portable.report import Failure
 
 DTYPE_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2}
@@ -56,6 +56,12 @@ def read_facts(
     published, quantization = _quantization(config, modelopt_file, found)
     fields |= quantization | _dtype(config, published, found)
     counted = _count(whole, config, shape)
+    if tensors and counted and (missing := missing_layers(tensors, shape)):
+        raise Failure(
+            "ModelIncomplete",
+            f"config.json has {shape.layers} layers, but the weights lack {len(missing)} of them, from layer "
+            f"{missing[0]}. Copy all the model's safetensors files and their index.",
+        )
     if found:
         return _validated(fields | _measured(found, counted, shape))
     return _validated(fields | counted | _computed_bytes(config, _validated(fields | counted), published))

@@ -12,6 +12,7 @@ _FLOATS = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 _BUFFER = re.compile(r"(\b(attn|attention)\.(masked_)?bias|\binv_freq|\bposition_ids)$")
 _SCALE = re.compile(r"scale[^.]*$")
 _DECODER_LAYER = re.compile(r"(model\.)?layers\.(\d{1,9})\.")
+_ANY_LAYER = re.compile(r"\b(?:layers|h|block)\.(\d{1,9})\.")
 _VISION = re.compile(r"\b(vision_tower|vision_model|visual|multi_modal_projector|connector)\.")
 _HEADS = ("lm_head.weight", "language_model.lm_head.weight")
 
@@ -51,6 +52,13 @@ def survey(tensors: Mapping[str, Tensor], shape: ModelFacts) -> Survey:
         size=size,
         unloaded_size=size - sum(tensor.size for tensor in loaded.values()),
     )
+
+
+def missing_layers(tensors: Mapping[str, Tensor], shape: ModelFacts) -> list[int]:
+    """Empty also if no name has a layer's number."""
+    matches = (_ANY_LAYER.search(name) for name in tensors if not _VISION.search(name))
+    present = {int(match[1]) for match in matches if match}
+    return [number for number in range(shape.layers) if number not in present] if present else []
 
 
 def _predicts_further_tokens(name: str, shape: ModelFacts) -> bool:

@@ -77,6 +77,7 @@ class CpuRuntime:
             _object_to_facts(facts)
             or model_files.object_to_contents(facts)
             or _object_to_options(options)
+            or _object_to_window(facts, options)
             or triton.object_to_arguments(serving)
         )
 
@@ -176,6 +177,18 @@ def _object_to_facts(facts: ModelFacts) -> Objection | None:
     else:
         return None
     return Objection("UnsupportedArchitecture", f"spec.model: the cpu backend {cause}. {USE_TENSORRT}")
+
+
+def _object_to_window(facts: ModelFacts, options: EngineOptions) -> Objection | None:
+    # Llama has no window, whatever its config.json holds.
+    window = None if facts.architecture == "LlamaForCausalLM" else facts.sliding_window
+    if window is None or options.max_seq_len <= window:
+        return None
+    return Objection(
+        "UnsupportedOption",
+        f"spec.engine.maxSeqLen is {options.max_seq_len:,}, but the cpu backend has no sliding-window attention. "
+        f"Set it to at most the model's window of {window:,}.",
+    )
 
 
 def _against_quantization(quantization: Quantization) -> str | None:
