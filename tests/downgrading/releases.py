@@ -1,6 +1,7 @@
 """The two real releases of transformers, without torch, and our real fetch between them."""
 
 import json
+import math
 import subprocess
 from pathlib import Path
 
@@ -30,9 +31,10 @@ def save(release, function, arguments):
     assert {key: error for key, error in call(release, function, arguments).items() if error} == {}
 
 
-def write_weights(folder, tensor="lm_head.weight"):
-    header = json.dumps({tensor: {"dtype": "BF16", "shape": [1], "data_offsets": [0, 2]}}).encode()
-    (folder / "model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + bytes(2))
+def write_weights(folder, tensor="lm_head.weight", shape=(1,)):
+    size = 2 * math.prod(shape)
+    header = json.dumps({tensor: {"dtype": "BF16", "shape": shape, "data_offsets": [0, size]}}).encode()
+    (folder / "model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + bytes(size))
 
 
 def amendments(folder):

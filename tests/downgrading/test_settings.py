@@ -72,6 +72,17 @@ def test_a_t5_without_an_output_layer_stays_tied(tmp_path):
     assert stored_config(folder) == settings
 
 
+def test_experts_that_were_saved_transposed_are_refused(tmp_path):
+    settings = RELEASE_5 | {"model_type": "qwen3_vl_moe", "text_config": {"hidden_size": 32}}
+    fused = "model.language_model.layers.0.mlp.experts.gate_up_proj"
+    index = {"model.safetensors.index": {"weight_map": {fused: "model.safetensors"}}}
+    write_weights(folder := folder_with(tmp_path, config=settings, **index), fused, (4, 32, 48))
+    assert amendments(folder) == {}
+    write_weights(folder, fused, (4, 48, 32))
+    with pytest.raises(Failure, match=r"gate_up_proj has the shape \[4, 48, 32\].*Swap the last two"):
+        amendments(folder)
+
+
 def test_a_rewritten_file_names_no_code(tmp_path):
     code = {"auto_map": {"AutoModel": "modeling.Model"}}
     settings = saved_again("llama-3.1-8b", {"rope_theta": 5e5}, **code)

@@ -9,12 +9,10 @@ from llm_operator.api.facts import Amendments
 from llm_operator.models import files
 from llm_operator.models.downgrading import config as model_config
 from llm_operator.models.downgrading import tokenizer as tokenizer_config
-from llm_operator.models.safetensors import read_header
+from llm_operator.models.safetensors import Tensor, read_header
 from llm_operator.portable.digests import digest
 from llm_operator.portable.report import Failure
 from llm_operator.transfer.repositories import Repository
-
-OUTPUT_LAYER = "lm_head.weight"
 
 
 def amendments_of(repository: Repository) -> Amendments | None:
@@ -42,23 +40,32 @@ def _rewritten(repository: Repository) -> dict[str, dict[str, Any]]:
         there = files.TOKENIZER in repository.names
         return repository.read(files.TOKENIZER, 0, repository.size(files.TOKENIZER)) if there else None
 
+    def has_output_layer() -> bool:
+        # `plan` may have only the settings, and published models have the layer.
+        weighed = any(name.endswith(".safetensors") for name in repository.names)
+        return not weighed or _tensor(repository, "lm_head.weight") is not None
+
     config, settings = (
         files.without_code(_read_json(repository, name) or {})
         for name in (files.CONFIG, files.TOKENIZER_CONFIG)
     )
-    new_config = model_config.downgraded(config, lambda: _has_output_layer(repository))
+    model_config.check_experts(config, functools.partial(_tensor, repository))
+    new_config = model_config.downgraded(config, has_output_layer)
     new_settings = tokenizer_config.downgraded(settings, read_tokenizer, has_images="vision_config" in config)
     both = [(files.CONFIG, config, new_config), (files.TOKENIZER_CONFIG, settings, new_settings)]
     return {name: new for name, old, new in both if new != old}
 
 
-def _has_output_layer(repository: Repository) -> bool:
-    if index := _read_json(repository, files.INDEX):
-        return isinstance(tensors := index.get("weight_map"), dict) and OUTPUT_LAYER in tensors
+def _tensor(repository: Repository, ending: str) -> Tensor | None:
+    """The first whose name ends so. It reads one header at most."""
     name = files.SINGLE_WEIGHTS
+    if index := _read_json(repository, files.INDEX):
+        shards = index["weight_map"] if isinstance(index.get("weight_map"), dict) else {}
+        name = next((str(shard) for key, shard in shards.items() if key.endswith(ending)), "")
     if name not in repository.names:
-        return True  # `plan` may have only the settings, and published models have the layer
-    return OUTPUT_LAYER in read_header(name, repository.size(name), functools.partial(repository.read, name))
+        return None
+    header = read_header(name, repository.size(name), functools.partial(repository.read, name))
+    return next((tensor for key, tensor in header.items() if key.endswith(ending)), None)
 
 
 def _template_digest(repository: Repository, name: str) -> str:

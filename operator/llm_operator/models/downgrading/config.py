@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from llm_operator.models.downgrading import rope
 from llm_operator.models.downgrading.rope import Settings
+from llm_operator.models.safetensors import Tensor
+from llm_operator.portable.report import Failure
 
 TIED = "tie_word_embeddings"
 # Release 5 saves `num_experts` of these as `num_local_experts`. The values are release 4's defaults.
@@ -31,6 +33,25 @@ def downgraded(config: Settings, has_output_layer: Callable[[], bool]) -> Settin
     if unscaled and config.get(TIED, model_type == "t5") and has_output_layer():
         return config | {TIED: False}
     return config
+
+
+def check_experts(config: Settings, find_tensor: Callable[[str], Tensor | None]) -> None:
+    """Release 5 saves Qwen3-VL's experts transposed, which no setting can tell release 4 or vLLM 0.13."""
+    text = config.get("text_config")
+    if (
+        config.get("model_type") != "qwen3_vl_moe"
+        or not _is_from_release_5(config)
+        or not isinstance(text, dict)
+    ):
+        return
+    hidden, fused = text.get("hidden_size"), find_tensor("mlp.experts.gate_up_proj")
+    if fused and len(fused.shape) == 3 and fused.shape[1] != hidden == fused.shape[2]:
+        raise Failure(
+            "UnsupportedArchitecture",
+            f"The weights' mlp.experts.gate_up_proj has the shape {list(fused.shape)}, as transformers 5 saves it,"
+            " and the GPU images read it transposed. Swap the last two dimensions of every"
+            " mlp.experts.gate_up_proj and mlp.experts.down_proj in the safetensors files.",
+        )
 
 
 def _section(section: Settings, model_type: str, prefix: str) -> Settings:
