@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from llm_operator.runtimes.pytorch import checks as pytorch
+from llm_operator.runtimes.pytorch import families as pytorch
 from llm_operator.runtimes.tensorrt.families import CONVERTERS
 from llm_operator.runtimes.vllm import families as vllm
 from tests.downgrading.releases import amendments, call, fetched, save
