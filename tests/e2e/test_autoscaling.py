@@ -33,7 +33,7 @@ SCALING = {"maxReplicas": 3, "metrics": [{"type": "Concurrency", "target": 2}], 
 
 @pytest.fixture(scope="module")
 def team(gpu_cluster, smollm):
-    """On time-sliced GPUs, because only there does the stand-in engine's KV cache have a size."""
+    """On time-sliced GPUs, where the KV cache is capped, so that a few requests show in its use."""
     labels, _ = NODES["node-3"]
     sliced = {"nvidia.com/gpu.sharing-strategy": "time-slicing", "nvidia.com/gpu.replicas": 2}
     gpu_cluster.give_gpus("node-3", labels | sliced, {"nvidia.com/gpu": 2 * CARDS})

@@ -95,6 +95,10 @@ class Replica:
     def requests(self, kind):
         return replica.metric(self.ports.triton_metrics, f'request_type="{kind}"')
 
+    def received(self):
+        """Requests that the backend has taken, stops included."""
+        return replica.metric(self.ports.triton_metrics, "nv_inference_request_success", '"tensorrt_llm"')
+
     def metric(self, *fragments):
         return replica.metric(self.ports.admin, *fragments)
 
@@ -282,6 +286,9 @@ async def test_another_width_waits_until_an_abandoned_request_has_left_the_engin
         await until(lambda: beams.metric('code="499"') > left)
         sampled = asyncio.create_task(beams.complete(SHORT, temperature=1, n=3, max_tokens=99))
         await until(lambda: sampled.done() or beams.metric("llm_requests_in_flight") == 3)
+        # By the second stop after that, they would have reached the engine if nothing held them back.
+        sent = beams.received()
+        await until(lambda: sampled.done() or beams.received() >= sent + 2)
     assert {choice.text for choice in (await sampled).choices} == {text(answer(SHORT))}
     assert beams.metric("llm_output_tokens_total") - written == 3 * len(answer(SHORT))
 
@@ -290,15 +297,12 @@ async def test_a_request_is_stopped_in_the_engine_when_its_client_leaves(beams):
     def steps():
         return replica.metric(beams.ports.triton_metrics, "iteration_counter")
 
-    def received():
-        return replica.metric(beams.ports.triton_metrics, "nv_inference_request_success", '"tensorrt_llm"')
-
     with beams.frozen():
-        before, sent = steps(), received()
+        before, sent = steps(), beams.received()
         abandoned = asyncio.create_task(beams.complete([9] * 2000, max_tokens=500))
-        await until(lambda: beams.requests("active") >= 1 and received() > sent)
+        await until(lambda: beams.requests("active") >= 1 and beams.received() > sent)
         abandoned.cancel()
-        await until(lambda: received() > sent + 1)
+        await until(lambda: beams.received() > sent + 1)
     await until(lambda: beams.requests("active") == 0)
     assert steps() - before < 500
 
