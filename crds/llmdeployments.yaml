@@ -1633,7 +1633,12 @@ spec:
                           result.
                         properties:
                           rope:
-                            description: RoPE settings that transformers 4 would misread.
+                            description: Settings in config.json that transformers 4 would misread.
+                            maxLength: 16
+                            pattern: ^[0-9a-f]+$
+                            type: string
+                          ropeLayout:
+                            description: RoPE by layer type with the default values, on which only vLLM fails.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string
@@ -2005,7 +2010,12 @@ spec:
                         description: Of the model's files that it is made from.
                         properties:
                           rope:
-                            description: RoPE settings that transformers 4 would misread.
+                            description: Settings in config.json that transformers 4 would misread.
+                            maxLength: 16
+                            pattern: ^[0-9a-f]+$
+                            type: string
+                          ropeLayout:
+                            description: RoPE by layer type with the default values, on which only vLLM fails.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string
@@ -2646,7 +2656,12 @@ spec:
                             description: Of the model's files that it is made from.
                             properties:
                               rope:
-                                description: RoPE settings that transformers 4 would misread.
+                                description: Settings in config.json that transformers 4 would misread.
+                                maxLength: 16
+                                pattern: ^[0-9a-f]+$
+                                type: string
+                              ropeLayout:
+                                description: RoPE by layer type with the default values, on which only vLLM fails.
                                 maxLength: 16
                                 pattern: ^[0-9a-f]+$
                                 type: string

@@ -32,7 +32,7 @@ def against(plan, tmp_path):
         ({"autoscaling.maxReplicas": 4}, "Scale"),
         ({}, "None"),
         ({"replicas": 1}, "None"),
-        ({"engine.maxBatchSize": 64}, "None"),
+        ({"engine.maxBatchSize": 256}, "None"),
         ({"model.revision": "main"}, "None"),
         ({"gpu.migProfile": "3g.40gb"}, "None"),
         ({"build.timeoutSeconds": 600}, "None"),

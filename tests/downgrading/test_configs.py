@@ -120,7 +120,9 @@ def test_transformers_5_reads_it_as_before(seen, name):
 @pytest.mark.parametrize("name", CASES)
 def test_only_a_config_that_would_be_misread_is_amended(seen, name):
     misread = differences(seen.by[4]["published", name], seen.by[4]["saved", name])
-    assert [*amendments(seen.folders["saved", name])] == (["rope"] if misread else []), misread
+    assert [*amendments(seen.folders["saved", name])] == (
+        ["rope"] if misread else ["ropeLayout"] if name.startswith("gemma3") else []
+    ), misread
     assert amendments(seen.folders["published", name]) == {}
 
 

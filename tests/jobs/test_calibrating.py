@@ -31,7 +31,7 @@ def fetch_task(tmp_path, task):
         checkpoint_entry=str(tmp_path / "checkpoint"),
     )
     entries = {"entry": str(tmp_path / "weights"), "engine_entry": str(tmp_path / "engine")}
-    return FetchTask(**dict(task), content=found["content"], calibration=wanted, **entries)
+    return FetchTask(**dict(task.replace(content=found["content"])), calibration=wanted, **entries)
 
 
 def staged(tmp_path):

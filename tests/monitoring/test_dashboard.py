@@ -4,8 +4,13 @@ import re
 
 from scripts.metrics_reference import programs
 from tests.monitoring.prometheus import dashboard_of, queries_of, rules_of, run_promtool
-from tests.support.shared import shared_file
 
+# Of dcgm-exporter's default counters.
+DCGM_DEFAULTS = {
+    *(f"DCGM_FI_DEV_{name}" for name in ("GPU_UTIL", "MEM_COPY_UTIL", "FB_USED", "FB_FREE", "FB_RESERVED")),
+    *(f"DCGM_FI_DEV_{name}" for name in ("POWER_USAGE", "GPU_TEMP", "XID_ERRORS", "NVLINK_BANDWIDTH_TOTAL")),
+    *(f"DCGM_FI_PROF_{name}" for name in ("GR_ENGINE_ACTIVE", "PIPE_TENSOR_ACTIVE", "DRAM_ACTIVE")),
+}
 # The labels that dcgm-exporter's render_metrics.go writes.
 CARD = (
     'gpu="{0}",UUID="GPU-{0}",pci_bus_id="0:{0}",device="nvidia{0}",modelName="NVIDIA H100",hostname="node"'
@@ -55,12 +60,7 @@ def test_dcgms_figures_go_to_their_deployment_however_prometheus_names_the_label
 
 
 def test_dcgm_exports_those_figures_by_default(objects):
-    rows = re.findall(
-        r"\| Default, prefix `(\w+)` \|(.*)", shared_file("facts/gpu-kubernetes.md").read_text()
-    )
-    assert of_dcgm(objects).keys() <= {
-        prefix + name for prefix, row in rows for name in re.findall(r"`(\w+)`", row)
-    }
+    assert of_dcgm(objects).keys() <= DCGM_DEFAULTS
 
 
 def test_queries_and_alerts_name_only_metrics_that_a_program_has(objects):

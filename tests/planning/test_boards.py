@@ -50,4 +50,8 @@ def test_a_pool_of_sxm_boards_is_linked_unless_it_says_otherwise(given, link):
 
 def test_a_plan_that_was_made_over_pcie_keeps_its_gpus_as_they_are():
     earlier = plan_for(TP2, nodes=[whole("a", group=1)])
-    assert make_plan(request_for(TP2, nodes=[whole("a")], previous=earlier)).gpu == earlier.gpu
+    platform = {"gpuPools": [pool(count=8)]}
+    assert (
+        make_plan(request_for(TP2, nodes=[whole("a")], platform=platform, previous=earlier)).gpu
+        == earlier.gpu
+    )

@@ -129,8 +129,9 @@ def test_the_objectives_requests_must_fit_the_kv_cache_together():
 
 def test_the_objective_raises_limits_that_are_left_out_and_is_refused_by_those_that_are_set():
     load = {"objective.inputTokens": 9000, "objective.concurrency": 100}
-    engine = plan([whole("a", group=8)], load).engine
-    assert (engine.max_seq_len, engine.max_batch_size) == (16384, 128)
+    for larger, limits in (({"inputTokens": 40000}, (65536, 64)), ({"concurrency": 300}, (32768, 512))):
+        engine = plan([whole("a", group=8)], {"objective": larger}).engine
+        assert (engine.max_seq_len, engine.max_batch_size) == limits
     for field in ("maxSeqLen", "maxBatchSize"):
         assert f"spec.engine.{field} is 64" in plan([whole("a")], load | {f"engine.{field}": 64}).message
 

@@ -45,7 +45,12 @@ def test_a_new_scratch_size_is_checked_again():
     [
         ({}, "Job", "build"),
         ({"build": {"resources": {"requests": {"memory": "200Gi"}}}}, "Job", "build"),
-        ({"build": {"resources": {"limits": {"memory": "4Gi"}}}}, "Deployment", "serve"),
+        # A default batch would shrink to fit the quota.
+        (
+            {"build": {"resources": {"limits": {"memory": "4Gi"}}}, "engine": {"maxBatchSize": 256}},
+            "Deployment",
+            "serve",
+        ),
     ],
 )
 def test_a_memory_quota_must_admit_the_pods_as_they_are_made(key, edits, kind, task):

@@ -52,6 +52,7 @@ def charged(workload, part):
         BUCKET | ENGINE_FREE | {"replicas": 3},
         {"gpu.tensorParallel": 4, "replicas": 2},
         {"build.resources.requests.cpu": 12},
+        {"backend": "cpu", "replicas": 4},
         {"pod.resources.server.limits.cpu": 7, "pod.resources.frontend.requests.cpu": "1500m"},
     ],
 )
@@ -66,7 +67,7 @@ def test_a_plan_is_refused_exactly_when_the_quota_would_refuse_its_pods(key, edi
     assert f"needs {least / 1000:g} of {part}.cpu" in refusal.message
 
 
-@pytest.mark.parametrize("edits", [{}, BUCKET | {"engine.quantization.format": "fp8"}])
+@pytest.mark.parametrize("edits", [{}, {"backend": "cpu"}, BUCKET | {"engine.quantization.format": "fp8"}])
 def test_under_a_quota_on_cpu_limits_every_container_has_one(edits):
     made = workloads({"requests.cpu": "64", "limits.cpu": "128"}, edits)
     for pod in map(pod_of, made):

@@ -2,7 +2,9 @@
 
 import pytest
 
+from llm_operator.launcher.main import run
 from llm_operator.portable import cuda_compat
+from llm_operator.portable.launch import LaunchSpec, Step
 
 CLOSED = (
     "NVRM version: NVIDIA UNIX x86_64 Kernel Module  {}  Tue May 27 17:47:04 UTC 2025\nGCC version: 12.3.0"
@@ -45,3 +47,14 @@ def test_on_a_driver_from_before_the_images_cuda_its_own_libraries_come_first(tm
 )
 def test_otherwise_nothing_changes(tmp_path, driver, image):
     assert search_path(tmp_path, driver, **image) == ["/usr/local/nvidia/lib64"]
+
+
+def test_the_launchers_programs_get_them(tmp_path, monkeypatch):
+    expected = search_path(tmp_path, CLOSED.format("535.247.01"))
+    monkeypatch.setattr(cuda_compat, "DRIVER_VERSION", tmp_path / cuda_compat.DRIVER_VERSION)
+    monkeypatch.setattr(cuda_compat, "FOLDERS", [tmp_path / NGC])
+    monkeypatch.setenv("LD_LIBRARY_PATH", expected[1])
+    monkeypatch.chdir(tmp_path)
+    step = Step("The step", ["sh", "-c", 'printf %s "$LD_LIBRARY_PATH" > seen'])
+    run(LaunchSpec(workdir=str(tmp_path / "work"), steps=[step]))
+    assert (tmp_path / "work/seen").read_text().split(":") == expected

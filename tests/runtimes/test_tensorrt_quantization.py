@@ -1,8 +1,5 @@
 """Quantization in the tensorrt backend: its rules, and the commands that it leads to."""
 
-import json
-import sys
-
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -13,7 +10,6 @@ from llm_operator.api.plan import Quantization
 from llm_operator.api.serving import Serving
 from llm_operator.runtimes.tensorrt import RUNTIME, building, formats, layers, quantizing
 from llm_operator.runtimes.tensorrt.families import CONVERTERS
-from llm_operator.runtimes.tensorrt.image import check_published
 from tests.runtimes.test_tensorrt import commands, extra_arguments, parameters
 from tests.runtimes.test_tensorrt_refusals import object_to
 from tests.standins.nvidia_standin.flags import parser_for
@@ -229,28 +225,6 @@ def test_a_cache_without_paged_attention_does_without_what_needs_it(changes, pag
     assert (object_to(recipe, prefix_cache=True) is None) == paged
 
 
-@pytest.mark.parametrize(
-    ("section", "fault"),
-    [
-        ({"quant_method": "awq", "zero_point": True, "version": "GEMM"}, None),
-        ({"quant_method": "awq", "zero_point": True, "version": "gemv"}, 'version is "gemv", not "gemm"'),
-        ({"quant_method": "awq", "zero_point": False}, "zero_point is false"),
-        ({"quant_method": "gptq", "sym": True, "desc_act": False}, None),
-        ({"quant_method": "gptq", "sym": False}, "sym is false, not true"),
-        ({"quant_method": "gptq", "sym": True, "desc_act": True}, "desc_act is true"),
-        ({"quant_method": "gptq", "sym": True, "checkpoint_format": "marlin"}, "checkpoint_format is"),
-    ],
-)
-def test_a_layout_that_the_converter_misreads_stops_the_build(tmp_path, monkeypatch, section, fault):
-    (file := tmp_path / "config.json").write_text(json.dumps({"quantization_config": section}))
-    monkeypatch.setattr(sys, "argv", ["check_published.py", str(file)])
-    if fault is None:
-        assert check_published.main() is None
-    else:
-        with pytest.raises(SystemExit, match=fault):
-            check_published.main()
-
-
 @st.composite
 def calibrated(draw):
     name = draw(st.sampled_from(NAMES))
@@ -311,8 +285,7 @@ def test_every_flag_allowed_for_quantize_py_is_a_real_one(parsers):
 )
 def test_published_weights_are_converted_with_no_flag_and_no_calibration(parsers, method, architecture):
     recipe = recipe_for(**published(method, architecture=architecture))
-    *checks, convert, _ = RUNTIME.build(recipe, WORKSPACE).steps
+    convert, _ = RUNTIME.build(recipe, WORKSPACE).steps
     given = parsers[f"convert_{CONVERTERS[architecture].family}"].parse_args(convert.command[2:])
     assert not given.use_weight_only
     assert not RUNTIME.calibrates(recipe.facts, recipe.options)
-    assert len(checks) == (method != "fbgemm_fp8")

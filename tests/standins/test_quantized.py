@@ -95,7 +95,7 @@ def test_an_engine_with_excluded_layers_is_built_and_answers(pipeline, smollm):
     patterns = ["model.layers.1", "model.layers.31.mlp.down_proj", "lm_head"]
     recipe = recipe_for(tp=2, max_batch_size=2, quantize=fields | {"exclude_layers": patterns})
     assert pipeline.quantize(recipe)["ok"]
-    assert "calibrated on 5 samples" in pipeline.containers[0].log
+    assert "calibrated on 3 rows of 512 tokens, 0 of them padding" in pipeline.containers[0].log
     assert pipeline.build(recipe)["ok"]
     block = ["attention.qkv", "attention.dense", "mlp.fc", "mlp.gate", "mlp.proj"]
     kept = {"lm_head", "transformer.layers.31.mlp.proj", *(f"transformer.layers.1.{part}" for part in block)}
@@ -154,8 +154,3 @@ def test_published_weights_keep_their_format(pipeline, section, algorithm):
     facts = pipeline.add_model(quantization_config=section)
     assert pipeline.build(recipe_for(facts=dict(facts)), checkpoint=None)["ok"]
     assert pipeline.built()["quant_algo"] == algorithm
-
-
-def test_asymmetric_gptq_is_not_built(pipeline):
-    facts = pipeline.add_model(quantization_config={"quant_method": "gptq", "sym": False})
-    assert "only symmetric GPTQ" in pipeline.build(recipe_for(facts=dict(facts)), checkpoint=None)["message"]

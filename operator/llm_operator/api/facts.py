@@ -25,7 +25,12 @@ Digest = Annotated[str, Field(max_length=16, pattern=r"^[0-9a-f]+$")]
 class Amendments(Schema):
     """What the fetch rewrites or adds in a model's files, each as a digest of the result."""
 
-    rope: Digest | None = Field(None, description="RoPE settings that transformers 4 would misread.")
+    rope: Digest | None = Field(
+        None, description="Settings in config.json that transformers 4 would misread."
+    )
+    rope_layout: Digest | None = Field(
+        None, description="RoPE by layer type with the default values, on which only vLLM fails."
+    )
     tokenizer: Digest | None = Field(
         None, description="Tokenizer settings that transformers 4 would misread."
     )

@@ -15,7 +15,7 @@ from llm_operator.launcher.groups import Group, gather
 from llm_operator.launcher.links import require_nvlink
 from llm_operator.launcher.processes import Program
 from llm_operator.launcher.worker import work
-from llm_operator.portable import launch, store
+from llm_operator.portable import cuda_compat, launch, store
 from llm_operator.portable.launch import LaunchSpec, Output, Server
 from llm_operator.portable.report import Failure, run_and_report
 
@@ -27,6 +27,7 @@ def main() -> None:
 
 
 def run(spec: LaunchSpec) -> dict[str, int]:
+    cuda_compat.enable(os.environ)
     if spec.linked_gpus > 1:
         require_nvlink(spec.linked_gpus)
     if spec.output:

@@ -12,7 +12,8 @@ SYNC_SECONDS = 15
 
 
 def metrics_of(scaling: Autoscaling, revision: Revision) -> list[ScalingMetric]:
-    default = ScalingMetric(type="Concurrency", target=max(1, int(DEFAULT_LOAD * revision.concurrency)))
+    full = revision.scaling_concurrency or revision.concurrency
+    default = ScalingMetric(type="Concurrency", target=max(1, int(DEFAULT_LOAD * full)))
     return scaling.metrics or [default]
 
 

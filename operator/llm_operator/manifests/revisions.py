@@ -4,7 +4,7 @@ It is never rendered again, so an upgrade of the operator restarts no serving po
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from llm_operator.api import LLMDeployment, LLMEngine, labels
 from llm_operator.api.adapters import StoredAdapter
@@ -30,6 +30,8 @@ class Revision:
     # Above 1, a replica is a group: `template` is its leader's, and `worker` that of the rest.
     pods: int = 1
     worker: Object | None = None
+    # Set where the default autoscaling target follows less than `concurrency`.
+    scaling_concurrency: int | None = None
 
 
 def revision_name(
@@ -74,11 +76,14 @@ def new_revision(
     own = selector(deployment, name)
     template = server_pod(deployment, engine, adapters, platform, owner_labels(deployment, COMPONENT) | own)
     template["spec"] = spread(template["spec"], own)
+    revision = Revision(
+        name, engine.metadata.name, plan.concurrency, template, scaling_concurrency=plan.scaling_concurrency
+    )
     if plan.gpu is None or plan.gpu.nodes == 1:
-        return Revision(name, engine.metadata.name, plan.concurrency, template)
+        return revision
     fellows = owner_labels(deployment, WORKER) | {labels.WORKER_OF: name}
     worker = server_pod(deployment, engine, adapters, platform, fellows, worker=True)
-    return Revision(name, engine.metadata.name, plan.concurrency, template, plan.gpu.nodes, worker)
+    return replace(revision, pods=plan.gpu.nodes, worker=worker)
 
 
 def revision_metadata(deployment: LLMDeployment, revision: Revision) -> Object:
@@ -88,6 +93,7 @@ def revision_metadata(deployment: LLMDeployment, revision: Revision) -> Object:
 def record(deployment: LLMDeployment, revision: Revision) -> Object:
     data = {"engine": revision.engine, "concurrency": revision.concurrency, "template": revision.template}
     data |= {"pods": revision.pods, "worker": revision.worker} if revision.worker else {}
+    data |= {"scalingConcurrency": revision.scaling_concurrency} if revision.scaling_concurrency else {}
     return {
         "apiVersion": "apps/v1",
         "kind": "ControllerRevision",
@@ -99,5 +105,7 @@ def record(deployment: LLMDeployment, revision: Revision) -> Object:
 
 def from_record(stored: Object) -> Revision:
     data = stored["data"]
-    group = data.get("pods", 1), data.get("worker")
-    return Revision(stored["metadata"]["name"], data["engine"], data["concurrency"], data["template"], *group)
+    optional = data.get("pods", 1), data.get("worker"), data.get("scalingConcurrency")
+    return Revision(
+        stored["metadata"]["name"], data["engine"], data["concurrency"], data["template"], *optional
+    )

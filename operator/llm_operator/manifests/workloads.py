@@ -6,6 +6,7 @@ from llm_operator.manifests.revisions import Revision, revision_metadata, select
 
 # With these the Deployment alone is enough to restore a deleted ControllerRevision.
 _ENGINE, _CONCURRENCY = labels.ENGINE_NAME, f"{GROUP}/concurrency"
+_SCALING_CONCURRENCY = f"{GROUP}/scaling-concurrency"
 
 
 def group_name(revision: str) -> str:
@@ -25,6 +26,8 @@ def reference(revision: Revision) -> Object:
 
 def workload(deployment: LLMDeployment, revision: Revision, replicas: int) -> Object:
     annotations = {_ENGINE: revision.engine, _CONCURRENCY: str(revision.concurrency)}
+    if revision.scaling_concurrency:
+        annotations[_SCALING_CONCURRENCY] = str(revision.scaling_concurrency)
     identity = reference(revision)
     metadata = revision_metadata(deployment, revision) | {
         "name": identity.pop("name"),
@@ -47,13 +50,16 @@ def workload(deployment: LLMDeployment, revision: Revision, replicas: int) -> Ob
 
 def revision_of(stored: Object) -> Revision | None:
     metadata, spec = stored["metadata"], stored["spec"]
-    engine, concurrency = (metadata.get("annotations", {}).get(key, "") for key in (_ENGINE, _CONCURRENCY))
+    keys = (_ENGINE, _CONCURRENCY, _SCALING_CONCURRENCY)
+    engine, concurrency, scaling = (metadata.get("annotations", {}).get(key, "") for key in keys)
     if not (engine and concurrency.isdecimal()):
         return None
     if group := spec.get("leaderWorkerTemplate"):
+        name = metadata["name"].removesuffix(group_name(""))
         pods = group["leaderTemplate"], group["size"], group["workerTemplate"]
-        return Revision(metadata["name"].removesuffix(group_name("")), engine, int(concurrency), *pods)
-    return Revision(metadata["name"], engine, int(concurrency), spec["template"])
+    else:
+        name, pods = metadata["name"], (spec["template"], 1, None)
+    return Revision(name, engine, int(concurrency), *pods, int(scaling) if scaling.isdecimal() else None)
 
 
 def disruption_budget(deployment: LLMDeployment, revision: Revision) -> Object:

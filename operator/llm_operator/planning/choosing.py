@@ -11,7 +11,7 @@ from llm_operator.api.settings import RuntimeImage
 from llm_operator.hardware.catalogue import Catalogue
 from llm_operator.hardware.offers import Offer
 from llm_operator.hardware.pools import catalogue_of, pool_as_node
-from llm_operator.planning import groups, options, refusals, supplies
+from llm_operator.planning import defaults, groups, options, refusals, supplies
 from llm_operator.planning.calibration import AMPERE
 from llm_operator.planning.judging import judge
 from llm_operator.planning.obstacles import Obstacle
@@ -129,7 +129,8 @@ def _best(
 ) -> Deliberation:
     catalogue, fitting, refused = catalogue_of(request.platform), [], []
     for option in candidates:
-        verdict = judge(option, images, runtime, request)
+        kept = defaults.with_kept_engine(option, images, runtime, request)
+        verdict = kept or judge(option, images, runtime, request)
         if isinstance(verdict, Plan):
             fitting.append((_rank(option, verdict, request, catalogue), option, verdict))
         else:
@@ -138,7 +139,11 @@ def _best(
     losers, left_out = _losers(fitting, refused) + _too_small(fleets, legal), refusals.left_out(fleets)
     if fitting:
         causes = [(nodes, reason.partition("; ")[0]) for nodes, reason in left_out]
-        return Deliberation(fitting[0][2], losers + causes)
+        _, option, smallest = fitting[0]
+        kept = defaults.with_kept_engine(option, images, runtime, request)
+        return Deliberation(
+            kept or defaults.grown(smallest, option, images, runtime, request), losers + causes
+        )
     held_back = any(_is_a_setting(obstacle, request.spec) for _, obstacle in refused)
     supported = frozenset(option.offer for option, obstacle in refused if obstacle.reason != "UnsupportedGpu")
     return Deliberation(
@@ -161,7 +166,10 @@ def _options(
 ) -> list[Option]:
     spec = request.spec
     return [
-        Option(fleet, offer, _typed_for(offer, recipe, spec), options.link_on(offer, count, spec.gpu))
+        options.as_linked_before(
+            Option(fleet, offer, _typed_for(offer, recipe, spec), options.link_on(offer, count, spec.gpu)),
+            request.previous,
+        )
         for fleet in fleets
         for offer in fleet.servers
         if offer not in withheld

@@ -30,7 +30,6 @@ from llm_operator.runtimes.protocol import Runtime
 def judge(
     option: Option, permitted: Sequence[RuntimeImage], runtime: Runtime, request: Request
 ) -> Plan | Obstacle:
-    option = options.as_linked_before(option, request.previous)
     offer, recipe, spec = option.offer, option.recipe, request.spec
     if unsupported := runtime.object_to_gpu(recipe, offer.compute_capability):
         return replace(from_sentences(unsupported), reason="UnsupportedGpu")

@@ -9,7 +9,7 @@ from llm_operator.models.config import DTYPE_BYTES
 from llm_operator.planning import weights
 from llm_operator.runtimes import TRAITS
 from llm_operator.runtimes.protocol import Recipe
-from llm_operator.runtimes.tensorrt import families, lora
+from llm_operator.runtimes.tensorrt import families, lora, tuning
 
 GIB_IN_MIB = 1024
 # The driver's reserve, the CUDA context and Triton's pools.
@@ -67,6 +67,7 @@ def runtime_mib(recipe: Recipe) -> int:
     options = recipe.options
     logits = options.max_batch_size * options.max_beam_width * recipe.facts.vocab_size * LOGIT_BYTES
     buffers = _mib(_activation_bytes(recipe) + _unfused_attention_bytes(recipe) + logits)
+    buffers += _mib(tuning.memory_bytes(recipe))
     buffers += IMAGES_MIB if recipe.facts.takes_images else 0
     workspace = math.ceil(WORKSPACE_SHARE_OF_WEIGHTS * weights_mib(recipe))
     return CONTEXT_MIB + (NCCL_MIB if recipe.ranks > 1 else 0) + workspace + buffers
@@ -131,13 +132,18 @@ def build_needs_mib(recipe: Recipe) -> int:
 
 
 def _source_mib(recipe: Recipe) -> int:
-    """The whole model, as a script loads it."""
+    """The whole model, as a converter loads it."""
     return _mib(recipe.facts.parameters * DTYPE_BYTES[recipe.options.dtype])
+
+
+def _calibrated_source_mib(recipe: Recipe) -> int:
+    """quantize.py loads the model in its published type, whatever the engine's is."""
+    return _mib(recipe.facts.parameters * DTYPE_BYTES[recipe.facts.dtype])
 
 
 def calibration_needs_mib(recipe: Recipe, gpus: int) -> int:
     """Per GPU. Layers are not split, so one GPU may get a layer more than its share."""
-    source = _source_mib(recipe)
+    source = _calibrated_source_mib(recipe)
     uneven = source / recipe.facts.layers if gpus > 1 else 0
     return math.ceil(1.1 * source / gpus + uneven) + 3 * GIB_IN_MIB
 

@@ -1,24 +1,16 @@
 """A pure function from a request to a plan or a refusal."""
 
-import math
-from typing import cast
-
 from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.facts import ModelFacts
-from llm_operator.api.plan import Dtype, EngineOptions, Lora, Plan
+from llm_operator.api.plan import EngineOptions, Plan
 from llm_operator.hardware.offers import Offer
-from llm_operator.planning import attempts, hosts, images, memory
+from llm_operator.planning import attempts, cpus, defaults, hosts, images, memory
 from llm_operator.planning.attempts import Attempt
 from llm_operator.planning.choosing import Deliberation, choose_group, choose_on_one_node
 from llm_operator.planning.request import Request
 from llm_operator.planning.supplies import Host
-from llm_operator.runtimes import TRAITS, runtime_for
+from llm_operator.runtimes import runtime_for
 from llm_operator.runtimes.protocol import Objection, Recipe, Runtime
-
-DEFAULT_MAX_SEQ_LEN = 8192
-DEFAULT_ENCODER_LEN = 1024
-DEFAULT_MAX_NUM_TOKENS = 8192
-GPU_BATCH_SIZE, CPU_BATCH_SIZE = 64, 8
 
 
 def make_plan(request: Request) -> Plan | Objection:
@@ -49,7 +41,7 @@ def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> Deli
     runtime, spec, facts = runtime_for(attempt.backend), request.spec, request.facts
     if attempt.across_nodes and not runtime.spans_nodes:
         return None
-    permitted, engine = images.permitted(attempt.backend, request), _engine_options(runtime, spec, facts)
+    permitted, engine = images.permitted(attempt.backend, request), defaults.smallest(runtime, spec, facts)
     if isinstance(permitted, Objection):
         return None if attempt.across_nodes else Deliberation(permitted)
     if objection := (
@@ -59,35 +51,10 @@ def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> Deli
     ):
         return None if attempt.across_nodes else Deliberation(objection)
     if not runtime.uses_gpu:
-        return Deliberation(_plan_on_cpu(runtime, permitted[0].image, Recipe(facts, engine), request))
+        recipe = Recipe(facts, defaults.kept(runtime, request) or engine)
+        return Deliberation(_plan_on_cpu(runtime, permitted[0].image, recipe, request))
     choose = choose_group if attempt.across_nodes else choose_on_one_node
     return choose(runtime, permitted, Recipe(facts, engine), request, withheld)
-
-
-def _engine_options(runtime: Runtime, spec: DeploymentSpec, facts: ModelFacts) -> EngineOptions:
-    wanted, load = spec.engine, spec.objective
-    length, batch = DEFAULT_MAX_SEQ_LEN, GPU_BATCH_SIZE if runtime.uses_gpu else CPU_BATCH_SIZE
-    if facts.encoder_layers:
-        length = DEFAULT_ENCODER_LEN
-    if load:
-        # Doubled until they cover the objective, so that a small edit to it needs no new engine.
-        length = max(length, 2 ** math.ceil(math.log2(load.input_tokens + load.output_tokens)))
-        batch = max(batch, 2 ** math.ceil(math.log2(load.concurrency)))
-    length, batch = wanted.max_seq_len or min(facts.max_positions, length), wanted.max_batch_size or batch
-    # A CPU server merges each adapter into a copy of the model, so its engine knows nothing of them.
-    lora = (wanted.lora or (Lora() if spec.adapters else None)) if runtime.uses_gpu else None
-    dtype = (lora and TRAITS[runtime.name].adapter_dtype) or cast(Dtype, runtime.default_dtype(facts))
-    return EngineOptions(
-        dtype=dtype if wanted.dtype == "auto" else wanted.dtype,
-        max_seq_len=length,
-        max_batch_size=batch,
-        max_beam_width=wanted.max_beam_width,
-        max_num_tokens=min(length * batch, max(DEFAULT_MAX_NUM_TOKENS, batch * wanted.max_beam_width)),
-        quantization=wanted.quantization,
-        lora=lora,
-        extra_args=wanted.extra_args,
-        amendments=facts.amendments,
-    )
 
 
 def _object_to_limits(engine: EngineOptions, spec: DeploymentSpec, facts: ModelFacts) -> Objection | None:
@@ -121,6 +88,9 @@ def _plan_on_cpu(runtime: Runtime, image: str, recipe: Recipe, request: Request)
         return Objection(objection.reason, f"On the largest node it {objection.message}. {objection.advice}")
     if objection := hosts.object_to_scratch(request, host) or hosts.object_to_memory_quota(request, host):
         return Objection(objection.reason, f"It {objection.message}. {objection.advice}")
+    within_quota = cpus.within_quota(request, host)
+    if isinstance(within_quota, Objection):
+        return Objection(within_quota.reason, f"It {within_quota.message}. {within_quota.advice}")
     node = None
     if request.single_node:
         if not eligible:
@@ -134,7 +104,7 @@ def _plan_on_cpu(runtime: Runtime, image: str, recipe: Recipe, request: Request)
         image=image,
         engine=recipe.options,
         memory=pod_memory,
-        host=host,
+        host=within_quota,
         concurrency=recipe.options.max_batch_size,
         node=node,
     )

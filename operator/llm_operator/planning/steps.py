@@ -29,7 +29,9 @@ PCIE_BYTES_PER_SECOND = 16e9
 PCIE_SECONDS = 30e-6
 # Against 16 bits. The weight-only formats compute in 16 bits.
 _ARITHMETIC_GAIN = {"fp8": 2, "int8_sq": 2, "w4a8_awq": 2, "nvfp4": 4}
-_A100, _FIRST_WITH_FP8 = 80, 89
+# The compute capability from which published weights are multiplied in their own format.
+_FIRST_WITH = {"fp8": 89, "nvfp4": 100}
+_A100 = 80
 
 
 def _reading(size: float, speed: Speed) -> float:
@@ -43,8 +45,9 @@ def _computing(operations: float, recipe: Recipe, speed: Speed, share: float = A
 
 def _arithmetic_gain(recipe: Recipe, speed: Speed) -> float:
     quantization, facts = recipe.options.quantization, recipe.facts
-    if facts.published_quantization in ("fp8", "fbgemm_fp8") and speed.compute_capability >= _FIRST_WITH_FP8:
-        return _ARITHMETIC_GAIN["fp8"]
+    published = facts.published_format or ""
+    if speed.compute_capability >= _FIRST_WITH.get(published, math.inf):
+        return _ARITHMETIC_GAIN[published]
     gain = _ARITHMETIC_GAIN.get(quantization.format or "", 1) if quantization else 1
     excluded = weights.unquantized_layers(recipe) / facts.layers
     return 1 / (excluded + (1 - excluded) / gain)

@@ -22,11 +22,13 @@ class Traits(NamedTuple):
     adapter_dtype: Dtype | None = None
     # Otherwise every adapter has a place on the GPU.
     pages_adapters: bool = False
+    # It uses an FP8 KV cache unasked if the model is published with scales for one.
+    takes_published_kv_cache: bool = False
 
 
 TRAITS: dict[Backend, Traits] = {
     "tensorrt": Traits(80, reports_kv_cache=True, adapter_dtype="float16", pages_adapters=True),
-    "pytorch": Traits(80),
+    "pytorch": Traits(80, takes_published_kv_cache=True),
     "vllm": Traits(75, passes_images=True, budgets_whole_gpu=True, caps_any_cache=True),
 }
 # What `backend: auto` tries, in order.

@@ -79,12 +79,30 @@ def _check_model(args, checkpoint):
         raise Refusal("AssertionError: EncoderModel should have same --max_input_len and --max_seq_len")
     if checkpoint.get("relative_attention") and args.context_fmha == "enable":
         raise Refusal("stand-in: the fused attention kernels have no relative attention bias")
+    if _has_user_buffer(args, checkpoint):
+        quantization = checkpoint["quantization"]
+        if quantization["quant_algo"] not in ("FP8", "NVFP4"):
+            raise Refusal("AssertionError: UB must enabled with fp8 or nvfp4 model")
+        if set(quantization.get("exclude_modules", ())) - {"lm_head"}:
+            raise Refusal(
+                "AttributeError: 'ColumnLinear' object has no attribute 'activation_scaling_factor'"
+            )
     if args.lora_plugin == "disable":
         return
     if not (args.lora_target_modules or args.lora_dir):
         raise Refusal("ValueError: lora_target_modules is empty.")
     if layer := WITHOUT_LORA.get(checkpoint["quantization"]["quant_algo"]):
         raise Refusal(f"AssertionError: lora is not supported on {layer} now")
+
+
+def _has_reduce_fusion(args, checkpoint):
+    """Elsewhere the real one switches it off, with a warning."""
+    able = checkpoint["architecture"] in ("LlamaForCausalLM", "Gemma2ForCausalLM")
+    return args.reduce_fusion == "enable" and able and checkpoint["mapping"]["tp_size"] > 1
+
+
+def _has_user_buffer(args, checkpoint):
+    return args.user_buffer == "enable" and _has_reduce_fusion(args, checkpoint)
 
 
 def _lora(args):
@@ -133,5 +151,8 @@ def _limits(args, checkpoint):
             "use_paged_context_fmha": paged and args.use_paged_context_fmha == "enable",
             "remove_input_padding": args.remove_input_padding == "enable",
             "tokens_per_block": args.tokens_per_block,
+            "multiple_profiles": args.multiple_profiles == "enable",
+            "reduce_fusion": _has_reduce_fusion(args, checkpoint),
+            "user_buffer": _has_user_buffer(args, checkpoint),
         },
     }

@@ -19,6 +19,10 @@ def main():
         raise Refusal("configparser.NoOptionError: No option 'normalize_before' in section: 'encoder'")
     if not is_t5 and model["normalize_before"] != (model["model_type"] == "mbart"):
         raise Refusal("stand-in: the real script would put the layer norms in the wrong place")
+    if not is_t5 and model.get("layer_norm_epsilon") != 1e-5:
+        raise Refusal(
+            "stand-in: the real script would give the layer norms another epsilon than transformers"
+        )
     if is_t5 and model["vocab_size"] % args["tp_size"]:
         raise Refusal("ValueError: array split does not result in an equal division")
     weight_bytes = convert.count_parameters(folder) * (4 if args["dtype"] == "float32" else 2)

@@ -4,6 +4,8 @@ import copy
 import json
 from pathlib import Path
 
+from tokenizers import Tokenizer
+
 from . import convert, machine, optimizer
 from .flags import parser_for
 from .machine import Refusal
@@ -90,7 +92,12 @@ def _calibrate(model, args):
     ]
     recipe = copy.deepcopy(optimizer.UNQUANTIZED if args.qformat in UNCALIBRATED else optimizer.QUANTIZED)
     recipe["quant_cfg"] |= KV_CACHE[args.kv_cache_dtype]
-    mtq.quantize(model, recipe, forward_loop=lambda: print(f"stand-in: calibrated on {len(samples)} samples"))
+    # The real one pads every row to the longest.
+    tokenizer = Tokenizer.from_file(f"{args.model_dir}/tokenizer.json")
+    sizes = [min(len(tokenizer.encode(row)), args.calib_max_seq_length) for row in samples]
+    padding = max(sizes) * len(sizes) - sum(sizes)
+    seen = f"stand-in: calibrated on {len(sizes)} rows of {max(sizes)} tokens, {padding} of them padding"
+    mtq.quantize(model, recipe, forward_loop=lambda: print(seen))
 
 
 def _read_dataset(name):

@@ -16,6 +16,7 @@ from llm_operator.controller.snapshot import timestamp
 from llm_operator.planning import edits, images, keys, options
 from llm_operator.planning.planner import make_plan
 from llm_operator.planning.request import Request, read_allowances
+from llm_operator.runtimes import runtime_for
 from llm_operator.runtimes.protocol import Objection
 
 
@@ -51,7 +52,7 @@ def _refresh(this: Pass, *, single_node: bool) -> Objection | None:
         stays = present.node is None or claims.can_stay_on(
             present.node, storage.claim_name(this), this.snapshot
         )
-        if record.context == context and stays and not keys.misreads_model(present, this.status.model.facts):
+        if record.context == context and stays and _suits_the_model(this, present):
             if not (stuck := _never_scheduled(this, record, present)):
                 return None
             previous, passed_over = None, sorted({*passed_over, *stuck})
@@ -73,6 +74,17 @@ def _refresh(this: Pass, *, single_node: bool) -> Objection | None:
         )
     )
     return None
+
+
+def _suits_the_model(this: Pass, present: Plan) -> bool:
+    """A later inspection may know more than the one that the plan was made from."""
+    assert this.status.model
+    facts = this.status.model.facts
+    if keys.misreads_model(present, facts):
+        return False
+    return this.status.is_true("EngineReady") or not runtime_for(present.backend).object_to_model(
+        facts, present.engine, this.deployment.spec.serving
+    )
 
 
 def _has_outdated_image(this: Pass, present: Plan) -> bool:

@@ -53,14 +53,17 @@ _ALIASES = {"mrope": "default", "axial": "default", "su": "longrope"}
 _FACTOR_LISTS = ("short_factor", "long_factor")
 
 
-def downgraded(section: Settings, model_type: str, prefix: str) -> Settings:
+def downgraded(section: Settings, model_type: str, prefix: str, *, unnest: bool) -> Settings:
     """`section` is config.json or a part of it. `prefix` is that part's key with a dot, for messages."""
     if model_type not in _DEFAULTS or section.get(PARAMETERS) is None:
         return section
     names = _OWN_NAMES.get(model_type, {})
     defaults = {names.get(key, key): value for key, value in (_USUAL | _DEFAULTS[model_type]).items()}
     meant = {names.get(key, key): value for key, value in _meant(section, model_type, prefix).items()}
-    if all(_untyped(section.get(key, defaults.get(key))) == _untyped(value) for key, value in meant.items()):
+    nested = any(key.endswith("_attention") for key in section[PARAMETERS])
+    if not (unnest and nested) and all(
+        _untyped(section.get(key, defaults.get(key))) == _untyped(value) for key, value in meant.items()
+    ):
         return section
     if meant[SCALING] is None and defaults[SCALING]:
         meant[SCALING] = {"rope_type": "default"}  # for null, release 5 would take the class's scaling

@@ -48,6 +48,7 @@ def command(recipe: Recipe, serving: Serving, workspace: Workspace, ports: Ports
     # Open MPI counts cores as slots, and would pin each rank with all its threads to one.
     ranks = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", str(recipe.ranks)]
     flags = triton.base_command_flags(engineless.repository(workspace), ports, serving)
+    flags += triton.own_gpu_flags(recipe.ranks) if recipe.ranks > 1 else []
     return [*ranks, "trtllm-llmapi-launch", triton.SERVER, *flags]
 
 

@@ -9,12 +9,16 @@ from llm_operator.runtimes.tensorrt.families import BART, CONVERTERS
 # NVIDIA advises TensorRT's own matrix kernels for FP8, and its plugin for the rest.
 _GEMM_PLUGINS: dict[str | None, str] = {"fp8": "disable", "nvfp4": "nvfp4"}
 
+# PyTorch's default for a layer norm, which BART keeps. The converter would take 0.
+BART_EPSILON = 1e-5
+
 _TOGGLE = one_of("enable", "disable")
 # None names a path, or changes what the plan and the server's settings rely on.
 EXTRA_FLAGS: Flags = {
     "--multiple_profiles": _TOGGLE,
     "--opt_num_tokens": POSITIVE,
     "--reduce_fusion": _TOGGLE,
+    "--user_buffer": one_of("disable"),
     "--use_fused_mlp": _TOGGLE,
     "--tokens_per_block": one_of("32", "64", "128"),
     "--weight_sparsity": None,
@@ -28,17 +32,12 @@ def script(recipe: Recipe, workspace: Workspace) -> Script:
     if formats.calibrates(recipe.facts, recipe.options):
         return Script(steps=_compilations(recipe, workspace.checkpoint, workspace.engine))
     if CONVERTERS[recipe.facts.architecture] is BART:
-        # The converter needs this setting. transformers ignores it, so a model may lack it or have it wrong.
+        # The converter reads these. transformers ignores them, so a model may lack them or have them wrong.
         amended, is_mbart = f"{workspace.root}/amended", recipe.facts.architecture.startswith("MBart")
-        amend, files = programs.amending(workspace.model, amended, "normalize_before", is_mbart, workspace)
+        settings = {"normalize_before": is_mbart, "layer_norm_epsilon": BART_EPSILON}
+        amend, files = programs.amending(workspace.model, amended, settings, workspace)
         return Script(steps=[amend, *_convert_and_compile(recipe, amended, workspace)], files=files)
-    steps = _convert_and_compile(recipe, workspace.model, workspace)
-    published = formats.PUBLISHED.get(recipe.facts.published_quantization or "")
-    if not (published and published.grouped):
-        return Script(steps=steps)
-    program, files = programs.shipped("check_published.py", workspace)
-    check = Step("The check of the weights", ["python3", program, f"{workspace.model}/config.json"])
-    return Script(steps=[check, *steps], files=files)
+    return Script(steps=_convert_and_compile(recipe, workspace.model, workspace))
 
 
 def _convert_and_compile(recipe: Recipe, model: str, workspace: Workspace) -> list[Step]:
@@ -89,6 +88,7 @@ def _decoder_only_flags(recipe: Recipe) -> dict[str, object]:
     flags: dict[str, object] = {
         "--gemm_plugin": _GEMM_PLUGINS.get(formats.weight_format(options), "auto"),
         "--kv_cache_type": "paged",
+        **{f"--{flag}": "enable" for flag in options.build_flags},
     }
     if formats.has_paged_attention(recipe.facts, options):
         flags["--use_paged_context_fmha"] = "enable"

@@ -6,7 +6,6 @@ a tactic skipped for lack of memory, an engine from another model of GPU, and a 
 
 from llm_operator.portable.launch import Signature
 from llm_operator.runtimes.tensorrt.image.amend_quantization import NO_LAYER, NOT_AS_ASKED
-from llm_operator.runtimes.tensorrt.image.check_published import UNREADABLE_LAYOUT
 
 
 def _signatures(reason: str, advice: str, *fragments: str, retry: bool = False) -> list[Signature]:
@@ -58,12 +57,6 @@ SIGNATURES = [
         "The image's Model Optimizer did not keep to spec.engine.quantization; the log says where. "
         "Remove excludeLayers or kvCache, or change spec.image.",
         NOT_AS_ASKED,
-    ),
-    *_signatures(
-        "UnsupportedOption",
-        "The converter reads only symmetric GPTQ without desc_act, and AWQ in the GEMM layout with zero "
-        "points. Point spec.model.uri at such a model, or at the unquantized one with spec.engine.quantization.",
-        UNREADABLE_LAYOUT,
     ),
     *_signatures(
         "GpuOutOfMemory",

@@ -1,6 +1,7 @@
 """Sends a program of the `image` package along in a launch spec."""
 
 import json
+from collections.abc import Mapping
 from importlib import resources
 
 from llm_operator.portable.launch import Step
@@ -15,8 +16,10 @@ def shipped(name: str, workspace: Workspace) -> tuple[str, dict[str, str]]:
 
 
 def amending(
-    source: str, target: str, key: str, value: object, workspace: Workspace
+    source: str, target: str, settings: Mapping[str, object], workspace: Workspace
 ) -> tuple[Step, dict[str, str]]:
-    """The step that makes `target` show a read-only folder with another value in its config.json."""
+    """The step that makes `target` show a read-only folder with other values in its config.json."""
     program, files = shipped("amend_config.py", workspace)
-    return Step(f"Setting {key}", ["python3", program, source, target, key, json.dumps(value)]), files
+    return Step(
+        f"Setting {', '.join(settings)}", ["python3", program, source, target, json.dumps(settings)]
+    ), files

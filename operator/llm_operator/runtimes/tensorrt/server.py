@@ -59,7 +59,7 @@ def repository_script(
         # The converters write 8. The backend picks a rank's GPU by it, and refuses a node that has fewer.
         key, gpus = "pretrained_config.mapping.gpus_per_node", recipe.ranks // recipe.nodes
         models[ENGINE_MODEL]["engine_dir"] = amended = f"{workspace.root}/amended"
-        amend, files = programs.amending(workspace.engine, amended, key, gpus, workspace)
+        amend, files = programs.amending(workspace.engine, amended, {key: gpus}, workspace)
         steps.append(amend)
     if not recipe.facts.encoder_layers:
         program, shipped = programs.shipped("describe_tokenizer.py", workspace)

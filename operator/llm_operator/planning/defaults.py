@@ -1,0 +1,150 @@
+"""The engine options that a spec leaves out.
+
+GPUs are chosen for the smallest defaults, which then grow into the room that the chosen GPUs have left.
+So a default never causes a larger GPU.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import cast
+
+from llm_operator.api.deployment import DeploymentSpec
+from llm_operator.api.facts import ModelFacts
+from llm_operator.api.plan import BuildFlag, Dtype, EngineOptions, Lora, Plan, Quantization
+from llm_operator.api.settings import RuntimeImage
+from llm_operator.planning import keys
+from llm_operator.planning.judging import judge
+from llm_operator.planning.options import Option
+from llm_operator.planning.request import Request
+from llm_operator.runtimes import TRAITS
+from llm_operator.runtimes.protocol import Runtime
+from llm_operator.runtimes.tensorrt import tuning
+from llm_operator.runtimes.tensorrt.families import BART, CONVERTERS
+
+MAX_SEQ_LEN, LONGER_SEQ_LENS = 8192, (16384, 32768)
+GPU_BATCH_SIZE, LARGER_BATCH_SIZES = 64, (128, 256)
+CPU_BATCH_SIZE = 8
+ENCODER_LEN = 1024
+MAX_NUM_TOKENS = 8192
+
+
+def smallest(runtime: Runtime, spec: DeploymentSpec, facts: ModelFacts) -> EngineOptions:
+    wanted, load = spec.engine, spec.objective
+    length = ENCODER_LEN if facts.encoder_layers else MAX_SEQ_LEN
+    batch = GPU_BATCH_SIZE if runtime.uses_gpu else CPU_BATCH_SIZE
+    if load:
+        # Doubled until they cover the objective, so that a small edit to it needs no new engine.
+        length = max(length, 2 ** math.ceil(math.log2(load.input_tokens + load.output_tokens)))
+        batch = max(batch, 2 ** math.ceil(math.log2(load.concurrency)))
+    # Not every backend applies RoPE scaling, so a default counts on it only for an objective that needs it.
+    scaled = load and load.input_tokens + load.output_tokens > facts.native_positions
+    length = wanted.max_seq_len or min(facts.max_positions if scaled else facts.native_positions, length)
+    batch = wanted.max_batch_size or batch
+    # A CPU server merges each adapter into a copy of the model, so its engine knows nothing of them.
+    lora = (wanted.lora or (Lora() if spec.adapters else None)) if runtime.uses_gpu else None
+    dtype = (lora and TRAITS[runtime.name].adapter_dtype) or cast(Dtype, runtime.default_dtype(facts))
+    engine = EngineOptions(
+        dtype=dtype if wanted.dtype == "auto" else wanted.dtype,
+        max_seq_len=length,
+        max_batch_size=batch,
+        max_beam_width=wanted.max_beam_width,
+        max_num_tokens=_max_num_tokens(length, batch, wanted.max_beam_width),
+        quantization=wanted.quantization or _published_quantization(runtime, facts),
+        lora=lora,
+        extra_args=wanted.extra_args,
+        amendments=facts.amendments,
+    )
+    # Version 2 packs the calibration text, and gives BART its epsilon. Other engines keep their keys.
+    is_bart = _builds_engines(runtime) and CONVERTERS.get(facts.architecture) is BART
+    return engine.replace(build_version=2) if is_bart or runtime.calibrates(facts, engine) else engine
+
+
+def kept(runtime: Runtime, request: Request) -> EngineOptions | None:
+    """The previous plan's, which an edit that needs no build must not trade for today's defaults."""
+    previous, facts = request.previous, request.facts
+    if previous is None or previous.backend != runtime.name:
+        return None
+    engine = previous.engine
+    return engine.replace(amendments=facts.amendments) if keys.misreads_model(previous, facts) else engine
+
+
+def with_kept_engine(
+    option: Option, images: Sequence[RuntimeImage], runtime: Runtime, request: Request
+) -> Plan | None:
+    """If the option has the GPUs that the previous plan's engine was made for, and that still fits."""
+    engine, gpu = kept(runtime, request), request.previous and request.previous.gpu
+    offer, recipe = option.offer, option.recipe
+    if engine is None or not gpu:
+        return None
+    own = (offer.product, offer.mig_profile, recipe.tensor_parallel, recipe.pipeline_parallel, recipe.nodes)
+    if own != (gpu.product, gpu.mig_profile, gpu.tensor_parallel, gpu.pipeline_parallel, gpu.nodes):
+        return None
+    if not set(engine.build_flags).issubset(_build_flags(option, runtime)):
+        return None
+    return _plan_with(engine, option, images, runtime, request)
+
+
+def grown(
+    plan: Plan, option: Option, images: Sequence[RuntimeImage], runtime: Runtime, request: Request
+) -> Plan:
+    """`plan` is the option's, with the smallest defaults."""
+
+    def best(plan: Plan, engines: list[EngineOptions], gains: Callable[[Plan, Plan], bool]) -> Plan:
+        for engine in engines:
+            other = _plan_with(engine, option, images, runtime, request)
+            if other and other.calibration == plan.calibration and gains(other, plan):
+                plan = other
+        return plan
+
+    wanted, facts = request.spec.engine, request.facts
+    if flags := _build_flags(option, runtime):
+        plan = best(plan, [plan.engine.replace(build_flags=flags)], lambda new, old: True)
+    if not (wanted.max_seq_len or facts.encoder_layers):
+        lengths = sorted({min(length, facts.native_positions) for length in LONGER_SEQ_LENS})
+        longer = [_resized(plan.engine, length=each) for each in lengths if each > plan.engine.max_seq_len]
+        plan = best(plan, longer, lambda new, old: new.concurrency >= old.concurrency)
+    if not wanted.max_batch_size:
+        larger = [_resized(plan.engine, batch=each) for each in LARGER_BATCH_SIZES]
+        plan = best(plan, larger, lambda new, old: new.concurrency > old.concurrency)
+    return plan
+
+
+def _plan_with(
+    engine: EngineOptions, option: Option, images: Sequence[RuntimeImage], runtime: Runtime, request: Request
+) -> Plan | None:
+    if runtime.object_to_model(request.facts, engine, request.spec.serving):
+        return None
+    plan = judge(replace(option, recipe=replace(option.recipe, options=engine)), images, runtime, request)
+    if not isinstance(plan, Plan):
+        return None
+    # A larger batch is for bursts. Aiming at it would make every answer slower.
+    usual = option.recipe.options.max_batch_size
+    return plan.replace(scaling_concurrency=usual) if usual < plan.concurrency else plan
+
+
+def _published_quantization(runtime: Runtime, facts: ModelFacts) -> Quantization | None:
+    takes_it = runtime.uses_gpu and TRAITS[runtime.name].takes_published_kv_cache
+    return Quantization(kv_cache="fp8") if takes_it and facts.published_kv_cache == "fp8" else None
+
+
+def _builds_engines(runtime: Runtime) -> bool:
+    return runtime.uses_gpu and runtime.compiles
+
+
+def _build_flags(option: Option, runtime: Runtime) -> list[BuildFlag]:
+    if not _builds_engines(runtime):
+        return []
+    return tuning.flags_for(
+        option.recipe, option.offer.compute_capability, nvlink=option.link == "Guaranteed"
+    )
+
+
+def _max_num_tokens(length: int, batch: int, beams: int) -> int:
+    return min(length * batch, max(MAX_NUM_TOKENS, batch * beams))
+
+
+def _resized(engine: EngineOptions, *, length: int = 0, batch: int = 0) -> EngineOptions:
+    length, batch = length or engine.max_seq_len, batch or engine.max_batch_size
+    tokens = _max_num_tokens(length, batch, engine.max_beam_width)
+    return engine.replace(max_seq_len=length, max_batch_size=batch, max_num_tokens=tokens)
