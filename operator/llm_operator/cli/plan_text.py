@@ -41,6 +41,7 @@ def render(verdict: Verdict) -> str:
     else:
         headline = f"{click.style('refused', fg='red', bold=True)} ({outcome.reason})"
         rows.append(("Why", _LEFT_OUT.sub("", outcome.message)))
+    rows += [("Faster", suggestion) for suggestion in verdict.suggestions]
     rows += [("Note", note) for note in verdict.notes]
     parts = [
         f"{name} {headline}",

@@ -20,6 +20,7 @@ from llm_operator.planning.options import describe_plan
 from llm_operator.planning.planner import deliberate
 from llm_operator.planning.request import Allowance, Request
 from llm_operator.planning.spellings import in_canonical_form
+from llm_operator.planning.suggestions import suggestions
 from llm_operator.portable.digests import digest
 from llm_operator.portable.report import Failure
 from llm_operator.runtimes.protocol import Objection
@@ -38,6 +39,7 @@ class Verdict:
     imagined_fleet: bool = False
     change: Change | None = None
     before: "Verdict | None" = None
+    suggestions: list[str] = field(default_factory=list)
 
     @property
     def notes(self) -> list[str]:
@@ -53,6 +55,7 @@ class Verdict:
             return name | {"fits": False, "reason": outcome.reason, "message": outcome.message, "plan": None}
         message = " ".join([describe_plan(outcome), *self.notes])
         fit: Object = {"fits": True, "reason": "Planned", "message": message, "plan": outcome.to_json()}
+        fit |= {"suggestions": self.suggestions} if self.suggestions else {}
         return name | fit | ({"change": self.change} if self.change else {})
 
 
@@ -93,10 +96,10 @@ class Judge:
             and _choice(before.deployment, before.model) == _choice(deployment, model)
         ):
             previous = before.outcome
-        found = deliberate(
-            Request(spec, model.facts, nodes or [], self._platform, allowances, previous=previous)
-        )
-        return Verdict(deployment, found.outcome, model, found.losers, imagined)
+        request = Request(spec, model.facts, nodes or [], self._platform, allowances, previous=previous)
+        found = deliberate(request)
+        gains = [*suggestions(request, found.outcome)] if isinstance(found.outcome, Plan) else []
+        return Verdict(deployment, found.outcome, model, found.losers, imagined, suggestions=gains)
 
     def change(self, before: Verdict | None, after: Verdict) -> Change:
         """The costliest thing that the edit leads to."""
