@@ -122,3 +122,11 @@ def test_a_plan_with_no_engine_yet_gives_way_to_what_a_second_inspection_finds()
     found = InspectedModel(content="a" * 40, facts=facts, version=INSPECTION_VERSION)
     world.end_job("inspect", Report(True, result=found.to_json()))
     assert world.status()["plan"]["backend"] == "vllm"
+
+
+def test_a_replacement_that_waits_for_a_gpu_takes_no_other_kind(world, before):
+    world.finish_inspection(amendments=Amendments(rope=DIGEST))
+    world.finish_fetch()
+    world.leave_pending(world.all("Job", "build")[0])
+    world.wait(7200)
+    assert world.status()["plan"]["gpu"] == before["LLMDeployment"]["status"]["plan"]["gpu"]

@@ -129,7 +129,7 @@ def test_the_objectives_requests_must_fit_the_kv_cache_together():
 
 def test_the_objective_raises_limits_that_are_left_out_and_is_refused_by_those_that_are_set():
     load = {"objective.inputTokens": 9000, "objective.concurrency": 100}
-    for larger, limits in (({"inputTokens": 40000}, (65536, 64)), ({"concurrency": 300}, (32768, 512))):
+    for larger, limits in (({"inputTokens": 40000}, (65536, 256)), ({"concurrency": 300}, (32768, 512))):
         engine = plan([whole("a", group=8)], {"objective": larger}).engine
         assert (engine.max_seq_len, engine.max_batch_size) == limits
     for field in ("maxSeqLen", "maxBatchSize"):

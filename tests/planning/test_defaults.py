@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from llm_operator.api.facts import Amendments
+from llm_operator.planning.keys import misreads_model
 from llm_operator.planning.planner import make_plan, recipe_of
 from llm_operator.planning.suggestions import suggestions
 from llm_operator.runtimes.tensorrt import RUNTIME
@@ -155,3 +157,33 @@ def test_a_large_gain_is_suggested_only_where_it_can_be_had(edits, facts, nodes,
     request = published(request_for(edits, nodes=nodes), **facts)
     found = list(suggestions(request, make_plan(request)))
     assert all(field in text for field, text in zip(fields, found, strict=True))
+
+
+def test_a_previous_plan_is_not_given_up_for_another_releases_estimate():
+    old = plan_for({"objective.concurrency": 8}, nodes=LINKED)
+    slower = {"objective.ttftMs": 0.9 * old.estimate.ttft_ms}
+    assert plan_for(slower, nodes=LINKED).gpu != old.gpu
+    assert make_plan(request_for(slower, nodes=LINKED, previous=old)) == old
+
+
+@pytest.mark.parametrize("tokens", [900, 950, 2100, 2200])
+def test_a_small_edit_to_the_objective_keeps_the_engine(tokens):
+    engine = plan_for({"objective.inputTokens": tokens, "gpu.partition": "MIG"}).engine
+    assert engine == plan_for().engine
+
+
+@pytest.mark.parametrize(
+    ("backend", "part", "facts", "misread"),
+    [
+        ("tensorrt", "rope", {}, True),
+        ("cpu", "rope", {}, False),
+        ("tensorrt", "rope_layout", {}, False),
+        ("vllm", "rope_layout", {}, True),
+        ("tensorrt", "quantization", {}, False),
+        ("pytorch", "quantization", MODELOPT, True),
+    ],
+)
+def test_an_engine_is_replaced_only_for_what_its_image_misreads(backend, part, facts, misread):
+    request = request_for({"backend": backend})
+    found = request.facts.replace(amendments=Amendments(**{part: "12"}), **facts)
+    assert misreads_model(make_plan(request), found) == misread

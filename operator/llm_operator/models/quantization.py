@@ -105,13 +105,16 @@ def read_published(config: Settings, modelopt_file: Mapping[str, Any] | None) ->
     """`modelopt_file` is hf_quant_config.json."""
     section = Settings(config.section("quantization_config", "compression_config"))
     method = str(section.get("quant_method", default="unknown")).lower().replace("d_tensors", "d-tensors")
-    in_file = Settings(modelopt_file or {}, file=files.QUANTIZATION).section("quantization")
+    whole_file = Settings(modelopt_file or {}, file=files.QUANTIZATION)
+    in_file = whole_file.section("quantization") or (whole_file.given if whole_file.get("quant_algo") else {})
     if method == "modelopt" or section.get("quant_algo", "quantization"):
         inline = section.section("quantization") or section.given
         layout = [] if in_file else [facts.NO_MODELOPT_FILE]
         # vLLM prefers config.json, and recognizes ModelOpt there only by one of these.
         layout += [] if method == "modelopt" or section.get("quantization") else [facts.NO_METHOD]
         return _modelopt(Settings(in_file, file=files.QUANTIZATION) if in_file else Settings(inline), layout)
+    if not section.given and config.get("quantization"):
+        return Published("unknown")  # as MLX writes it
     if not section.given:
         return (
             _modelopt(Settings(in_file, file=files.QUANTIZATION), []) if in_file.get("quant_algo") else None

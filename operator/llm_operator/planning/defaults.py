@@ -13,7 +13,7 @@ from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import BuildFlag, Dtype, EngineOptions, Lora, Plan, Quantization
 from llm_operator.api.settings import RuntimeImage
-from llm_operator.planning import keys
+from llm_operator.planning import keys, memory
 from llm_operator.planning.judging import judge
 from llm_operator.planning.options import Option
 from llm_operator.planning.request import Request
@@ -82,6 +82,10 @@ def with_kept_engine(
         return None
     if not set(engine.build_flags).issubset(_build_flags(option, runtime)):
         return None
+    if (load := request.spec.objective) and option.link == gpu.nvlink:
+        # These GPUs were found fast enough, and a release with other estimates must not take them away.
+        untimed = load.replace(ttft_ms=None, loaded_ttft_ms=None, tpot_ms=None)
+        request = replace(request, spec=request.spec.replace(objective=untimed))
     return _plan_with(engine, option, images, runtime, request)
 
 
@@ -97,16 +101,20 @@ def grown(
                 plan = other
         return plan
 
+    def at_once(plan: Plan) -> int:
+        """Of typical requests and not the objective's, so that a small edit to that needs no new engine."""
+        return memory.concurrency(replace(option.recipe, options=plan.engine), plan.memory)
+
     wanted, facts = request.spec.engine, request.facts
     if flags := _build_flags(option, runtime):
         plan = best(plan, [plan.engine.replace(build_flags=flags)], lambda new, old: True)
     if not (wanted.max_seq_len or facts.encoder_layers):
         lengths = sorted({min(length, facts.native_positions) for length in LONGER_SEQ_LENS})
         longer = [_resized(plan.engine, length=each) for each in lengths if each > plan.engine.max_seq_len]
-        plan = best(plan, longer, lambda new, old: new.concurrency >= old.concurrency)
+        plan = best(plan, longer, lambda new, old: at_once(new) >= at_once(old))
     if not wanted.max_batch_size:
         larger = [_resized(plan.engine, batch=each) for each in LARGER_BATCH_SIZES]
-        plan = best(plan, larger, lambda new, old: new.concurrency > old.concurrency)
+        plan = best(plan, larger, lambda new, old: at_once(new) > at_once(old))
     return plan
 
 

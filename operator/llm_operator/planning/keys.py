@@ -8,6 +8,7 @@ from llm_operator.api.schema import Object
 from llm_operator.api.sources import Source
 from llm_operator.models.calibration import DEFAULT_DIGEST
 from llm_operator.portable.digests import digest
+from llm_operator.runtimes import TRAITS
 
 KEY_VERSION = 1
 _REGISTRY_HOST = re.compile(r"^(localhost|[^/]*[.:][^/]*)/")
@@ -75,9 +76,13 @@ def engine_inputs(source: Source, model: InspectedModel, plan: Plan) -> Object:
 def misreads_model(plan: Plan, facts: ModelFacts) -> bool:
     """Whether the plan's GPU image got files that it reads wrongly, so that its engine must be replaced."""
     needed, made = (each or Amendments() for each in (facts.amendments, plan.engine.amendments))
-    return plan.gpu is not None and any(
-        getattr(needed, part) != getattr(made, part) for part in ("rope", "tokenizer", "quantization")
-    )
+    if plan.gpu is None:
+        return False
+    parts = ["rope", "tokenizer"]
+    # The file may be left over beside 16-bit weights.
+    parts += ["quantization"] if facts.published_quantization else []
+    parts += ["rope_layout"] if TRAITS[plan.backend].needs_flat_rope else []
+    return any(getattr(needed, part) != getattr(made, part) for part in parts)
 
 
 def weights_key(source: Source, content: str, amendments: Amendments | None = None) -> str:

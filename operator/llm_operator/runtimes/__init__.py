@@ -24,12 +24,14 @@ class Traits(NamedTuple):
     pages_adapters: bool = False
     # It uses an FP8 KV cache unasked if the model is published with scales for one.
     takes_published_kv_cache: bool = False
+    # It fails on RoPE settings that are nested by layer type.
+    needs_flat_rope: bool = False
 
 
 TRAITS: dict[Backend, Traits] = {
     "tensorrt": Traits(80, reports_kv_cache=True, adapter_dtype="float16", pages_adapters=True),
     "pytorch": Traits(80, takes_published_kv_cache=True),
-    "vllm": Traits(75, passes_images=True, budgets_whole_gpu=True, caps_any_cache=True),
+    "vllm": Traits(75, passes_images=True, budgets_whole_gpu=True, caps_any_cache=True, needs_flat_rope=True),
 }
 # What `backend: auto` tries, in order.
 AUTOMATIC = tuple(TRAITS)

@@ -12,7 +12,7 @@ from llm_operator.controller import claims, waits
 from llm_operator.controller.conditions import State
 from llm_operator.controller.deployments import origins, storage
 from llm_operator.controller.deployments.passes import Pass
-from llm_operator.controller.snapshot import timestamp
+from llm_operator.controller.snapshot import lookup, timestamp
 from llm_operator.planning import edits, images, keys, options
 from llm_operator.planning.planner import make_plan
 from llm_operator.planning.request import Request, read_allowances
@@ -139,7 +139,7 @@ def _own_use(this: Pass) -> Counter[str]:
 
 def _never_scheduled(this: Pass, record: PlanRecord, plan: Plan) -> list[str]:
     """The GPUs for which all the plan's pods have waited too long. A plan that has served is never given up."""
-    if not (plan.gpu and record.engine) or (this.status.engine and this.status.engine.name == record.engine):
+    if not (plan.gpu and record.engine) or _has_served(this, record, plan):
         return []
     waiting = _waiting_for_gpus(this, record.engine)
     if not waiting:
@@ -153,6 +153,17 @@ def _never_scheduled(this: Pass, record: PlanRecord, plan: Plan) -> list[str]:
     # Where these could not be had, better linked ones of the same kind cannot either.
     worst = options.LINKS_BEST_FIRST.index(plan.gpu.nvlink if step == "server" else "None")
     return [options.capacity_name(gpus, link) for link in options.LINKS_BEST_FIRST[: worst + 1]]
+
+
+def _has_served(this: Pass, record: PlanRecord, plan: Plan) -> bool:
+    """Also if its engine only replaces one that was made from misread files."""
+    if this.status.engine is None or this.status.engine.name == record.engine:
+        return this.status.engine is not None
+    spec = (this.snapshot.get("LLMEngine", this.status.engine.name) or {}).get("spec")
+    if not (spec and this.status.model and lookup(spec, "origin", "choice") == record.choice):
+        return False
+    served = Plan.from_json(spec["plan"])
+    return served.gpu == plan.gpu and keys.misreads_model(served, this.status.model.facts)
 
 
 def _waiting_for_gpus(this: Pass, engine: str) -> list[Object]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from llm_operator.models.downgrading import rope
 from llm_operator.models.downgrading.rope import Settings
+from llm_operator.models.families import TEXT_MODELS
 from llm_operator.models.safetensors import Tensor
 from llm_operator.portable.report import Failure
 
@@ -20,7 +21,10 @@ def downgraded(config: Settings, has_output_layer: Callable[[], bool], *, unnest
     With `unnest`, RoPE by layer type is rewritten even if it has the default values, as vLLM 0.13 fails on it.
     """
     model_type = str(config.get("model_type"))
-    config = _section(config, model_type, "", unnest)
+    # A model is planned and built by its architecture, also under a type that is not listed, such as `ministral`.
+    architecture = names[0] if isinstance(names := config.get("architectures"), list) and names else None
+    known_type = model_type if rope.is_known(model_type) else TEXT_MODELS.get(str(architecture), model_type)
+    config = _section(config, known_type, "", unnest)
     for name in ("text_config", "vision_config"):
         if isinstance(part := config.get(name), dict):
             own_type = str(part.get("model_type") or f"{model_type}_{name.removesuffix('_config')}")

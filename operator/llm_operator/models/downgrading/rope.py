@@ -53,9 +53,13 @@ _ALIASES = {"mrope": "default", "axial": "default", "su": "longrope"}
 _FACTOR_LISTS = ("short_factor", "long_factor")
 
 
+def is_known(model_type: str) -> bool:
+    return model_type in _DEFAULTS
+
+
 def downgraded(section: Settings, model_type: str, prefix: str, *, unnest: bool) -> Settings:
     """`section` is config.json or a part of it. `prefix` is that part's key with a dot, for messages."""
-    if model_type not in _DEFAULTS or section.get(PARAMETERS) is None:
+    if not is_known(model_type) or section.get(PARAMETERS) is None:
         return section
     names = _OWN_NAMES.get(model_type, {})
     defaults = {names.get(key, key): value for key, value in (_USUAL | _DEFAULTS[model_type]).items()}
