@@ -57,12 +57,14 @@ rules:
     resources: [leases]
     resourceNames: [{{ quote .Release.Name }}]
     verbs: [get, create, patch, update]
-  {{- if .Values.controller.metricsApiPort }}
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [{{ .Release.Name }}-metrics-api]
+    resourceNames:
+      - {{ .Release.Name }}-generated
+      {{- if .Values.controller.metricsApiPort }}
+      - {{ .Release.Name }}-metrics-api
+      {{- end }}
     verbs: [get, create, patch, update]
-  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

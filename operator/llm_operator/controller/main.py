@@ -13,7 +13,7 @@ from prometheus_client import REGISTRY
 
 from llm_operator.api.frontend import Ports
 from llm_operator.api.settings import Platform
-from llm_operator.controller import endpoints, metrics
+from llm_operator.controller import endpoints, generated_secrets, metrics
 from llm_operator.controller.measuring.scraper import Scraper
 from llm_operator.controller.metrics_api.registration import Registrar
 from llm_operator.controller.metrics_api.server import Server
@@ -43,7 +43,7 @@ class Replica:
     def __init__(self, configuration: Configuration, platform: Platform, options: Options) -> None:
         self._configuration, self._release = configuration, options.release
         self._client = Client(configuration, on_write=lambda method: metrics.WRITES.labels(method).inc())
-        # For the Lease and the Secret, which change while nothing else does.
+        # For the Lease and the Secrets, which change while nothing else does.
         self._uncounted = Client(configuration, on_write=lambda method: None)
         self._reconciler = Reconciler(self._client, platform)
         cache, ledger, port = self._reconciler.cache, self._reconciler.ledger, options.metrics_api_port
@@ -75,6 +75,7 @@ class Replica:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._reconciler.run())
             group.create_task(self._registrar.run())
+            group.create_task(generated_secrets.keep(self._uncounted, self._release))
 
     async def close(self) -> None:
         """This may be the last replica, so it leaves no APIService behind. A next leader registers it again."""

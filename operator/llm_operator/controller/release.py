@@ -20,6 +20,10 @@ class Release(NamedTuple):
         return Reference("Secret", self.namespace, f"{self.name}-metrics-api")
 
     @property
+    def generated(self) -> Reference:
+        return Reference("Secret", self.namespace, f"{self.name}-generated")
+
+    @property
     def service(self) -> Reference:
         return Reference("Service", self.namespace, f"{self.name}-metrics-api")
 
