@@ -61,6 +61,7 @@ def values_schema():
     image = platform["properties"].pop("operatorImage")  # the chart sets it from `image`
     for name in ("hasGateway", "releaseName", "releaseNamespace"):  # and these from what it knows
         del platform["properties"][name]
+    del platform["properties"]["gatewayKey"]  # the controller makes it
     text, flag, mapping = {"type": "string"}, {"type": "boolean"}, {"type": "object"}
     pod = {
         "resources": section(requests=mapping, limits=mapping, claims={"type": "array"}),

@@ -126,6 +126,7 @@ platform:
     enabled: true  # off, any pod can call any deployment with no key
     peers: []
     # - {namespace: monitoring, podLabels: {app.kubernetes.io/name: prometheus}, ports: [8081, 8002]}
+    trustedCidrs: []
   serviceAccountName: null  # for tenants' pods; it must exist in each tenant's namespace
   imagePullSecrets: []  # for tenants' pods; they must exist in each tenant's namespace
 

@@ -16,8 +16,12 @@
     - {{ . }}/finalizers
     {{- end }}
   verbs: [update]
+# `patch` keeps the annotations that tell serving pods their callers.
 - apiGroups: [""]
-  resources: [pods, resourcequotas]
+  resources: [pods]
+  verbs: [list, watch, patch]
+- apiGroups: [""]
+  resources: [resourcequotas]
   verbs: [list, watch]
 - apiGroups: [""]
   resources: [events]

@@ -71,6 +71,7 @@ spec:
             - --address=0.0.0.0
             - --port=8080
             - --admin-port=8081
+            - --signing-key={{ .Release.Namespace }}/{{ .Release.Name }}-signing-key
             - --max-body-mib={{ int $gateway.maxBodyMiB }}
             - --buffer-mib={{ int $gateway.bufferMiB }}
             - --hold-seconds={{ int $gateway.holdSeconds }}

@@ -59,6 +59,10 @@ rules:
     verbs: [get, create, patch, update]
   - apiGroups: [""]
     resources: [secrets]
+    resourceNames: [{{ .Release.Name }}-signing-key]
+    verbs: [get, create, patch, update]
+  - apiGroups: [""]
+    resources: [secrets]
     resourceNames:
       - {{ .Release.Name }}-generated
       {{- if .Values.controller.metricsApiPort }}

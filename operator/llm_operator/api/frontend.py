@@ -1,5 +1,6 @@
 """What a frontend container is told. Internal: a revision pins the image that reads it."""
 
+from llm_operator.api.callers import Protection
 from llm_operator.api.plan import Backend
 from llm_operator.api.schema import Schema
 from llm_operator.api.serving import SamplingDefaults
@@ -7,6 +8,8 @@ from llm_operator.api.serving import SamplingDefaults
 VARIABLE = "LLM_FRONTEND_CONFIG"
 READY_PATH = "/readyz"
 LIVE_PATH = "/healthz"
+# For the server container's startup probe, as the kubelet cannot reach Triton on loopback.
+LOADED_PATH = "/loadedz"
 # With the value `batch`, a request takes only room that live traffic leaves.
 PRIORITY_HEADER = "X-LLM-Priority"
 
@@ -50,3 +53,5 @@ class FrontendConfig(Schema):
     ports: Ports
     # After SIGTERM, new requests are still taken for this long, while the pod leaves the Services.
     drain_delay_seconds: float
+    # Absent outside a pod, where `serve` answers whoever can reach its address.
+    protection: Protection | None = None

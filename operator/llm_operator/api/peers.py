@@ -1,11 +1,14 @@
 """Who may reach serving pods directly, past the gateway."""
 
+import ipaddress
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from llm_operator.api.pods import keys_rule
 from llm_operator.api.schema import LabelValue, Namespace, Schema
+
+_CIDR = r"^([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)/[0-9]{1,3}$"
 
 
 class Peer(Schema):
@@ -29,3 +32,16 @@ class Peer(Schema):
 class NetworkPolicies(Schema):
     enabled: bool = True
     peers: list[Peer] = Field([], max_length=32, description="Let into every deployment.")
+    trusted_cidrs: list[Annotated[str, Field(max_length=43, pattern=_CIDR)]] = Field(
+        [],
+        max_length=32,
+        description="Source addresses that serving pods accept with no check, where NAT or a mesh hides the"
+        " caller. Only the NetworkPolicies or the mesh then keep others out.",
+    )
+
+    @field_validator("trusted_cidrs")
+    @classmethod
+    def _are_networks(cls, cidrs: list[str]) -> list[str]:
+        for each in cidrs:
+            ipaddress.ip_network(each, strict=False)
+        return cidrs

@@ -126,6 +126,8 @@ class Platform(Schema):
     # These two tell the gateway's and the controller's pods from all others.
     release_name: LabelValue = "llm-operator"
     release_namespace: Namespace = "llm-operator"
+    # The public half of the gateway's signing key. The controller sets it from its Secret.
+    gateway_key: str | None = None
     network_policies: NetworkPolicies = NetworkPolicies.model_construct()
     # A plan takes the first image of its backend that the node's driver can run.
     runtime_images: list[RuntimeImage] = Field(

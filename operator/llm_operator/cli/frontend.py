@@ -6,6 +6,7 @@ import sys
 
 import click
 
+from llm_operator.api import callers
 from llm_operator.api.frontend import VARIABLE, FrontendConfig
 
 
@@ -21,4 +22,8 @@ def command() -> None:
         config = FrontendConfig.from_json(json.loads(os.environ[VARIABLE]))
     except ValueError as error:
         raise click.UsageError(f"{VARIABLE} is unreadable: {error}") from error
+    if callers.UID_VARIABLE in os.environ:
+        uid, address = os.environ[callers.UID_VARIABLE], os.environ[callers.ADDRESS_VARIABLE]
+        protection = callers.Protection(folder=callers.FOLDER, pod_uid=uid, pod_address=address)
+        config = config.replace(protection=protection)
     sys.exit(run(config))

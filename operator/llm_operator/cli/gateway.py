@@ -21,6 +21,12 @@ _DEFAULTS = Settings()
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Holds tls.crt and tls.key, which are read again when they change.",
 )
+@click.option(
+    "--signing-key",
+    metavar="NAMESPACE/NAME",
+    default=_DEFAULTS.signing_key,
+    help="The controller's Secret, with whose key the gateway proves itself to serving pods.",
+)
 @click.option("--redis-url", envvar="LLM_REDIS_URL", show_envvar=True, help="redis:// or rediss://.")
 @click.option("--moderation-url", help="An endpoint like OpenAI's /v1/moderations.")
 @click.option("--moderation-model")

@@ -24,6 +24,10 @@ class Release(NamedTuple):
         return Reference("Secret", self.namespace, f"{self.name}-generated")
 
     @property
+    def signing_key(self) -> Reference:
+        return Reference("Secret", self.namespace, f"{self.name}-signing-key")
+
+    @property
     def service(self) -> Reference:
         return Reference("Service", self.namespace, f"{self.name}-metrics-api")
 

@@ -5,7 +5,7 @@ import time
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from llm_operator.api.frontend import LIVE_PATH, READY_PATH
+from llm_operator.api.frontend import LIVE_PATH, LOADED_PATH, READY_PATH
 from llm_operator.frontend.health import GAUGE_LAG_SECONDS, Health
 from llm_operator.frontend.tallies import Phase
 from llm_operator.frontend.traffic import Traffic
@@ -26,6 +26,11 @@ def admin_application(triton: Triton, health: Health, traffic: Traffic) -> web.A
         if health.stalled:
             return web.Response(status=503, text="the engine is stalled\n")
         return web.Response(text="ok\n")
+
+    async def loaded(request: web.Request) -> web.Response:
+        if await triton.readiness():
+            return web.Response(text="ok\n")
+        return web.Response(status=503, text="Triton's model is not ready\n")
 
     async def ready(request: web.Request) -> web.Response:
         if traffic.tallies.orders.phase != Phase.SERVING:
@@ -49,6 +54,7 @@ def admin_application(triton: Triton, health: Health, traffic: Traffic) -> web.A
     app = web.Application()
     app.router.add_get(LIVE_PATH, live)
     app.router.add_get(ENGINE_PATH, engine)
+    app.router.add_get(LOADED_PATH, loaded)
     app.router.add_get(READY_PATH, ready)
     app.router.add_get("/metrics", metrics)
     return app

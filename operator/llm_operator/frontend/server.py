@@ -15,7 +15,9 @@ from aiohttp import web
 
 from llm_operator.api.frontend import FrontendConfig
 from llm_operator.frontend.admin import admin_application
+from llm_operator.frontend.guard import Guard
 from llm_operator.frontend.health import Health
+from llm_operator.frontend.native import NativeRelay
 from llm_operator.frontend.pieces import Limits
 from llm_operator.frontend.prompts import Prompts
 from llm_operator.frontend.routes import Routes
@@ -47,6 +49,7 @@ class Frontend:
         manifest = verify_entry(entry, under=TOKENIZER_FOLDER)
         self._vocabulary = load_vocabulary(entry / manifest.folder / TOKENIZER_FOLDER)
         self._prompts = Prompts(config, self._vocabulary, codec.unsupported)
+        self._guard = config.protection and Guard(config.protection, config.ports.openai)
         has_kv_cache = codec.kv_cache_gauge is not None
         self._traffic = Traffic(
             config.max_batch_size, config.max_queue, has_kv_cache=has_kv_cache, workers=config.workers
@@ -63,6 +66,7 @@ class Frontend:
             health = Health(triton, tallies, config.stall_seconds)
             # The admin port closes last: that is the launcher's sign to stop Triton.
             await self._listen(stack, admin_application(triton, health, traffic), config.ports.admin)
+            await self._relay(stack)
             site = await self._answer(stack, triton)
             log.info("Listening on port %d. Workers: %d", config.ports.openai, config.workers)
 
@@ -112,7 +116,20 @@ class Frontend:
     async def _answer(self, stack: contextlib.AsyncExitStack, triton: Triton) -> web.TCPSite:
         config = self._config
         routes = Routes(config, self._vocabulary, self._prompts, triton, self._traffic)
-        return await self._listen(stack, routes.application(), config.ports.openai, shared=config.workers > 1)
+        app = routes.application()
+        if self._guard:
+            app.middlewares.insert(0, self._guard.check)
+            stack.callback(asyncio.create_task(self._guard.follow()).cancel)
+        return await self._listen(stack, app, config.ports.openai, shared=config.workers > 1)
+
+    async def _relay(self, stack: contextlib.AsyncExitStack) -> None:
+        ports, protection = self._config.ports, self._config.protection
+        if self._guard and protection:
+            relay = NativeRelay(self._guard)
+            stack.push_async_callback(relay.close)
+            for port in (ports.triton_http, ports.triton_grpc, ports.triton_metrics):
+                with claiming(port):
+                    await relay.listen(protection.pod_address, port)
 
     async def _listen(
         self, stack: contextlib.AsyncExitStack, app: web.Application, port: int, *, shared: bool = False

@@ -19,6 +19,7 @@ from llm_operator.gateway.pools import Pool
 from llm_operator.gateway.routes import Routes
 from llm_operator.gateway.settings import Settings
 from llm_operator.gateway.shared import Shared
+from llm_operator.gateway.signing import Signer
 from llm_operator.gateway.upstream import Upstream
 
 log = logging.getLogger(__name__)
@@ -36,11 +37,13 @@ async def serve(
     audit: Callable[[bytes], object],
     listed: asyncio.Event,
     stopping: asyncio.Event,
+    signer: Signer | None = None,
 ) -> None:
     """Takes requests once `listed` is set. Returns once `stopping` is set and all are answered."""
     certificate = Certificate(settings.tls_dir) if settings.tls_dir else None
     shared = Shared(settings.redis_url)
-    limiter, filters, upstream = Limiter(shared), Filters(settings), Upstream(settings.pod_ports)
+    limiter, filters = Limiter(shared), Filters(settings)
+    upstream = Upstream(settings.pod_ports, signer or Signer())
     parts = Parts(shared, limiter, Cache(shared), filters, upstream, wake, settings.hold_seconds)
     accounting = Accounting(directory, shared if shared.is_set else None, audit)
     routes = Routes(settings, directory, parts, accounting)

@@ -16,6 +16,8 @@ class Settings:
     port: int = 8080
     admin_port: int = 8081
     watch_namespaces: tuple[str, ...] = ()  # none: all
+    # NAMESPACE/NAME of the Secret in which the controller keeps it.
+    signing_key: str = "llm-operator/llm-operator-signing-key"
     tls_dir: Path | None = None
     redis_url: str | None = field(default=None, repr=False)
     moderation_url: str | None = None

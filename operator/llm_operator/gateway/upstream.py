@@ -16,6 +16,7 @@ from llm_operator.gateway.deployments import Pod
 from llm_operator.gateway.memory import Share
 from llm_operator.gateway.pools import Pool, unavailable
 from llm_operator.gateway.routing import Affinity, prefix_of
+from llm_operator.gateway.signing import Signer
 from llm_operator.openai_api.errors import ApiError
 
 log = logging.getLogger(__name__)
@@ -70,8 +71,8 @@ async def read_at_most(content: aiohttp.StreamReader, limit: int, memory: Share)
 
 
 class Upstream:
-    def __init__(self, ports: Ports) -> None:
-        self._ports = ports
+    def __init__(self, ports: Ports, signer: Signer) -> None:
+        self._ports, self._signer = ports, signer
         self._affinity = Affinity()
         self._probes: set[asyncio.Task[None]] = set()
         self._session = aiohttp.ClientSession(
@@ -125,6 +126,7 @@ class Upstream:
         self, pod: Pod, call: Call, memory: Share, headers: dict[str, str]
     ) -> tuple[aiohttp.ClientResponse, bytes]:
         url = f"http://{pod.host}:{self._ports.openai}{call.path}"
+        headers = headers | self._signer.headers(pod.uid)
         response = await self._session.post(url, data=call.body, headers=headers, allow_redirects=False)
         try:
             if response.status != 200:
@@ -158,6 +160,9 @@ class Upstream:
 
 
 def _refusal(status: int, body: bytes) -> Exception:
+    if status == 403:
+        # The signing key has just changed. The client's own key is not at fault.
+        return _Declined(unavailable("A pod of the model does not know the gateway's signing key."))
     try:
         refusal = refusal_in(status, body)
     except ApiError as unreadable:

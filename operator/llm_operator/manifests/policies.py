@@ -14,7 +14,7 @@ from llm_operator.manifests.revisions import COMPONENT, WORKER
 KIND = "NetworkPolicy"
 _NETWORK = "network"
 _PORTS = Ports()
-_SERVICE_PORTS = [_PORTS.openai, _PORTS.triton_http, _PORTS.triton_grpc]
+SERVICE_PORTS = [_PORTS.openai, _PORTS.triton_http, _PORTS.triton_grpc]
 
 
 def namespace_policy(namespace: str | None, platform: Platform) -> Object:
@@ -24,16 +24,24 @@ def namespace_policy(namespace: str | None, platform: Platform) -> Object:
     return _policy(metadata, pods, [_admit(_of_the_release("controller", [_PORTS.admin], platform))])
 
 
+def job_peers(deployment: str) -> list[Peer]:
+    """The deployment's gate, and the namespace's batches."""
+    gate = common_labels("evaluate") | {labels.DEPLOYMENT: deployment}
+    return [Peer(pod_labels=each, ports=[_PORTS.openai]) for each in (gate, common_labels(batches.COMPONENT))]
+
+
+def named_peers(own: Iterable[Peer], platform: Platform) -> list[Peer]:
+    # With no gateway, nobody at all could call a deployment that names no peer.
+    return [*([] if platform.has_gateway else [Peer()]), *platform.network_policies.peers, *own]
+
+
 def server_policy(deployment: LLMDeployment, platform: Platform) -> Object:
     """For every revision, so a change of peers starts no pod."""
-    own_jobs = [owner_labels(deployment, "evaluate"), common_labels(batches.COMPONENT)]
-    # With no gateway, nobody at all could call a deployment that names no peer.
     entrance = _of_the_release("gateway", [_PORTS.openai, _PORTS.admin], platform)
     peers = [
-        entrance if platform.has_gateway else Peer(),
-        *(Peer(pod_labels=each, ports=[_PORTS.openai]) for each in own_jobs),
-        *platform.network_policies.peers,
-        *deployment.spec.peers,
+        *([entrance] if platform.has_gateway else []),
+        *job_peers(deployment.metadata.name),
+        *named_peers(deployment.spec.peers, platform),
     ]
     pods = {"matchLabels": owner_labels(deployment, COMPONENT)}
     return _policy(_metadata(deployment, "servers"), pods, map(_admit, peers))
@@ -63,7 +71,7 @@ def _admit(peer: Peer) -> Object:
     if peer.namespace:
         # The API server sets this label, so no other namespace can have it.
         source["namespaceSelector"] = {"matchLabels": {"kubernetes.io/metadata.name": peer.namespace}}
-    ports = [{"protocol": "TCP", "port": port} for port in peer.ports or _SERVICE_PORTS]
+    ports = [{"protocol": "TCP", "port": port} for port in peer.ports or SERVICE_PORTS]
     return {"from": [source], "ports": ports}
 
 

@@ -14,8 +14,9 @@ CONNECT_SECONDS = 5
 # For a replica that vanished without a word. It doubles, so that a slow answer gets through in the end.
 ANSWER_SECONDS = 600
 CUT_OFF_SECONDS = 60
-# These say nothing about the request. A service mesh gives 502 and 504 for a connection's errors.
-_NOT_NOW = (429, 502, 503, 504)
+# These say nothing about the request. A service mesh gives 502 and 504 for a connection's errors,
+# and a pod gives 403 until the controller has told it this worker's address.
+_NOT_NOW = (403, 429, 502, 503, 504)
 # A 500 may be the request's doing, or that of a replica on its way down.
 MOST_SERVER_ERRORS, SERVER_ERROR_PAUSE_SECONDS = 4, 1.0
 

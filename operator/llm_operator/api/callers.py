@@ -1,0 +1,35 @@
+"""How a serving pod knows its callers: the gateway by a signature, and all others by their address.
+
+Internal, but pods of earlier revisions read what later controllers and gateways write.
+"""
+
+from llm_operator.api.schema import GROUP, Schema
+
+# Annotations that the controller keeps on serving pods. Neither is secret.
+GATEWAY_KEY = f"{GROUP}/gateway-key"
+CALLERS = f"{GROUP}/callers"
+# The kubelet keeps them in these files of the volume. Pods without it predate the check.
+FILES = {GATEWAY_KEY: "gateway-key", CALLERS: "callers"}
+VOLUME, FOLDER = "callers", "/callers"
+
+PROOF_HEADER = "X-LLM-Proof"
+UID_VARIABLE, ADDRESS_VARIABLE = "LLM_POD_UID", "LLM_POD_IP"
+
+
+class Grant(Schema):
+    ports: list[int]
+    addresses: list[str]
+
+
+class Callers(Schema):
+    grants: list[Grant] = []
+    # CIDRs that may use every port.
+    ranges: list[str] = []
+
+
+class Protection(Schema):
+    """What a frontend needs to check its callers."""
+
+    folder: str
+    pod_uid: str
+    pod_address: str

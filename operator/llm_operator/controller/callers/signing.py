@@ -1,0 +1,43 @@
+"""Keeps the gateway's signing key in a Secret. Every replica does, so that none waits for the Lease."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from llm_operator.api.proofs import SigningKey
+from llm_operator.controller.release import Release
+from llm_operator.kube.client import TROUBLES, Client
+
+log = logging.getLogger(__name__)
+
+# The gateway looks more often, so it has a new key before the pods drop the old one.
+LOOK_SECONDS = 2.0
+
+
+class KeyKeeper:
+    def __init__(self, client: Client, release: Release, on_change: Callable[[str], None]) -> None:
+        self._client, self._release, self._on_change = client, release, on_change
+        self._public: str | None = None
+
+    async def look(self) -> None:
+        client, reference = self._client, self._release.signing_key
+        try:
+            secret = await client.get(reference) or await self._release.create(client, reference)
+            if (key := SigningKey.from_secret(secret)) is None:
+                key = SigningKey()
+                # If two replicas try at once, one gets a conflict.
+                await client.replace(secret | {"data": key.to_data()})
+                log.info("%s has a new key.", reference)
+                if self._public:
+                    return
+        except TROUBLES as error:
+            log.warning("%s cannot be kept: %r", reference, error)
+            return
+        if key.public != self._public:
+            self._public = key.public
+            self._on_change(key.public)
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            await self.look()
