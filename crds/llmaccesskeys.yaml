@@ -51,7 +51,8 @@ spec:
           spec:
             properties:
               sha256:
-                description: Of the whole bearer token, in hex. It cannot be changed.
+                description: The hash of the bearer token, as `llm-operator keys create` makes it for this namespace.
+                  It cannot be changed.
                 maxLength: 64
                 pattern: ^[0-9a-fA-F]{64}$
                 type: string

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from llm_operator.api.access import namespace_of
+from llm_operator.api.access import namespace_of, new_token
 from tests.cli.samples import TEXT
 
 EXAMPLE = (Path(__file__).parents[2] / "examples/gateway.yaml").read_text()
@@ -45,6 +45,24 @@ def test_create_keeps_the_key_out_of_the_manifest(run):
     assert yaml.safe_load(made.stdout) == key(
         sha256=sha256(token), expiresAt="2999-01-01T00:00:00Z", **LIMITS
     )
+
+
+def test_a_token_of_one_s_own_is_bound_to_its_namespace_and_never_printed(run, tmp_path):
+    made = run("keys", "create", "app", "-n", "team", "--token-stdin", stdin="first\n")
+    assert yaml.safe_load(made.stdout) == key(sha256=sha256("first")[:16] + sha256("team:first")[16:])
+    (file := tmp_path / "key.yaml").write_text(made.stdout)
+    rotated = run("keys", "rotate", "-f", str(file), "--token-stdin", "-o", "json", stdin="second")
+    new = json.loads(rotated.stdout)["manifest"]
+    assert new["spec"] == {"sha256": sha256("second")[:16] + sha256("team:second")[16:]}
+    assert not re.search("first|second", made.output + rotated.output)
+    for source, words in ((str(file), "has this token already"), ("-", "give the manifest as a file")):
+        assert words in run("keys", "rotate", "-f", source, "--token-stdin", stdin="first").stderr
+
+
+@pytest.mark.parametrize("token", ["", "a\nb", "é", "a" * 8001, new_token("other")], ids=range(5))
+def test_a_token_that_could_never_work_is_refused(run, token):
+    refused = run("keys", "create", "app", "-n", "team", "--token-stdin", stdin=token)
+    assert (refused.exit_code, refused.stdout, "--token-stdin: " in refused.stderr) == (2, "", True)
 
 
 def test_json_holds_both_and_no_two_keys_are_alike(run):

@@ -173,10 +173,10 @@ def test_triton_clients(reader, team):
 def test_keys(reader, team):
     # The reader copies the token from the terminal, which takes a moment.
     token = f"export OPENAI_API_KEY=$(grep -om1 'llm_team-a_[-_[:alnum:]]*' {shlex.quote(str(reader.log))}); sleep 2"
-    _, models, _, digest = reader.follow(between={1: token})
+    _, models, _, imported = reader.follow(between={1: token})
     assert [each["id"] for each in json.loads(models)["data"]] == ["chat"]
     old, new = sorted(team.list("LLMAccessKey"), key=lambda key: key["metadata"]["name"])
-    assert (old["spec"]["sha256"], "expiresAt" in old["spec"]) == (digest.split()[0], True)
+    assert (old["spec"]["sha256"] in imported, "expiresAt" in old["spec"]) == (True, True)
     assert new["spec"]["tokensPerMinute"] == old["spec"]["tokensPerMinute"]
 
 

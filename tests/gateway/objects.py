@@ -22,7 +22,7 @@ def _object(kind, namespace, name, **rest):
 
 
 def key(token, namespace="team", name="app", **spec):
-    return _object("LLMAccessKey", namespace, name, spec={"sha256": hash_of(token), **spec})
+    return _object("LLMAccessKey", namespace, name, spec={"sha256": hash_of(token, namespace), **spec})
 
 
 def deployment(namespace="team", name="chat", offer=None, **spec):

@@ -1,10 +1,11 @@
 """Keys, and what one tenant can see of another."""
 
+import hashlib
 import logging
 
 import pytest
 
-from llm_operator.api.access import new_token
+from llm_operator.api.access import hash_of, new_token
 from llm_operator.gateway.directory import Directory
 from llm_operator.openai_api.errors import ApiError
 from tests.gateway import objects
@@ -47,27 +48,39 @@ def test_a_key_works_until_it_expires_or_is_deleted():
     assert namespace_for(directory, "secret") == 401
 
 
+def key_with(sha256, namespace):
+    return objects.key("", namespace, sha256=sha256)
+
+
+@pytest.mark.parametrize("token", [new_token("team"), "secret", "rival:secret"])
 @pytest.mark.parametrize("copied_first", [True, False])
-def test_a_copied_hash_has_no_effect_on_a_token_that_names_its_namespace(copied_first):
-    token = new_token("team")
-    first, second = (
-        objects.key(token, each) for each in (["rival", "team"] if copied_first else ["team", "rival"])
-    )
-    directory = directory_of(first, second)
+def test_a_copied_hash_has_no_effect_whatever_came_first(token, copied_first):
+    order = ["rival", "team"] if copied_first else ["team", "rival"]
+    keys = {namespace: key_with(hash_of(token, "team"), namespace) for namespace in order}
+    directory = directory_of(*keys.values())
     assert namespace_for(directory, token) == "team"
-    directory.remove("LLMAccessKey", (second if copied_first else first)["metadata"]["uid"])
-    assert namespace_for(directory, token) == 401
+    directory.remove("LLMAccessKey", keys["team"]["metadata"]["uid"])
+    assert namespace_for(directory, token) == namespace_for(directory_of(keys["rival"]), token) == 401
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_of_other_tokens_the_oldest_key_counts_and_a_copy_never_inherits(order):
-    own, copy = objects.key("secret"), objects.key("secret", "rival", expiresAt="1970-01-01T00:00:00Z")
-    directory = directory_of(*[own, copy][::order])
-    directory.put(own | {"metadata": own["metadata"] | {"resourceVersion": "99999999"}})
-    assert namespace_for(directory, "secret") == "team"
-    directory.put(copy | {"spec": own["spec"]})
-    directory.remove("LLMAccessKey", own["metadata"]["uid"])
-    assert namespace_for(directory, "secret") == 401
+def test_a_plain_hash_opens_only_for_a_token_that_names_its_namespace_and_the_refusal_tells_nothing():
+    tokens = [new_token("team"), "secret", "team:secret"]
+    directory = directory_of(
+        *(key_with(hashlib.sha256(each.encode()).hexdigest(), "team") for each in tokens)
+    )
+    assert [namespace_for(directory, each) for each in tokens] == ["team", 401, 401]
+    refusals = set()
+    for token in ("secret", "wrong"):
+        with pytest.raises(ApiError, match="--token-stdin") as refusal:
+            directory.keys.authenticate(f"Bearer {token}", 0)
+        refusals.add(refusal.value.body())
+    assert len(refusals) == 1
+
+
+def test_a_token_that_two_namespaces_know_goes_to_neither_unless_it_names_one():
+    for token, expected in (("secret", 401), (new_token("team"), "team")):
+        directory = directory_of(objects.key(token, "rival"), objects.key(token))
+        assert namespace_for(directory, token) == expected
 
 
 def test_a_later_release_s_fields_are_passed_over_and_an_unreadable_key_opens_nothing(caplog):

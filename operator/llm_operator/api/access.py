@@ -14,8 +14,9 @@ from llm_operator.api.status import Metadata
 ServedName = Annotated[str, Field(max_length=256, pattern=r"^[A-Za-z0-9][-A-Za-z0-9_./:]*$")]
 _RFC_3339 = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+][0-9]{2}:[0-9]{2})$"
 _BOUND_TOKEN = re.compile(r"llm_([-a-z0-9]{1,63})_[0-9a-f]{48}")
-# Among copies of one hash the oldest key counts, so an old key must not be able to take a new hash.
+# So that a key's usage and audit lines belong to one token.
 _FROZEN = {"rule": "self == oldSelf", "message": "cannot be changed; create a new key and delete this one"}
+INDEX_DIGITS = 16
 
 
 def new_token(namespace: str) -> str:
@@ -28,15 +29,31 @@ def namespace_of(token: str) -> str | None:
     return bound[1] if bound else None
 
 
-def hash_of(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="surrogateescape")).hexdigest()
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
+
+
+def index_of(token: str) -> str:
+    """How its hash begins in every namespace, so that the gateway need not try them all."""
+    return _sha256(token)[:INDEX_DIGITS]
+
+
+def hash_of(token: str, namespace: str) -> str:
+    """It holds in one namespace, and nobody without the token can make it for another.
+
+    A namespace has no colon, so no two pairs of namespace and token give the same text.
+    """
+    if namespace_of(token) == namespace:
+        return _sha256(token)
+    return index_of(token) + _sha256(f"{namespace}:{token}")[INDEX_DIGITS:]
 
 
 class AccessKeySpec(Schema):
     sha256: str = Field(
         max_length=64,
         pattern=r"^[0-9a-fA-F]{64}$",
-        description="Of the whole bearer token, in hex. It cannot be changed.",
+        description="The hash of the bearer token, as `llm-operator keys create` makes it for this namespace."
+        " It cannot be changed.",
         json_schema_extra={"x-kubernetes-validations": [dict(_FROZEN)]},
     )
     models: list[ServedName] | None = Field(

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any, BinaryIO
@@ -9,7 +10,7 @@ from typing import Any, BinaryIO
 import click
 import yaml
 
-from llm_operator.api.access import hash_of, new_token
+from llm_operator.api.access import hash_of, namespace_of, new_token
 from llm_operator.api.schema import Object
 from llm_operator.cli import key_manifests, kubectl
 from llm_operator.cli.documents import name_of, read_documents
@@ -17,6 +18,8 @@ from llm_operator.cli.inputs import MAX_MANIFEST_MIB
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST = timedelta(days=36500)
+# The gateway reads no longer header.
+_LONGEST_TOKEN = 8000
 
 
 def _duration(text: str) -> timedelta:
@@ -30,6 +33,7 @@ def _duration(text: str) -> timedelta:
 
 def _shared_options(function: Callable[..., None]) -> Callable[..., None]:
     for option in (
+        click.option("--token-stdin", is_flag=True, help="Read a token of your own from standard input."),
         click.option("-o", "--output", type=click.Choice(["json"]), help="Print all as one JSON object."),
         click.option(
             "--expires-at", type=key_manifests.moment, metavar="TIME", help="Such as 2030-01-31T00:00:00Z."
@@ -62,12 +66,14 @@ def create(
     expires_in: timedelta | None,
     expires_at: datetime | None,
     output: str | None,
+    token_stdin: bool,
     **limits: int | None,
 ) -> None:
     """Print a new key once, on standard error, and its LLMAccessKey on standard output."""
-    token, expiry = new_token(namespace), _expiry(expires_in, expires_at, datetime.now(UTC))
-    manifest = key_manifests.created(name, namespace, hash_of(token), [*models], limits, expiry)
-    _print(token, {"manifest": manifest}, output)
+    expiry = _expiry(expires_in, expires_at, datetime.now(UTC))
+    token = _own_token(namespace) if token_stdin else new_token(namespace)
+    manifest = key_manifests.created(name, namespace, hash_of(token, namespace), [*models], limits, expiry)
+    _print(None if token_stdin else token, {"manifest": manifest}, output)
 
 
 @command.command()
@@ -110,17 +116,37 @@ def rotate(
     expires_in: timedelta | None,
     expires_at: datetime | None,
     output: str | None,
+    token_stdin: bool,
 ) -> None:
     """Print a new key with the settings of NAME, and NAME's manifest with an end to its life."""
+    if token_stdin and file is sys.stdin.buffer:
+        raise click.UsageError("Standard input holds the token, so give the manifest as a file.")
     if not file:
         if not name:
             raise click.UsageError("Give the key's NAME, or its manifest as -f FILE.")
         scope = [f"--namespace={namespace}"] if namespace else []
         file = kubectl.get(["llmaccesskeys.llmoperator.dev", name, *scope], "read the key; give a file as -f")
     old = key_manifests.find(read_documents(file, MAX_MANIFEST_MIB), name_of(file), name, namespace)
-    now, token = datetime.now(UTC), new_token(old["metadata"]["namespace"])
-    new = key_manifests.successor(old, new_name, hash_of(token), _expiry(expires_in, expires_at, now), now)
-    _print(token, {"manifest": new, "previous": key_manifests.ending_by(old, now + grace)}, output)
+    now, home = datetime.now(UTC), old["metadata"]["namespace"]
+    token = _own_token(home) if token_stdin else new_token(home)
+    if (sha256 := hash_of(token, home)) == old["spec"]["sha256"].lower():
+        raise click.UsageError("The key has this token already. Give a new one.")
+    new = key_manifests.successor(old, new_name, sha256, _expiry(expires_in, expires_at, now), now)
+    manifests = {"manifest": new, "previous": key_manifests.ending_by(old, now + grace)}
+    _print(None if token_stdin else token, manifests, output)
+
+
+def _own_token(namespace: str) -> str:
+    data = sys.stdin.buffer.read(2 * _LONGEST_TOKEN).strip()
+    if not re.fullmatch(rb"[ -~]{1,%d}" % _LONGEST_TOKEN, data):
+        raise click.UsageError(
+            f"--token-stdin: standard input must be one line of 1 to {_LONGEST_TOKEN} printable ASCII characters."
+        )
+    if (named := namespace_of(token := data.decode())) not in (None, namespace):
+        raise click.UsageError(
+            f"--token-stdin: this token works only in the namespace {named}. Give that as -n."
+        )
+    return token
 
 
 def _expiry(after: timedelta | None, at: datetime | None, now: datetime) -> datetime | None:
@@ -139,9 +165,9 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_scalar(tag, value, '"' if is_ambiguous else style)
 
 
-def _print(token: str, manifests: dict[str, Object], output: str | None) -> None:
+def _print(token: str | None, manifests: dict[str, Object], output: str | None) -> None:
     if output:
-        click.echo(json.dumps({"key": token, **manifests}, indent=2))
+        click.echo(json.dumps(({"key": token} if token else {}) | manifests, indent=2))
         return
     click.echo(
         yaml.dump_all(manifests.values(), Dumper=_Dumper, sort_keys=False, explicit_start=True), nl=False
@@ -149,5 +175,6 @@ def _print(token: str, manifests: dict[str, Object], output: str | None) -> None
     for manifest in manifests.values():
         if expiry := manifest["spec"].get("expiresAt"):
             click.echo(f"{manifest['metadata']['name']} expires at {expiry}.", err=True)
-    name = manifests["manifest"]["metadata"]["name"]
-    click.echo(f"The key of {name} is stored nowhere and shown only now:\n{token}", err=True)
+    if token:
+        name = manifests["manifest"]["metadata"]["name"]
+        click.echo(f"The key of {name} is stored nowhere and shown only now:\n{token}", err=True)

@@ -4,18 +4,19 @@ import math
 from datetime import datetime
 from typing import NamedTuple
 
-from llm_operator.api.access import AccessKeySpec, hash_of, namespace_of
+from llm_operator.api.access import INDEX_DIGITS, AccessKeySpec, hash_of, index_of, namespace_of
 from llm_operator.api.schema import Object
 from llm_operator.gateway.limits import Limits
 from llm_operator.openai_api.errors import ApiError
+
+_OWN_TOKEN = " A token of your own needs the hash from `llm-operator keys create --token-stdin`, not its plain SHA-256."
 
 
 class Key(NamedTuple):
     namespace: str
     name: str
     uid: str
-    # Timestamps have whole seconds, so the version breaks a tie.
-    age_order: tuple[str, int]
+    created: str
     sha256: str
     models: frozenset[str] | None
     limits: Limits
@@ -31,7 +32,7 @@ def read_key(item: Object) -> Key:
         metadata["namespace"],
         metadata["name"],
         metadata["uid"],
-        (metadata["creationTimestamp"], int(metadata["resourceVersion"])),
+        metadata["creationTimestamp"],
         spec.sha256.lower(),
         None if spec.models is None else frozenset(spec.models),
         Limits(spec.requests_per_minute or 0, spec.tokens_per_minute or 0, spec.max_concurrent or 0),
@@ -40,50 +41,54 @@ def read_key(item: Object) -> Key:
 
 
 class Keys:
+    """Its answers depend only on the keys that exist now, so every replica gives the same."""
+
     def __init__(self) -> None:
         self._by_uid: dict[str, Key] = {}
-        self._by_hash: dict[str, dict[str, Key]] = {}
-        # Keys that were seen with an older one's hash in another namespace. They never inherit its clients.
-        self._copies: set[str] = set()
+        # By the beginning of the hash, then namespace, then uid.
+        self._index: dict[str, dict[str, dict[str, Key]]] = {}
 
     def put(self, key: Key) -> None:
-        if known := self._by_uid.get(key.uid):
-            key = key._replace(age_order=known.age_order)
+        self.remove(key.uid)
         self._by_uid[key.uid] = key
-        equals = self._by_hash.setdefault(key.sha256, {})
-        equals[key.uid] = key
-        if first := self._first(key.sha256):
-            self._copies.update(uid for uid, each in equals.items() if each.namespace != first.namespace)
+        self._index.setdefault(key.sha256[:INDEX_DIGITS], {}).setdefault(key.namespace, {})[key.uid] = key
 
     def remove(self, uid: str) -> None:
-        self._copies.discard(uid)
         if key := self._by_uid.pop(uid, None):
-            del self._by_hash[key.sha256][uid]
-            if not self._by_hash[key.sha256]:
-                del self._by_hash[key.sha256]
+            namespaces = self._index[key.sha256[:INDEX_DIGITS]]
+            del namespaces[key.namespace][uid]
+            if not namespaces[key.namespace]:
+                del namespaces[key.namespace]
+            if not namespaces:
+                del self._index[key.sha256[:INDEX_DIGITS]]
 
     def names(self) -> set[tuple[str, str]]:
         return {(key.namespace, key.name) for key in self._by_uid.values()}
 
-    def _first(self, sha256: str, namespace: str | None = None) -> Key | None:
-        equals = self._by_hash.get(sha256, {}).values()
-        counting = (
-            key
-            for key in equals
-            if (key.namespace == namespace if namespace else key.uid not in self._copies)
-        )
-        return min(counting, key=lambda key: key.age_order, default=None)
+    def _matching(self, token: str) -> list[Key]:
+        """The oldest key of each namespace that has this token."""
+        namespaces, named, found = self._index.get(index_of(token), {}), namespace_of(token), []
+        for namespace in [named] if named else namespaces:
+            sha256 = hash_of(token, namespace)
+            if equals := [key for key in namespaces.get(namespace, {}).values() if key.sha256 == sha256]:
+                found.append(min(equals, key=lambda key: (key.created, key.name)))
+        return found
 
     def authenticate(self, authorization: str, now: float) -> Key:
         scheme, _, token = authorization.strip().partition(" ")
         if scheme.lower() != "bearer" or not (token := token.strip()):
             raise _refusal("No API key was given. Send it in the header `Authorization: Bearer KEY`.")
-        key = self._first(hash_of(token), namespace_of(token))
-        if key is None:
-            raise _refusal("The API key is not known. Check it, and that its LLMAccessKey is applied.")
-        if now >= key.expires_at:
+        if not (found := self._matching(token)):
+            # The words depend on the token's form alone, so they tell nothing of the keys that exist.
+            advice = "" if namespace_of(token) else _OWN_TOKEN
+            raise _refusal(
+                f"The API key is not known. Check it, and that its LLMAccessKey is applied.{advice}"
+            )
+        if len(found) > 1:
+            raise _refusal("The API key has LLMAccessKeys in several namespaces. Give each its own token.")
+        if now >= found[0].expires_at:
             raise _refusal("The API key has expired. Ask for a new one.")
-        return key
+        return found[0]
 
 
 def _refusal(message: str) -> ApiError:
