@@ -29,7 +29,7 @@ def filtered(**options):
 async def screen(events, patterns=(SECRET,), hold=16):
     """What was let through before the end, and whether the answer was denied."""
     wanted = ContentFilter(deny_patterns=[*patterns], hold_characters=hold)
-    screening, sent = Screen(Filter(None, "team", wanted), Share(Budget(1 << 30), "team")), b""
+    screening, sent = Screen(Filter(None, "team", wanted), Share(Budget(1 << 30), "team", "app")), b""
     try:
         for event in events:
             sent += await screening.let_through(event)

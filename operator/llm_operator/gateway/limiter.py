@@ -47,6 +47,17 @@ class Limiter:
             self._accounts[name].hold(request, reserve, _now())
         return standing
 
+    async def early_refusal(self, key: Key, uploads: int) -> Standing | None:
+        """Before a body is read, by this replica's books, in which the key's uploads count as under way."""
+        if not any(key.limits):
+            return None
+        name = _name(key)
+        own = self._accounts[name].foresee(key.limits, uploads, _now())
+        if not own.refusal:
+            return None
+        standing = await self._ask(name, "judge", "", 0, *key.limits)
+        return standing if standing and standing.refusal else own
+
     async def _ask(self, name: str, *arguments: str | int) -> Standing | None:
         answer = await self._shared.run_script(SCRIPT, SHA1, name, *arguments)
         return Standing(answer[0].decode(), *answer[1:]) if answer else None

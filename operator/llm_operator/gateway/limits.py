@@ -63,14 +63,14 @@ class Account:
         self._reserved = 0
         self.holds: dict[str, int] = {}
 
-    def judge(self, limits: Limits, now: int) -> tuple[str, int]:
+    def judge(self, limits: Limits, now: int, uploads: int = 0) -> tuple[str, int]:
         self._requests.advance(now)
         self._tokens.advance(now)
         if 0 < limits.tokens <= self._tokens.total:
             return "tokens", self._tokens.seconds_until_below(limits.tokens, now)
         if 0 < limits.requests <= self._requests.total:
             return "requests", self._requests.seconds_until_below(limits.requests, now)
-        if 0 < limits.concurrent <= len(self.holds):
+        if 0 < limits.concurrent <= len(self.holds) + uploads:
             return "concurrent", 1
         if 0 < limits.tokens <= self._tokens.total + self._reserved:
             return "reserved", 1
@@ -80,6 +80,13 @@ class Account:
         refusal, retry_seconds = self.judge(limits, now)
         if not refusal:
             self.hold(request, reserve, now)
+        return self._standing(refusal, retry_seconds, now)
+
+    def foresee(self, limits: Limits, uploads: int, now: int) -> Standing:
+        """Lets nothing in."""
+        return self._standing(*self.judge(limits, now, uploads), now)
+
+    def _standing(self, refusal: str, retry_seconds: int, now: int) -> Standing:
         requests, tokens = self._requests, self._tokens
         resets = requests.seconds_until_empty(now), tokens.seconds_until_empty(now)
         return Standing(refusal, retry_seconds, requests.total, tokens.total + self._reserved, *resets)

@@ -1,6 +1,5 @@
 """The OpenAI port."""
 
-import asyncio
 import logging
 import time
 import traceback
@@ -16,6 +15,7 @@ from llm_operator.gateway.exchanges import Exchange, Parts
 from llm_operator.gateway.keys import Key
 from llm_operator.gateway.memory import Budget, Share
 from llm_operator.gateway.settings import Settings
+from llm_operator.gateway.uploads import Uploads
 from llm_operator.openai_api.errors import ApiError
 from llm_operator.openai_api.responses import model_card
 
@@ -23,21 +23,17 @@ log = logging.getLogger(__name__)
 
 MODELS = "/v1/models"
 METHODS = {CHAT: "POST", COMPLETION: "POST", MODELS: "GET"}
-# What a request is charged for: its two connections' buffers, its body's copies, and each parsed value.
-BUFFER_BYTES, BODY_COPIES, VALUE_BYTES = 128 << 10, 4, 128
+# What a request is charged for each parsed value.
+VALUE_BYTES = 128
 
 
 class Routes:
     def __init__(
         self, settings: Settings, directory: Directory, parts: Parts, accounting: Accounting
     ) -> None:
-        self._settings, self._directory, self._parts, self._accounting = (
-            settings,
-            directory,
-            parts,
-            accounting,
-        )
+        self._directory, self._parts, self._accounting = directory, parts, accounting
         self._budget = Budget(settings.buffer_mib << 20)
+        self._uploads = Uploads(settings, self._budget, parts.limiter)
         self.draining = False
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -77,8 +73,9 @@ class Routes:
         if route == MODELS:
             body, record.status = self._models(key, request.path[len(MODELS) + 1 :]), 200
             return web.Response(body=body, headers=headers, content_type="application/json")
-        with Share(self._budget, key.namespace) as memory:
-            data = await self._read(request, memory)
+        await self._uploads.check_limits(request, key, headers)
+        with Share(self._budget, key.namespace, key.name) as memory:
+            data = await self._uploads.read(request, memory)
             memory.take(count_values(data) * VALUE_BYTES)
             call, memory.admitted = read_call(route, data), True
             pool = self._directory.find(key, call.model)
@@ -94,31 +91,6 @@ class Routes:
         if name:
             return encode(card(name))
         return encode({"object": "list", "data": [*map(card, sorted(self._directory.visible_to(key)))]})
-
-    async def _read(self, request: web.BaseRequest, memory: Share) -> bytes:
-        limit, seconds = self._settings.max_body_mib << 20, self._settings.client_seconds
-        if (request.content_length or 0) > limit:
-            raise _too_large(limit)
-        memory.take(BUFFER_BYTES)
-        if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
-            request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        body = bytearray()
-        try:
-            async with asyncio.timeout(None if request.content.is_eof() else seconds):
-                while piece := await request.content.readany():
-                    if len(body) + len(piece) > limit:
-                        raise _too_large(limit)
-                    memory.take(BODY_COPIES * len(piece))
-                    body += piece
-        except TimeoutError:
-            raise ApiError(408, f"The body did not arrive within {seconds:g} s.") from None
-        except web.RequestPayloadError:
-            raise ApiError(400, "The body does not match its length or its Transfer-Encoding.") from None
-        return bytes(body)
-
-
-def _too_large(limit: int) -> ApiError:
-    return ApiError(413, f"The body is over the limit of {limit} bytes. Send less.", code="body_too_large")
 
 
 def _refusal(error: ApiError, headers: dict[str, str], record: Record) -> web.Response:
