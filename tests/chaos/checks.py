@@ -101,17 +101,19 @@ def second_builds(jobs, spoilt_builds, deleted_engines):
     """The cause of each build of an engine that was built, or was being built. None stands for no cause."""
     builds = sorted((job for job in jobs if label(job, COMPONENT) == "build"), key=_made)
     evictions = [job for job in jobs if label(job, COMPONENT) == "evict"]
+    sweeps = [job for job in jobs if label(job, COMPONENT) == "sweep"]
     for engine in {label(job, ENGINE) for job in builds}:
         for first, second in itertools.pairwise(job for job in builds if label(job, ENGINE) == engine):
             if not is_true(first, "Complete") and _ended(first) <= _made(second):
                 continue  # the first failed, or was called off
             evicted = {label(job, ENGINE) for job in evictions if _made(first) <= _made(job) <= _made(second)}
+            swept = any(_made(first) <= _made(job) <= _made(second) for job in sweeps)
             deleted = any(
                 name == engine and _made(first) <= at <= _made(second) for name, at in deleted_engines
             )
             causes = {
                 "evicted": engine in evicted,
-                "swept after its LLMEngine was deleted": deleted and evicted,
+                "swept after its LLMEngine was deleted": deleted and (evicted or swept),
                 "killed or deleted before its result was recorded": first["metadata"]["uid"] in spoilt_builds,
             }
             yield f"{_name(second)} at {_made(second)}", next(filter(causes.get, causes), None)

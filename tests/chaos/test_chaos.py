@@ -93,7 +93,7 @@ def converge(scene, smollm):
 
 
 def clear_away(scene):
-    """Only an eviction sweeps up the entry of an unused LLMEngine that someone deleted, so that is checked last."""
+    """Nothing stays, not even the entry of an unused LLMEngine that someone deleted."""
 
     def remains(objects):
         return [*checks.orphans(objects), *(f"{entry} is left over" for entry in scene.store.entries())]

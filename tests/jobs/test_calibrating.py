@@ -45,6 +45,12 @@ def test_the_users_text_is_staged_as_a_train_split(tmp_path, own):
     assert staged(tmp_path) == ["Ende März", "Two\nlines"]
 
 
+def test_the_text_of_a_pinned_model_is_read_though_the_models_files_have_gone(tmp_path, own):
+    found = inspect(own)
+    pinned = own.replace(content=found["content"], folder=str(tmp_path / "gone"))
+    assert inspect(pinned) == {"calibration": found["calibration"]}
+
+
 def test_without_a_file_the_built_in_text_is_staged(tmp_path):
     fetch(fetch_task(tmp_path, in_folder(tmp_path)))
     assert staged(tmp_path) == calibration.default_samples()

@@ -15,7 +15,7 @@ from llm_operator.api.settings import VARIABLE, Platform
 from llm_operator.local.installation import chart
 from llm_operator.local.programs import programs
 from llm_operator.manifests.batches import batch_job
-from llm_operator.manifests.jobs import evict_job
+from llm_operator.manifests.jobs import removal_job
 from llm_operator.manifests.preview import all_objects
 from llm_operator.planning.planner import make_plan
 from tests.support.cluster import require_cluster
@@ -64,7 +64,7 @@ def tenant(platform, namespace, edits=None):
     )
     return [
         *chat,
-        evict_job(engine, platform, 1, set(), None),
+        removal_job("evict", engine, platform, 1, set(), 0, None),
         batch_job(batch, platform, "questions", "http://chat/v1"),
         *deployed(platform, namespace, "tuned", {"adapters": [{"name": "a", "uri": "hf://org/a"}]}),
         *deployed(platform, namespace, "large", {}, "llama-3.1-405b"),

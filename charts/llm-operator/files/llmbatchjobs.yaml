@@ -510,6 +510,10 @@ spec:
                   waiting:
                     description: 'The attempt has ended, and the next has not begun. Default: false.'
                     type: boolean
+                  roomFrom:
+                    description: What is removed from the full store before the next attempt.
+                    maxLength: 128
+                    type: string
                 required:
                 - attempt
                 - settings

@@ -1443,6 +1443,21 @@ spec:
                 description: Digest of the spec.model that `model` describes.
                 maxLength: 128
                 type: string
+              pin:
+                description: Keeps the pinned model through edits of the calibration uri.
+                properties:
+                  model:
+                    description: Digest of spec.model and the replan annotation.
+                    maxLength: 128
+                    type: string
+                  source:
+                    description: '`status.source` when the model was pinned.'
+                    maxLength: 128
+                    type: string
+                required:
+                - model
+                - source
+                type: object
               model:
                 description: A model pinned to its content.
                 properties:
@@ -1737,6 +1752,10 @@ spec:
                   waiting:
                     description: 'The attempt has ended, and the next has not begun. Default: false.'
                     type: boolean
+                  roomFrom:
+                    description: What is removed from the full store before the next attempt.
+                    maxLength: 128
+                    type: string
                 required:
                 - attempt
                 - settings
@@ -1804,6 +1823,10 @@ spec:
                         waiting:
                           description: 'The attempt has ended, and the next has not begun. Default: false.'
                           type: boolean
+                        roomFrom:
+                          description: What is removed from the full store before the next attempt.
+                          maxLength: 128
+                          type: string
                       required:
                       - attempt
                       - settings
@@ -3186,6 +3209,10 @@ spec:
                       waiting:
                         description: 'The attempt has ended, and the next has not begun. Default: false.'
                         type: boolean
+                      roomFrom:
+                        description: What is removed from the full store before the next attempt.
+                        maxLength: 128
+                        type: string
                     required:
                     - attempt
                     - settings

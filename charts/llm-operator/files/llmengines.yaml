@@ -1352,6 +1352,10 @@ spec:
                   waiting:
                     description: 'The attempt has ended, and the next has not begun. Default: false.'
                     type: boolean
+                  roomFrom:
+                    description: What is removed from the full store before the next attempt.
+                    maxLength: 128
+                    type: string
                 required:
                 - attempt
                 - settings
@@ -1408,6 +1412,10 @@ spec:
                   waiting:
                     description: 'The attempt has ended, and the next has not begun. Default: false.'
                     type: boolean
+                  roomFrom:
+                    description: What is removed from the full store before the next attempt.
+                    maxLength: 128
+                    type: string
                 required:
                 - attempt
                 - settings
@@ -1464,6 +1472,10 @@ spec:
                   waiting:
                     description: 'The attempt has ended, and the next has not begun. Default: false.'
                     type: boolean
+                  roomFrom:
+                    description: What is removed from the full store before the next attempt.
+                    maxLength: 128
+                    type: string
                 required:
                 - attempt
                 - settings
@@ -1547,9 +1559,94 @@ spec:
                   waiting:
                     description: 'The attempt has ended, and the next has not begun. Default: false.'
                     type: boolean
+                  roomFrom:
+                    description: What is removed from the full store before the next attempt.
+                    maxLength: 128
+                    type: string
                 required:
                 - attempt
                 - settings
+                type: object
+              sweep:
+                description: The removal of orphaned files. Only the oldest engine of a store has it.
+                properties:
+                  needed:
+                    description: Digests of the entries that are in use.
+                    items:
+                      maxLength: 128
+                      type: string
+                    maxItems: 65536
+                    type: array
+                  orphanedAt:
+                    description: Set while the store may hold orphaned files.
+                    format: date-time
+                    maxLength: 40
+                    type: string
+                  job:
+                    description: The attempts at one Job.
+                    properties:
+                      attempt:
+                        description: Part of the Job's name.
+                        maximum: 9007199254740992
+                        minimum: 0
+                        type: integer
+                      settings:
+                        description: Digest of what the attempt was started with.
+                        maxLength: 128
+                        type: string
+                      failures:
+                        description: 'Those that count towards the limit. Default: 0.'
+                        maximum: 9007199254740992
+                        minimum: 0
+                        type: integer
+                      setbacks:
+                        description: 'Failures and interruptions. Each doubles the wait. Default: 0.'
+                        maximum: 9007199254740992
+                        minimum: 0
+                        type: integer
+                      failure:
+                        properties:
+                          reason:
+                            maxLength: 128
+                            type: string
+                          message:
+                            maxLength: 4096
+                            type: string
+                          retry:
+                            description: Whether the same Job might succeed with nothing changed.
+                            type: boolean
+                          log:
+                            items:
+                              maxLength: 512
+                              type: string
+                            maxItems: 40
+                            type: array
+                        required:
+                        - reason
+                        - message
+                        - retry
+                        type: object
+                        description: The latest one.
+                      retryAt:
+                        format: date-time
+                        maxLength: 40
+                        type: string
+                      waiting:
+                        description: 'The attempt has ended, and the next has not begun. Default: false.'
+                        type: boolean
+                      roomFrom:
+                        description: What is removed from the full store before the next attempt.
+                        maxLength: 128
+                        type: string
+                    required:
+                    - attempt
+                    - settings
+                    type: object
+                  removed:
+                    description: 'Entries that the last sweep removed. Default: 0.'
+                    maximum: 9007199254740992
+                    minimum: 0
+                    type: integer
                 type: object
             type: object
             default:

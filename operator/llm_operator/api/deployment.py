@@ -244,6 +244,13 @@ class GroupCrashes(Schema):
     failure: JobFailure
 
 
+class Pin(Schema):
+    """Keeps the pinned model through edits of the calibration uri."""
+
+    model: Word = Field(description="Digest of spec.model and the replan annotation.")
+    source: Word = Field(description="`status.source` when the model was pinned.")
+
+
 class DeploymentStatus(Status):
     url: Text | None = Field(None, description="Base URL of the OpenAI API, inside the cluster.")
     replicas: Count = 0
@@ -256,6 +263,7 @@ class DeploymentStatus(Status):
     idle: bool = Field(False, description="That revision is scaled to zero until it is woken.")
     activity: Activity | None = None
     source: Word | None = Field(None, description="Digest of the spec.model that `model` describes.")
+    pin: Pin | None = None
     model: InspectedModel | None = None
     inspection: JobProgress | None = None
     adapters: list[AdapterStatus] = Field([], max_length=MAX_ADAPTERS)

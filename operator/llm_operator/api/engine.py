@@ -51,6 +51,15 @@ class EngineSpec(Schema):
     origin: Origin | None = None
 
 
+class Sweep(Schema):
+    """The removal of orphaned files. Only the oldest engine of a store has it."""
+
+    needed: list[Word] = Field([], max_length=65536, description="Digests of the entries that are in use.")
+    orphaned_at: Timestamp | None = Field(None, description="Set while the store may hold orphaned files.")
+    job: JobProgress | None = None
+    removed: Count = Field(0, description="Entries that the last sweep removed.")
+
+
 class EngineStatus(Status):
     claim_uid: Word | None = Field(
         None, description="The store's claim that the rest of this status is about."
@@ -67,6 +76,7 @@ class EngineStatus(Status):
     unused_since: Timestamp | None = None
     retention_seconds: Count | None = Field(None, description="The longest that the store's users ask for.")
     evict: JobProgress | None = Field(None, description="Set while it is being removed from the store.")
+    sweep: Sweep | None = None
 
 
 class LLMEngine(Schema):

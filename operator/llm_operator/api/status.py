@@ -35,6 +35,9 @@ class JobProgress(Schema):
     failure: JobFailure | None = Field(None, description="The latest one.")
     retry_at: Timestamp | None = None
     waiting: bool = Field(False, description="The attempt has ended, and the next has not begun.")
+    room_from: Word | None = Field(
+        None, description="What is removed from the full store before the next attempt."
+    )
 
 
 class Status(Schema):

@@ -19,6 +19,7 @@ class InspectTask(Schema):
     # Where the model of a pvc:// source is mounted.
     folder: str | None = None
     # Set to inspect a pinned model again, wherever its branch has moved.
+    # With a calibration file too, only that file is read.
     content: str | None = None
     # The user's own calibration file, and its uri, for messages.
     calibration_file: str | None = None

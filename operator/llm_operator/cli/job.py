@@ -91,6 +91,13 @@ def evict() -> None:
 
 
 @command.command()
+@click.pass_context
+def sweep(context: click.Context) -> None:
+    """Remove orphaned entries from the store."""
+    context.invoke(evict)
+
+
+@command.command()
 @click.argument("target", type=click.Path(path_type=Path))
 def install_launcher(target: Path) -> None:
     """Write the launcher to TARGET."""

@@ -1,4 +1,4 @@
-"""Who uses a store's claim, and on which node."""
+"""Who uses a claim, and on which node."""
 
 from llm_operator.api.schema import Object
 from llm_operator.api.sources import Location, Store
@@ -14,6 +14,27 @@ def stores(snapshot: Snapshot) -> list[Store]:
     """What the namespace's deployments ask for. Most ask for the same, which is read once."""
     by_wish = {str(each["spec"].get("store")): each for each in snapshot.all("LLMDeployment")}
     return [store_of(each) for each in by_wish.values()]
+
+
+def jobs_in_the_way(owner: str | None, snapshot: Snapshot) -> list[Object]:
+    """The owner's Jobs that do no work, and keep a claim from being deleted: an ended pod holds it too."""
+    kind = "PersistentVolumeClaim"
+    leaving = {name for name in snapshot.objects.get(kind, {}) if snapshot.is_being_deleted(kind, name)}
+
+    def is_in_the_way(job: Object) -> bool:
+        pods = [pod for pod in snapshot.owned("Pod", job["metadata"]["uid"]) if waits.is_scheduled(pod)]
+        return any(leaving.intersection(waits.claims_of(pod)) for pod in pods) and not any(
+            map(_is_at_work, pods)
+        )
+
+    return [*filter(is_in_the_way, snapshot.owned("Job", owner))] if leaving else []
+
+
+def _is_at_work(pod: Object) -> bool:
+    """A pod that has not started never will, as the kubelet mounts no claim that is being deleted."""
+    phase = pod["status"].get("phase")
+    started = any(container.get("containerID") for container in waits.container_statuses(pod))
+    return phase == "Running" or (phase == "Pending" and started)
 
 
 def can_stay_on(name: str, claim: str | None, snapshot: Snapshot) -> bool:

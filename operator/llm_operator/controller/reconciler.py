@@ -14,6 +14,7 @@ from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
 from llm_operator.controller import (
     batches,
+    claims,
     conditions,
     deployments,
     effects,
@@ -61,6 +62,9 @@ def decide(stored: Object, snapshot: Snapshot) -> Decision:
         decision = batches.decide(resource, snapshot)
     else:
         decision = engines.decide(resource, snapshot)
+    # The status has their results and the ends of their logs by now.
+    in_the_way = claims.jobs_in_the_way(resource.metadata.uid, snapshot)
+    decision.deletions += [job for job in in_the_way if job not in decision.deletions]
     return isolation.protect(resource, snapshot, decision)
 
 

@@ -56,6 +56,9 @@ class Snapshot:
         item = self.objects.get(kind, {}).get(name or "")
         return None if item is None or is_terminating(item) else item
 
+    def is_being_deleted(self, kind: str, name: str) -> bool:
+        return name in self.objects.get(kind, {}) and self.get(kind, name) is None
+
     def all(self, kind: str) -> list[Object]:
         """Sorted, so that a message about "the first" does not change from pass to pass."""
         items = self.objects.get(kind, {})

@@ -72,14 +72,26 @@ def latest_warning(item: Object, snapshot: Snapshot) -> str | None:
     return latest.get("message") if latest else None
 
 
+def absent_claim(name: str, snapshot: Snapshot, advice: str) -> State:
+    if not snapshot.is_being_deleted("PersistentVolumeClaim", name):
+        return State("stalled", "ClaimNotFound", f"PersistentVolumeClaim {name} does not exist. {advice}")
+    holders = sorted(
+        pod["metadata"]["name"]
+        for pod in snapshot.unfinished_pods()
+        if is_scheduled(pod) and name in claims_of(pod)
+    )
+    cause = (
+        f"Pod {holders[0]} still mounts it. Stop that pod, as by setting spec.suspend of its LLMDeployment."
+        if holders
+        else f"If it stays, `kubectl describe pvc {name}` lists the pods and finalizers that hold it."
+    )
+    return State("waiting", "ClaimTerminating", f"PersistentVolumeClaim {name} is being deleted. {cause}")
+
+
 def claim_wait(name: str, snapshot: Snapshot) -> State | None:
     claim = snapshot.get("PersistentVolumeClaim", name)
     if claim is None:
-        return State(
-            "stalled",
-            "ClaimNotFound",
-            f"PersistentVolumeClaim {name} does not exist. Create it, or fix the uri.",
-        )
+        return absent_claim(name, snapshot, "Create it, or fix the uri.")
     if claim.get("status", {}).get("phase") == "Bound":
         return None
     spec = claim["spec"]

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.controller.cache import Cache
+from llm_operator.controller.engines.room import MAKING_ROOM
 from llm_operator.controller.engines.users import engine_of_server, engines_of
-from llm_operator.controller.snapshot import lookup
+from llm_operator.controller.snapshot import is_terminating, lookup
 from llm_operator.controller.waits import condition_of
 from llm_operator.kube.kinds import Reference
+from llm_operator.portable.store import FULL
 
 
 def _is_true(resource: Object, kind: str) -> bool:
@@ -26,6 +28,7 @@ def concerned_by(item: Object, cache: Cache) -> Iterator[Reference]:
     yield from _batches(item, cache)
     if item["kind"] != "LLMBatchJob":
         yield from _deployments_and_engines(item, cache)
+        yield from _sharers_of_the_store(item, cache)
     elif isinstance(name := lookup(item, "spec", "deployment"), str):
         # A batch keeps it from going idle.
         yield Reference("LLMDeployment", item["metadata"]["namespace"], name)
@@ -40,8 +43,31 @@ def _batches(item: Object, cache: Cache) -> Iterator[Reference]:
     elif kind in ("LLMDeployment", "PersistentVolumeClaim", "Event"):
         for batch in cache.namespace(namespace).get("LLMBatchJob", {}).values():
             is_related = kind != "LLMDeployment" or lookup(batch, "spec", "deployment") == name
-            if is_related and not _is_true(batch, "Ready"):
+            # A finished batch's Job may hold a claim that is being deleted.
+            holds = kind == "PersistentVolumeClaim" and is_terminating(item)
+            if is_related and (holds or not _is_true(batch, "Ready")):
                 yield Reference.to(batch)
+
+
+def _sharers_of_the_store(item: Object, cache: Cache) -> Iterator[Reference]:
+    """Those that lack room, could give it, or look for orphaned files."""
+    if item["kind"] not in ("LLMDeployment", "LLMEngine", "ControllerRevision") and not (
+        item["kind"] == "Pod" and is_terminating(item)
+    ):
+        return
+    namespace = cache.namespace(item["metadata"]["namespace"])
+    is_engine = item["kind"] == "LLMEngine"
+    for engine in namespace.get("LLMEngine", {}).values():
+        takes_over = is_engine and lookup(item, "status", "sweep")
+        could_give = is_engine and _lacks_room(item) and lookup(engine, "status", "unusedSince")
+        if takes_over or could_give or _lacks_room(engine) or lookup(engine, "status", "sweep"):
+            yield Reference.to(engine)
+    if is_engine:
+        yield from map(Reference.to, filter(_lacks_room, namespace.get("LLMDeployment", {}).values()))
+
+
+def _lacks_room(resource: Object) -> bool:
+    return condition_of(resource, "Ready").get("reason") in (FULL, MAKING_ROOM)
 
 
 def _deployments_and_engines(item: Object, cache: Cache) -> Iterator[Reference]:

@@ -24,6 +24,8 @@ PARALLEL_READS = 8
 
 def inspect(task: InspectTask) -> Object:
     calibration = samples_digest(read_samples(task)) if task.calibration_file else None
+    if task.content and calibration:
+        return {"calibration": calibration}
     repository = open_repository(task.source, task.folder, task.content)
     config, weights = _config(repository), weight_files(repository)
     files.files_to_take(repository.names.union(files_to_make(repository)), weights)

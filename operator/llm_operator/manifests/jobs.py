@@ -1,4 +1,6 @@
-"""The Jobs: inspect, adapter, fetch, quantize, build, evaluate and evict."""
+"""The Jobs: inspect, adapter, fetch, quantize, build, evaluate, evict and sweep."""
+
+from typing import Literal
 
 from llm_operator.api import LLMDeployment, LLMEngine, labels, tasks
 from llm_operator.api.adapters import Adapter
@@ -37,10 +39,13 @@ def weights_label(engine: LLMEngine) -> str:
 
 def source_digest(deployment: LLMDeployment) -> str:
     """Changes when the model, or the calibration text, has to be inspected again."""
-    spec, replan = deployment.spec, deployment.metadata.annotations.get(labels.REPLAN)
-    return digest(
-        [str(spec.model.location), spec.model.revision, replan, calibration_uri(spec.engine.quantization)], 16
-    )
+    return model_digest(deployment, calibration_uri(deployment.spec.engine.quantization))
+
+
+def model_digest(deployment: LLMDeployment, calibration: str | None = None) -> str:
+    """Without `calibration`, it changes only when the model has to be pinned afresh."""
+    model, replan = deployment.spec.model, deployment.metadata.annotations.get(labels.REPLAN)
+    return digest([str(model.location), model.revision, replan, calibration], 16)
 
 
 def _task_job(
@@ -73,14 +78,16 @@ def inspect_job(
     attempt: int,
     node: str | None = None,
     content: str | None = None,
+    *,
+    only_calibration: bool = False,
 ) -> Object:
     """With `content`, it inspects a model that is pinned already."""
     source, quantization, access = deployment.spec.model, deployment.spec.engine.quantization, Access()
-    quantization = None if content else quantization
+    quantization = None if content and not only_calibration else quantization
     task = tasks.InspectTask(
         source=source,
         content=content,
-        folder=access.folder_of(source.uri, source.secret_name),
+        folder=None if only_calibration else access.folder_of(source.uri, source.secret_name),
         calibration_file=_calibration_file(quantization, access),
         calibration_uri=calibration_uri(quantization),
         calibration_secret=launching.calibration_secret(quantization),
@@ -157,10 +164,19 @@ def evaluate_job(
     return _task_job(deployment, name, "evaluate", task, access, settings, platform, node)
 
 
-def evict_job(
-    engine: LLMEngine, platform: Platform, attempt: int, keep: set[str], node: str | None
+def removal_job(
+    step: Literal["evict", "sweep"],
+    engine: LLMEngine,
+    platform: Platform,
+    attempt: int,
+    keep: set[str],
+    idle_seconds: int,
+    node: str | None,
 ) -> Object:
-    """Of the engine's settings it takes little: the rest may name what is long gone."""
+    """Of what is not in `keep`, it removes the engine's own entries, and others once they are idle.
+
+    Of the engine's settings it takes little: the rest may name what is long gone.
+    """
     spec, access, build = engine.spec, Access(), engine.spec.jobs.build
     in_bucket, secret = Location.parse(spec.store).is_bucket, spec.jobs.store_secret_name
     # Workload identity may go by a pod's labels and annotations, and a proxy by its variables.
@@ -173,13 +189,13 @@ def evict_job(
         store_secret=secret,
         remove=[entry for entry in entries_of(spec) if entry not in keep],
         keep=sorted(keep),
-        retention_seconds=engine.status.retention_seconds or 0,
+        retention_seconds=idle_seconds,
     )
-    name, settings = f"{engine.metadata.name}-evict-{attempt}", spec.jobs.replace(build=few)
+    name, settings = f"{engine.metadata.name}-{step}-{attempt}", spec.jobs.replace(build=few)
     if attempt % 2 == 0:  # the deployment's own account may have gone with it
         settings = settings.replace(service_account_name=platform.service_account_name)
     longest = LONGEST_EVICTION_SECONDS
-    return _task_job(engine, name, "evict", task, access, settings, platform, node, longest_seconds=longest)
+    return _task_job(engine, name, step, task, access, settings, platform, node, longest_seconds=longest)
 
 
 def quantize_job(engine: LLMEngine, platform: Platform, attempt: int) -> Object:

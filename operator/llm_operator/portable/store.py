@@ -28,6 +28,7 @@ FORMAT_VERSION = 1
 MANIFEST = Path("complete/manifest.json")
 MISSING = "StoreEntryMissing"
 DAMAGED = "StoreEntryDamaged"
+FULL = "StoreFull"
 _MENDED = "The operator fetches or builds it again by itself."
 _LOCK = ".lock"
 _HASHING_THREADS = 8
@@ -207,10 +208,10 @@ def _explained_if_full(entry: Path) -> Iterator[None]:
         if not refused and free >= min(_LAST_BYTES, size / 100):
             raise
         raise Failure(
-            "StoreFull",
+            FULL,
             f"The store is full or over its quota: its volume of {size // _MIB} MiB had {free // _MIB} MiB free. "
-            "Expand the claim or lower spec.store.retentionSeconds, "
-            "then give the annotation llmoperator.dev/retry a new value.",
+            "Delete a deployment whose engine can go, "
+            "or expand the claim and give the annotation llmoperator.dev/retry a new value.",
             log=error.report.log if isinstance(error, Failure) else None,
         ) from error
 

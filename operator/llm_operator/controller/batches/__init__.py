@@ -132,9 +132,7 @@ def _state(
         )
     for claim in _claims(batch):
         if not snapshot.get("PersistentVolumeClaim", claim):
-            return State(
-                "stalled", "ClaimNotFound", f"PersistentVolumeClaim {claim} does not exist. Create it."
-            )
+            return waits.absent_claim(claim, snapshot, "Create it.")
     if _waits_for_an_edit(batch, deployment):
         return State(
             "waiting", "DeploymentUnavailable", f"The batch starts once LLMDeployment {name} is updated."

@@ -7,6 +7,8 @@ from llm_operator.api.status import JobProgress
 from llm_operator.controller import attempts
 from llm_operator.controller.conditions import State
 from llm_operator.controller.deployments.passes import Pass
+from llm_operator.controller.deployments.pins import first_source
+from llm_operator.controller.engines import room
 from llm_operator.controller.engines.losses import was_missed
 from llm_operator.controller.snapshot import timestamp
 from llm_operator.manifests.engines import job_settings, store_folder
@@ -42,7 +44,7 @@ def _fetch(this: Pass, adapter: Adapter) -> tuple[AdapterStatus, State]:
     annotations = deployment.metadata.annotations
     store = store_folder(deployment.spec.store, deployment.metadata.namespace, platform)
     # The base model's digest covers the replan annotation.
-    source = digest([str(adapter.location), adapter.revision, this.status.source, store], 16)
+    source = digest([str(adapter.location), adapter.revision, first_source(this.status), store], 16)
     known = (each for each in this.status.adapters if (each.name, each.source) == (adapter.name, source))
     status = next(known, AdapterStatus(name=adapter.name, source=source))
     if (
@@ -63,7 +65,7 @@ def _fetch(this: Pass, adapter: Adapter) -> tuple[AdapterStatus, State]:
             settings=digest([plan.node, adapter.secret_name, settings, annotations.get(labels.RETRY)], 16),
             check=StoredAdapter.from_json,
         )
-        attempt = attempts.follow(task, status.progress, this.snapshot, this.decision)
+        attempt = room.follow(task, status.progress, store, this.snapshot, this.decision)
         status = status.replace(progress=attempt.progress)
         if attempt.result is None:
             this.jobs.add(attempt.job_name)

@@ -7,7 +7,7 @@ from llm_operator.api.facts import INSPECTION_VERSION, InspectedModel
 from llm_operator.api.schema import Object
 from llm_operator.controller import attempts
 from llm_operator.controller.conditions import State
-from llm_operator.controller.deployments import origins, storage
+from llm_operator.controller.deployments import origins, pins, storage
 from llm_operator.controller.deployments.passes import Pass
 from llm_operator.manifests.engines import calibration_uri, job_settings
 from llm_operator.manifests.jobs import inspect_job, source_digest
@@ -20,10 +20,10 @@ MOST_FAILED_REPEATS = 12
 
 def inspect(this: Pass) -> State:
     wanted = source_digest(this.deployment)
-    known = this.status.model if this.status.source == wanted else origins.earlier_model(this, wanted)
-    known = known or origins.known_commit(this)
+    pinned = pins.pinned_model(this)
+    known = this.status.model if this.status.source == wanted else _known_model(this, wanted, pinned)
     if known is None:
-        found = _run_job(this)
+        found = _run_job(this, pinned, only_calibration=pinned is not None)
         if isinstance(found, State):
             return found
         known = found
@@ -31,13 +31,22 @@ def inspect(this: Pass) -> State:
         known = _inspected_again(this, known)
     else:
         this.record(inspection=None)
-    this.record(source=wanted, model=known)
+    this.record(source=wanted, model=known, pin=pins.next_pin(this))
     return _INSPECTED
+
+
+def _known_model(this: Pass, source: str, pinned: InspectedModel | None) -> InspectedModel | None:
+    earlier = origins.earlier_model(this, source)
+    if pinned is None:
+        return earlier or origins.known_commit(this)
+    if not calibration_uri(this.deployment.spec.engine.quantization):
+        return pinned.replace(calibration=None)
+    return earlier if earlier and earlier.content == pinned.content else None
 
 
 def _inspected_again(this: Pass, known: InspectedModel) -> InspectedModel:
     """An earlier release may have missed what makes its engine wrong. That engine serves meanwhile."""
-    found = _run_job(this, known.content)
+    found = _run_job(this, known)
     if isinstance(found, InspectedModel):
         return found.replace(calibration=known.calibration)
     unchecked = "It is not known yet whether the model's engine needs a rebuild after the operator's upgrade."
@@ -45,8 +54,11 @@ def _inspected_again(this: Pass, known: InspectedModel) -> InspectedModel:
     return known
 
 
-def _run_job(this: Pass, content: str | None = None) -> InspectedModel | State:
-    """`content` keeps the Job to a model that is pinned already."""
+def _run_job(
+    this: Pass, pinned: InspectedModel | None, *, only_calibration: bool = False
+) -> InspectedModel | State:
+    """`pinned` keeps the Job to that model."""
+    content = pinned.content if pinned else None
     deployment, platform, source = this.deployment, this.snapshot.platform, this.deployment.spec.model
     on_store = storage.is_on_the_claim(this, source.uri, calibration_uri(deployment.spec.engine.quantization))
     node = storage.node_of_users(this) if on_store else None
@@ -59,17 +71,23 @@ def _run_job(this: Pass, content: str | None = None) -> InspectedModel | State:
         retry,
     ]
 
-    def check(result: Object) -> None:
-        if content not in (None, InspectedModel.from_json(result).content):
+    def read(result: Object) -> InspectedModel:
+        if pinned and only_calibration:
+            result = pinned.to_json() | {"calibration": result.get("calibration", "")}
+        found = InspectedModel.from_json(result)
+        if content not in (None, found.content):
             raise ValueError("the report is about other content")
+        return found
 
     task = attempts.Task(
         doing=f"Inspecting {source.location}",
         reason="Inspecting",
-        job=lambda number: inspect_job(deployment, platform, number, node, content),
+        job=lambda number: inspect_job(
+            deployment, platform, number, node, content, only_calibration=only_calibration
+        ),
         settings=digest(settings, 16),
-        check=check,
-        most_failures=MOST_FAILED_REPEATS if content else None,
+        check=read,
+        most_failures=MOST_FAILED_REPEATS if content and not only_calibration else None,
         timeout_advice="Check that the namespace's pods can reach the model.",
         done_on_exit=True,
     )
@@ -79,4 +97,4 @@ def _run_job(this: Pass, content: str | None = None) -> InspectedModel | State:
         this.jobs.add(attempt.job_name)
         return attempt.state
     this.record(inspection=None)
-    return InspectedModel.from_json(attempt.result)
+    return read(attempt.result)

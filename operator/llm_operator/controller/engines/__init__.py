@@ -5,7 +5,7 @@ from llm_operator.api.engine import EngineStatus
 from llm_operator.api.sources import Location
 from llm_operator.controller import conditions, waits
 from llm_operator.controller.conditions import State
-from llm_operator.controller.engines import steps, upkeep, users
+from llm_operator.controller.engines import steps, sweeps, upkeep, users
 from llm_operator.controller.engines.losses import losses
 from llm_operator.controller.snapshot import Decision, Snapshot
 
@@ -19,8 +19,8 @@ def decide(engine: LLMEngine, snapshot: Snapshot) -> Decision:
     engine = engine.replace(
         status=status.replace(retention_seconds=upkeep.retention_seconds(engine, snapshot))
     )
-    if users.is_held(engine, snapshot):
-        if not users.needing(engine, snapshot):
+    if users.is_held(engine.metadata.name, snapshot):
+        if not users.needing(engine.metadata.name, snapshot):
             decision.recheck_in(600)  # a pod on a lost node ends with no event
         engine = engine.replace(status=upkeep.take_back(engine, snapshot, decision))
         status, state = _make_if_needed(engine, snapshot, decision)
@@ -32,6 +32,7 @@ def decide(engine: LLMEngine, snapshot: Snapshot) -> Decision:
     stage = "Evicting" if status.evict else steps.STAGES.get(str(steps.next_step(engine.spec, status)), "")
     state = conditions.with_refused_write(state, snapshot)
     decision.status = status.replace(
+        sweep=sweeps.look_after(engine, snapshot, decision),
         observed_generation=engine.metadata.generation,
         phase=conditions.phase_of(stage, state),
         conditions=conditions.conditions_for(engine, state, {}, snapshot),
@@ -41,7 +42,7 @@ def decide(engine: LLMEngine, snapshot: Snapshot) -> Decision:
 
 
 def _make_if_needed(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> tuple[EngineStatus, State]:
-    if engine.status.size_bytes is not None or users.needing(engine, snapshot):
+    if engine.status.size_bytes is not None or users.needing(engine.metadata.name, snapshot):
         return steps.make(engine, snapshot, decision)
     _stop_jobs(engine, snapshot, decision)
     return engine.status, State("waiting", "Suspended", "It is built when a deployment that uses it resumes.")

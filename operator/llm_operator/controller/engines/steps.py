@@ -6,11 +6,11 @@ from pydantic import Field
 
 from llm_operator.api import LLMEngine, labels
 from llm_operator.api.engine import EngineSpec, EngineStatus
-from llm_operator.api.schema import Count, Schema
+from llm_operator.api.schema import Count, Object, Schema
 from llm_operator.api.status import JobProgress
 from llm_operator.controller import attempts, waits
 from llm_operator.controller.conditions import State
-from llm_operator.controller.engines import users
+from llm_operator.controller.engines import room, users
 from llm_operator.controller.engines.losses import LOST_ENTRY
 from llm_operator.controller.snapshot import Decision, Snapshot, lookup, timestamp
 from llm_operator.manifests import containers, jobs
@@ -92,7 +92,8 @@ def _settings(engine: LLMEngine, snapshot: Snapshot) -> str:
         *(gpus and gpus.placement for gpus in (spec.plan.gpu, spec.plan.calibration)),
     ]
     retries = [
-        lookup(user, "metadata", "annotations", labels.RETRY) for user in users.needing(engine, snapshot)
+        lookup(user, "metadata", "annotations", labels.RETRY)
+        for user in users.needing(engine.metadata.name, snapshot)
     ]
     own = [
         spec.jobs.to_json(),
@@ -112,7 +113,7 @@ def _shared_settings(snapshot: Snapshot) -> object:
 def _follow(
     engine: LLMEngine, step: str, task: attempts.Task, snapshot: Snapshot, decision: Decision
 ) -> attempts.Attempt:
-    attempt = attempts.follow(task, getattr(engine.status, step), snapshot, decision)
+    attempt = room.follow(task, getattr(engine.status, step), engine.spec.store, snapshot, decision)
     decision.deletions += [
         job
         for job in snapshot.owned("Job", engine.metadata.uid)
@@ -147,17 +148,17 @@ def _fetch(
 
 
 def _wait_for_eviction(snapshot: Snapshot, decision: Decision) -> State | None:
-    """An evict Job spares only what was needed when it was made. One that is stuck has to give way."""
-    evicting = {labels.COMPONENT: "evict"}
-    live = [job for job in snapshot.labelled("Job", evicting) if not waits.ending_of(job)]
+    """An evict or sweep Job spares only what was needed when it was made. One that is stuck has to give way."""
+    live = [job for job in snapshot.all("Job") if _removes(job) and not waits.ending_of(job)]
     decision.deletions += [job for job in live if waits.is_stuck(job, snapshot)]
-    pods = [
-        pod for pod in snapshot.unfinished_pods() if evicting.items() <= pod["metadata"]["labels"].items()
-    ]
-    if not (live or pods):
+    if not (live or any(map(_removes, snapshot.unfinished_pods()))):
         return None
     decision.recheck_in(2)
-    return State("working", AFTER_EVICTION, "Waiting while an unused engine is removed from the store.")
+    return State("working", AFTER_EVICTION, "Waiting while unused files are removed from the store.")
+
+
+def _removes(item: Object) -> bool:
+    return lookup(item, "metadata", "labels", labels.COMPONENT) in ("evict", "sweep")
 
 
 def _running_fetch(engine: LLMEngine, snapshot: Snapshot) -> str | None:

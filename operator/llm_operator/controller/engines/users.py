@@ -1,6 +1,6 @@
 """Who uses an engine."""
 
-from llm_operator.api import LLMEngine, labels
+from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.controller.snapshot import Snapshot, lookup
 
@@ -24,18 +24,17 @@ def engine_of_server(pod: Object) -> str | None:
     return name if isinstance(name, str) else None
 
 
-def needing(engine: LLMEngine, snapshot: Snapshot) -> list[Object]:
+def needing(engine: str, snapshot: Snapshot) -> list[Object]:
     """The deployments for which it has to be built now."""
     return [
         item
         for item in snapshot.all("LLMDeployment")
-        if engine.metadata.name in engines_of(item) and not item["spec"].get("suspend")
+        if engine in engines_of(item) and not item["spec"].get("suspend")
     ]
 
 
-def is_held(engine: LLMEngine, snapshot: Snapshot) -> bool:
+def is_held(engine: str, snapshot: Snapshot) -> bool:
     """Suspended deployments and draining pods keep it in the store too."""
-    name = engine.metadata.name
-    return any(name in engines_of(item) for item in snapshot.all("LLMDeployment")) or any(
-        engine_of_server(pod) == name for pod in snapshot.unfinished_pods()
+    return any(engine in engines_of(item) for item in snapshot.all("LLMDeployment")) or any(
+        engine_of_server(pod) == engine for pod in snapshot.unfinished_pods()
     )

@@ -1,0 +1,101 @@
+"""Orphaned files: an entry that stops being needed without an eviction is removed a while later."""
+
+from llm_operator.api import LLMEngine
+from llm_operator.api.engine import Sweep
+from llm_operator.api.schema import Count, Schema
+from llm_operator.api.sources import Location
+from llm_operator.api.status import JobProgress
+from llm_operator.controller import attempts, claims
+from llm_operator.controller.engines import removals, room, stores
+from llm_operator.controller.snapshot import Decision, Snapshot, lookup, timestamp
+from llm_operator.manifests import jobs
+from llm_operator.portable.digests import digest
+
+# Time for a restore to bring back the resources whose files are there already.
+GRACE_SECONDS = 3600
+# A claim this new was made for the engine that first finds it.
+NEW_CLAIM_SECONDS = 60
+
+
+class _Swept(Schema):
+    removed: Count
+
+
+def look_after(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> Sweep | None:
+    """The engine's next `status.sweep`."""
+    store, own_jobs = engine.spec.store, removals.jobs_of(engine, "sweep", snapshot)
+    sweeper = stores.sweeper(store, snapshot)
+    if sweeper is None or sweeper["metadata"]["name"] != engine.metadata.name:
+        decision.deletions += own_jobs
+        # Its successor takes the record over.
+        return None if sweeper and lookup(sweeper, "status", "sweep") else engine.status.sweep
+    needed = stores.needed_entries(store, snapshot)
+    sweep = _noting_orphans(engine, needed, snapshot)
+    if sweep.orphaned_at and removals.can_have_files(engine, snapshot):
+        grace = _grace_seconds(engine, snapshot)
+        if (left := grace - snapshot.seconds_since(sweep.orphaned_at)) > 0:
+            decision.recheck_in(left)
+        elif not own_jobs and removals.is_a_fetch_waiting(snapshot):
+            decision.recheck_in(5)
+        else:
+            return _run_job(engine, sweep, needed, grace, snapshot, decision)
+    decision.deletions += own_jobs
+    return sweep
+
+
+def _grace_seconds(engine: LLMEngine, snapshot: Snapshot) -> int:
+    is_full = room.is_asked_for(room.orphans_of(engine.metadata.name), snapshot)
+    return min(engine.status.retention_seconds or 0, room.RESTORE_SECONDS if is_full else GRACE_SECONDS)
+
+
+def _short(entries: set[str]) -> set[str]:
+    return {digest(entry, 8) for entry in entries}
+
+
+def _noting_orphans(engine: LLMEngine, needed: set[str], snapshot: Snapshot) -> Sweep:
+    engines, present = stores.engines_in(engine.spec.store, snapshot), _short(needed)
+    records = (Sweep.from_json(record) for each in engines if (record := lookup(each, "status", "sweep")))
+    sweep = engine.status.sweep or next(records, None)
+    if sweep is None:
+        is_first = len(engines) == 1 and not engine.status.conditions
+        sweep, has_orphans = Sweep(), not (is_first and _is_new(engine.spec.store, snapshot))
+    else:
+        evicted = stores.entries_of_engines([*filter(stores.is_evicted, engines)])
+        has_orphans = bool(set(sweep.needed) - present - _short(evicted))
+    if has_orphans:
+        sweep = sweep.replace(orphaned_at=timestamp(snapshot.now), job=_next_attempt(sweep.job))
+    return sweep.replace(needed=sorted(present))
+
+
+def _is_new(store: str, snapshot: Snapshot) -> bool:
+    if Location.parse(store).is_bucket:
+        return False
+    claim = snapshot.get("PersistentVolumeClaim", Location.parse(store).claim)
+    return claim is None or snapshot.seconds_since(claim["metadata"]["creationTimestamp"]) < NEW_CLAIM_SECONDS
+
+
+def _next_attempt(progress: JobProgress | None) -> JobProgress:
+    return JobProgress(attempt=progress.attempt + 1 if progress else 1, settings="")
+
+
+def _run_job(
+    engine: LLMEngine, sweep: Sweep, needed: set[str], grace: int, snapshot: Snapshot, decision: Decision
+) -> Sweep:
+    node = claims.node_of_users(Location.parse(engine.spec.store).claim, snapshot)
+    # What was written since the orphan appeared may be an adapter whose Job has yet to report.
+    idle_seconds = grace // 2
+    task = attempts.Task(
+        doing="Removing orphaned files from the store",
+        reason="Evicting",
+        job=lambda number: jobs.removal_job(
+            "sweep", engine, snapshot.platform, number, needed, idle_seconds, node
+        ),
+        settings="",
+        check=_Swept.from_json,
+    )
+    own_jobs = removals.jobs_of(engine, "sweep", snapshot)
+    attempt = removals.follow(task, sweep.job or _next_attempt(None), own_jobs, snapshot, decision)
+    if attempt.result is None:
+        return sweep.replace(job=attempt.progress)
+    removed = _Swept.from_json(attempt.result).removed
+    return sweep.replace(job=attempt.progress, orphaned_at=None, removed=removed)
