@@ -59,7 +59,12 @@ def values_schema():
     add_rules(models)
     platform = for_helm(generated, models)
     image = platform["properties"].pop("operatorImage")  # the chart sets it from `image`
-    for name in ("hasGateway", "releaseName", "releaseNamespace"):  # and these from what it knows
+    for name in (
+        "hasGateway",
+        "hasModeration",
+        "releaseName",
+        "releaseNamespace",
+    ):  # and these from what it knows
         del platform["properties"][name]
     del platform["properties"]["gatewayKey"]  # the controller makes it
     text, flag, mapping = {"type": "string"}, {"type": "boolean"}, {"type": "object"}

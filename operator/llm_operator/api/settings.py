@@ -123,6 +123,8 @@ class Platform(Schema):
     cluster_name: Annotated[ObjectName, Field(max_length=63)] = "default"
     # The chart runs a gateway, without which nothing would wake an idle deployment.
     has_gateway: bool = False
+    # The gateway has a moderation endpoint.
+    has_moderation: bool = False
     # These two tell the gateway's and the controller's pods from all others.
     release_name: LabelValue = "llm-operator"
     release_namespace: Namespace = "llm-operator"
