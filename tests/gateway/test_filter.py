@@ -1,6 +1,7 @@
 import contextlib
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -11,6 +12,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from llm_operator.api.gateway import ContentFilter
 from llm_operator.gateway.escapes import length_of_last, unescaped
 from llm_operator.gateway.filters import Filter
+from llm_operator.gateway.matchers import Matcher
 from llm_operator.gateway.memory import Budget, Share
 from llm_operator.gateway.screens import Denied, Screen
 from llm_operator.openai_api import responses
@@ -29,7 +31,8 @@ def filtered(**options):
 async def screen(events, patterns=(SECRET,), hold=16):
     """What was let through before the end, and whether the answer was denied."""
     wanted = ContentFilter(deny_patterns=[*patterns], hold_characters=hold)
-    screening, sent = Screen(Filter(None, "team", wanted), Share(Budget(1 << 30), "team", "app")), b""
+    filters = SimpleNamespace(matcher={"team": Matcher()}.get)
+    screening, sent = Screen(Filter(filters, "team", wanted), Share(Budget(1 << 30), "team", "app")), b""
     try:
         for event in events:
             sent += await screening.let_through(event)

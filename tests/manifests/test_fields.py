@@ -27,7 +27,7 @@ COVERED_BY_CONTROLLER_TESTS = {
     *(f"rollout.canary.{name}" for name in ("maxErrorRate", "maxTtftMs", "maxTpotMs")),
     "autoscaling.idleSeconds",
 }
-# The gateway reads these from the resource itself.
+# The gateway reads these from the resource's status.
 COVERED_BY_GATEWAY_TESTS = {
     "gateway.cache.ttlSeconds": 5,
     "gateway.filter.denyPatterns": ["secret"],

@@ -641,7 +641,8 @@ spec:
                     use minScore
                   rule: '!(has(self.strategy) && self.strategy == ''Recreate'' && has(self.gate) && has(self.gate.maxDrop))'
               gateway:
-                description: For requests through the gateway. A change takes effect at once, and starts no pod.
+                description: For requests through the gateway. A change starts no pod, and status.gateway shows
+                  when it is in effect.
                 properties:
                   cache:
                     description: Answers a deterministic request from Redis when it comes again.
@@ -1415,6 +1416,44 @@ spec:
                 - concurrency
                 - maxQueue
                 - maxSeqLen
+                type: object
+              gateway:
+                description: 'What the gateway applies: spec.gateway, or the last good settings while that cannot
+                  be used.'
+                properties:
+                  cache:
+                    description: Answers a deterministic request from Redis when it comes again.
+                    properties:
+                      ttlSeconds:
+                        description: 'How long an answer is kept. Default: 300.'
+                        maximum: 2592000
+                        minimum: 1
+                        type: integer
+                    type: object
+                  filter:
+                    description: A content filter. Reading one compiles nothing.
+                    properties:
+                      denyPatterns:
+                        description: RE2 expressions. Begin one with (?i) to ignore case.
+                        items:
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                        maxItems: 64
+                        type: array
+                      moderation:
+                        description: 'Also ask the platform''s moderation endpoint. Default: false.'
+                        type: boolean
+                      holdCharacters:
+                        description: 'A stream is held back by this much, so that no part of a match this long is
+                          sent. Default: 128.'
+                        maximum: 4096
+                        minimum: 1
+                        type: integer
+                    type: object
+                  blocked:
+                    description: 'No settings were accepted yet, so requests are refused. Default: false.'
+                    type: boolean
                 type: object
               idle:
                 description: 'That revision is scaled to zero until it is woken. Default: false.'

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from llm_operator.api.adapters import MAX_ADAPTERS, Adapter, AdapterStatus
 from llm_operator.api.facts import InspectedModel
-from llm_operator.api.gateway import GatewayOptions, Offer
+from llm_operator.api.gateway import GatewayOptions, GatewayStatus, Offer
 from llm_operator.api.peers import Peer
 from llm_operator.api.plan import BuildArguments, Image, Lora, Plan, Quantization
 from llm_operator.api.pods import MAX_TOLERATIONS, BuildSettings, PodSettings, SecretReference
@@ -260,6 +260,7 @@ class DeploymentStatus(Status):
     revision: ObjectName | None = Field(None, description="The revision in service.")
     proven: bool = Field(False, description="That revision has had a ready pod.")
     offer: Offer | None = None
+    gateway: GatewayStatus | None = None
     idle: bool = Field(False, description="That revision is scaled to zero until it is woken.")
     activity: Activity | None = None
     source: Word | None = Field(None, description="Digest of the spec.model that `model` describes.")

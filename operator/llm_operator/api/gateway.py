@@ -1,25 +1,11 @@
 """What a deployment asks of the gateway, and what the controller tells the gateway about it."""
 
-import functools
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
+from llm_operator.api.patterns import is_valid
 from llm_operator.api.schema import Count, Rule, Schema, Text
-
-
-@functools.lru_cache(maxsize=1024)
-def compile_pattern(pattern: str) -> Any:
-    """None unless it is RE2 and needs some text to match."""
-    import re2  # only deployments with a filter need it
-
-    options = re2.Options()
-    options.log_errors, options.never_capture, options.max_mem = False, True, 2 << 20
-    try:
-        compiled = re2.compile(pattern, options)
-    except re2.error:
-        return None
-    return None if compiled.search("") else compiled
 
 
 class ResponseCache(Schema):
@@ -28,8 +14,8 @@ class ResponseCache(Schema):
     ttl_seconds: int = Field(300, ge=1, le=30 * 86400, description="How long an answer is kept.")
 
 
-class ContentFilter(Schema):
-    """Refuses prompts and cuts off answers."""
+class FilterSettings(Schema):
+    """A content filter. Reading one compiles nothing."""
 
     deny_patterns: list[Annotated[str, Field(min_length=1, max_length=512)]] = Field(
         [], max_length=64, description="RE2 expressions. Begin one with (?i) to ignore case."
@@ -42,21 +28,33 @@ class ContentFilter(Schema):
         description="A stream is held back by this much, so that no part of a match this long is sent.",
     )
 
+
+class ContentFilter(FilterSettings):
+    """Refuses prompts and cuts off answers."""
+
     rules = (
         Rule(
             "each of denyPatterns must be valid RE2, which has no lookaround or backreference,"
             " and must not match an empty text",
             "!has(self.denyPatterns) || self.denyPatterns.all(pattern, !''.matches(pattern))",
-            lambda wanted: all(map(compile_pattern, wanted.deny_patterns)),
+            lambda wanted: all(map(is_valid, wanted.deny_patterns)),
         ),
     )
 
 
 class GatewayOptions(Schema):
-    """For requests through the gateway. A change takes effect at once, and starts no pod."""
+    """For requests through the gateway. A change starts no pod, and status.gateway shows when it is in effect."""
 
     cache: ResponseCache | None = None
     filter: ContentFilter | None = None
+
+
+class GatewayStatus(Schema):
+    """What the gateway applies: spec.gateway, or the last good settings while that cannot be used."""
+
+    cache: ResponseCache | None = None
+    filter: FilterSettings | None = None
+    blocked: bool = Field(False, description="No settings were accepted yet, so requests are refused.")
 
 
 class Offer(Schema):

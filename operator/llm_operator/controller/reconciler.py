@@ -24,6 +24,7 @@ from llm_operator.controller import (
     waking,
 )
 from llm_operator.controller.cache import Cache
+from llm_operator.controller.deployments.gateway import without_gateway
 from llm_operator.controller.deployments.limits import with_demanded_limits
 from llm_operator.controller.deployments.spelling import as_for_its_engine
 from llm_operator.controller.measuring.ledger import Ledger
@@ -50,7 +51,7 @@ def decide(stored: Object, snapshot: Snapshot) -> Decision:
         return Decision()
     model = _MODELS[stored["kind"]]
     try:
-        resource = model.from_json(stored)
+        resource = model.from_json(without_gateway(stored))
     except ValidationError as error:
         # The CRD is newer than this operator. Nothing is touched.
         message = f"This release of the operator cannot read the resource: {'; '.join(explain(error, model))}"

@@ -1,10 +1,11 @@
 """What the gateway needs to know of an LLMDeployment and of a pod."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from llm_operator.api import labels
-from llm_operator.api.gateway import GatewayOptions, Offer
+from llm_operator.api.gateway import FilterSettings, GatewayStatus, Offer, ResponseCache
 from llm_operator.api.schema import Object
 
 POD_SELECTOR = f"{labels.MANAGED_BY}={labels.MANAGER},{labels.COMPONENT}=server"
@@ -24,7 +25,8 @@ class Deployment(NamedTuple):
     # With no pod, it can be woken.
     sleeps: bool
     concurrency_target: int
-    options: GatewayOptions
+    suspended: bool
+    options: GatewayStatus
 
     @property
     def places_per_pod(self) -> int:
@@ -46,7 +48,7 @@ class Pod:
     ejected: bool = False
 
 
-def read_deployment(item: Object) -> Deployment:
+def read_deployment(item: Object, known: Deployment | None) -> Deployment:
     metadata, spec, status = item["metadata"], item["spec"], item.get("status", {})
     offer = Offer.from_any_release(status["offer"]) if "offer" in status else None
     rollout, scaling = status.get("rollout", {}), spec.get("autoscaling", {})
@@ -64,8 +66,23 @@ def read_deployment(item: Object) -> Deployment:
         canary_weight=weight,
         sleeps=offer is not None and scaling.get("minReplicas") == 0 and not spec.get("suspend"),
         concurrency_target=max(targets, default=0),
-        options=GatewayOptions.from_any_release(spec.get("gateway", {})),
+        suspended=bool(spec.get("suspend")),
+        # After an upgrade the status has none until the controller has passed.
+        options=_read_options(status.get("gateway", spec.get("gateway", {})), known and known.options),
     )
+
+
+def _read_options(options: Object, known: GatewayStatus | None) -> GatewayStatus:
+    """What cannot be read stays as it is known. If it is not, the cache is off, and a filter blocks requests."""
+    cache, content_filter = (known.cache, known.filter) if known else (None, None)
+    blocked = options.get("blocked") is True
+    with contextlib.suppress(ValueError):
+        cache = ResponseCache.from_any_release(options["cache"]) if "cache" in options else None
+    try:
+        content_filter = FilterSettings.from_any_release(options["filter"]) if "filter" in options else None
+    except ValueError:
+        blocked = known is None or known.blocked
+    return GatewayStatus(cache=cache, filter=content_filter, blocked=blocked)
 
 
 def read_pod(item: Object) -> Pod | None:

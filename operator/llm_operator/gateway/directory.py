@@ -33,13 +33,28 @@ class Directory:
             if kind == "LLMAccessKey":
                 self.keys.put(read_key(item))
             elif kind == "LLMDeployment":
-                self._pool(namespace, name).set_deployment(read_deployment(item))
-                self._models.pop(namespace, None)
+                self._put_deployment(self._pool(namespace, name), item)
             else:
                 self._pool(namespace, name).set_pod(uid, read_pod(item))
         except ValueError as error:
             log.warning("%s %s/%s cannot be read, so it is not served: %r", kind, namespace, name, error)
             self.remove(kind, uid)
+
+    def _put_deployment(self, pool: Pool, item: Object) -> None:
+        known = (
+            pool.deployment if pool.deployment and pool.deployment.uid == item["metadata"]["uid"] else None
+        )
+        try:
+            deployment = read_deployment(item, known)
+        except ValueError as error:
+            if known is None:
+                raise
+            log.warning(
+                "%s/%s cannot be read, so it is served as before: %r", pool.namespace, pool.name, error
+            )
+        else:
+            pool.set_deployment(deployment)
+            self._models.pop(pool.namespace, None)
 
     def remove(self, kind: str, uid: str) -> None:
         if (home := self._homes[kind].pop(uid, None)) is None:

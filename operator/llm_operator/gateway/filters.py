@@ -2,24 +2,20 @@
 
 import asyncio
 import logging
-from collections import defaultdict
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import aiohttp
 import msgspec
 
-from llm_operator.api.gateway import ContentFilter, compile_pattern
-from llm_operator.gateway.escapes import unescaped
+from llm_operator.api.gateway import FilterSettings
+from llm_operator.gateway.matchers import Matcher
 from llm_operator.gateway.settings import Settings
 from llm_operator.openai_api.errors import ApiError
 
 log = logging.getLogger(__name__)
 
 MODERATION_SECONDS = 10
-# RE2 takes at most about a step for each character and instruction. More than this would hold up other streams.
-STEPS_ON_THE_LOOP = 1_000_000
+# A namespace's compiled patterns are dropped after one to two such times without a request.
+IDLE_SECONDS = 3600
 
 
 class _Result(msgspec.Struct):
@@ -28,17 +24,6 @@ class _Result(msgspec.Struct):
 
 class _Verdict(msgspec.Struct):
     results: list[_Result]
-
-
-def is_matched(patterns: Sequence[Any], text: str, start: int = 0, undecided: int = 0) -> bool:
-    """More text may undo a match at the end, as of `\\bass\\b`, so one of up to `undecided` characters waits."""
-    matches = (
-        (match.start(), match.end(), len(reading))
-        for reading in {text, unescaped(text)}
-        for pattern in patterns
-        if (match := pattern.search(reading, start))
-    )
-    return any(not undecided or end < length or end - begin > undecided for begin, end, length in matches)
 
 
 class Filters:
@@ -50,8 +35,20 @@ class Filters:
             timeout=aiohttp.ClientTimeout(total=MODERATION_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
-        # So that a tenant's costly patterns delay only that tenant.
-        self.threads = defaultdict[str, ThreadPoolExecutor](lambda: ThreadPoolExecutor(1))
+        self._matchers: dict[str, Matcher] = {}
+
+    def matcher(self, namespace: str) -> Matcher:
+        if namespace not in self._matchers:
+            self._matchers[namespace] = Matcher()
+            self._drop_once_idle(namespace)
+        return self._matchers[namespace]
+
+    def _drop_once_idle(self, namespace: str) -> None:
+        if self._matchers[namespace].was_used:
+            self._matchers[namespace].was_used = False
+            asyncio.get_running_loop().call_later(IDLE_SECONDS, self._drop_once_idle, namespace)
+        else:
+            del self._matchers[namespace]
 
     async def close(self) -> None:
         await self._session.close()
@@ -80,21 +77,18 @@ def _unmoderated(cause: str) -> ApiError:
 
 
 class Filter:
-    """One deployment's."""
+    """One deployment's content filter."""
 
-    def __init__(self, filters: Filters, namespace: str, wanted: ContentFilter) -> None:
-        self._filters, self._namespace = filters, namespace
-        self._patterns = [compile_pattern(pattern) for pattern in wanted.deny_patterns]
-        self._instructions = sum(pattern.programsize for pattern in self._patterns)
+    def __init__(self, filters: Filters, namespace: str, wanted: FilterSettings) -> None:
+        self._filters, self._namespace, self._patterns = filters, namespace, wanted.deny_patterns
         self.moderated = wanted.moderation
         self.hold = wanted.hold_characters if self._patterns else 0
 
     async def matches(self, text: str, start: int = 0, *, more_follows: bool = False) -> bool:
-        question = self._patterns, text, start, self.hold if more_follows else 0
-        if self._instructions * len(text) <= STEPS_ON_THE_LOOP:
-            return is_matched(*question)
-        thread = self._filters.threads[self._namespace]
-        return await asyncio.get_running_loop().run_in_executor(thread, is_matched, *question)
+        if not self._patterns:
+            return False
+        matcher = self._filters.matcher(self._namespace)
+        return await matcher.matches(self._patterns, text, start, self.hold if more_follows else 0)
 
     async def flags(self, text: str) -> bool:
         return self.moderated and bool(text) and await self._filters.is_flagged(text)

@@ -10,10 +10,13 @@ from msgspec.json import encode
 
 from llm_operator.gateway.accounting import Accounting, Record
 from llm_operator.gateway.calls import CHAT, COMPLETION, count_values, read_call
+from llm_operator.gateway.deployments import Deployment
 from llm_operator.gateway.directory import Directory
 from llm_operator.gateway.exchanges import Exchange, Parts
 from llm_operator.gateway.keys import Key
+from llm_operator.gateway.matchers import unfiltered
 from llm_operator.gateway.memory import Budget, Share
+from llm_operator.gateway.pools import unavailable
 from llm_operator.gateway.settings import Settings
 from llm_operator.gateway.uploads import Uploads
 from llm_operator.openai_api.errors import ApiError
@@ -80,6 +83,7 @@ class Routes:
             call, memory.admitted = read_call(route, data), True
             pool = self._directory.find(key, call.model)
             record.model, record.deployment, record.stream = call.model, pool.name, call.stream
+            _check_open(pool.deployment)
             return await Exchange(self._parts, request, headers, record, memory, key, call, pool).answer()
 
     def _models(self, key: Key, name: str) -> bytes:
@@ -91,6 +95,14 @@ class Routes:
         if name:
             return encode(card(name))
         return encode({"object": "list", "data": [*map(card, sorted(self._directory.visible_to(key)))]})
+
+
+def _check_open(deployment: Deployment | None) -> None:
+    """A suspended deployment's patterns are never compiled, so its cached answers are not served either."""
+    if deployment and deployment.suspended and (deployment.options.filter or deployment.options.blocked):
+        raise unavailable("The model is suspended.")
+    if deployment and deployment.options.blocked:
+        raise unfiltered()
 
 
 def _refusal(error: ApiError, headers: dict[str, str], record: Record) -> web.Response:

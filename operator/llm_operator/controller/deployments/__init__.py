@@ -3,7 +3,7 @@
 from llm_operator.api import LLMDeployment, LLMEngine
 from llm_operator.controller import conditions
 from llm_operator.controller.conditions import State
-from llm_operator.controller.deployments import adapters, inspection, planning, rollout, storage
+from llm_operator.controller.deployments import adapters, gateway, inspection, planning, rollout, storage
 from llm_operator.controller.deployments.building import ensure_engine, release_engine
 from llm_operator.controller.deployments.passes import Pass
 from llm_operator.controller.snapshot import Decision, Snapshot
@@ -12,11 +12,14 @@ from llm_operator.manifests import services
 
 def decide(deployment: LLMDeployment, snapshot: Snapshot) -> Decision:
     this = Pass(deployment, snapshot, deployment.status)
+    unusable = gateway.configure(this)
     stage, state, engine = _prepare(this)
     # Whatever became of the new spec, the revision in service is kept and repaired.
     stage, state = rollout.roll_out(this, engine, stage, state)
     if deployment.spec.suspend and state.level != "stalled":
         stage, state = "Suspending", _suspension(this)
+    if unusable and state.done:
+        state = unusable
     own_jobs = snapshot.owned("Job", deployment.metadata.uid)
     this.decision.deletions += [job for job in own_jobs if job["metadata"]["name"] not in this.jobs]
     state = conditions.with_refused_write(state, snapshot)
