@@ -1,5 +1,6 @@
 """What serving pods are told about their callers."""
 
+import asyncio
 import json
 import uuid
 
@@ -9,8 +10,9 @@ from llm_operator.api import labels
 from llm_operator.api.callers import CALLERS, GATEWAY_KEY
 from llm_operator.api.proofs import SigningKey
 from llm_operator.api.settings import Platform
-from llm_operator.controller.callers import grants
+from llm_operator.controller.callers import grants, watching
 from llm_operator.controller.callers.addresses import AddressBook
+from llm_operator.kube.client import ApiError
 from llm_operator.manifests.metadata import common_labels
 
 SERVICE = {8080, 8000, 8001}
@@ -19,7 +21,13 @@ SERVICE = {8080, 8000, 8001}
 def pod(namespace, address, own_labels=None, phase="Running", **spec):
     name = uuid.uuid4().hex
     return {
-        "metadata": {"namespace": namespace, "name": name, "uid": name, "labels": own_labels or {}},
+        "metadata": {
+            "namespace": namespace,
+            "name": name,
+            "uid": name,
+            "resourceVersion": "2",
+            "labels": own_labels or {},
+        },
         "spec": spec,
         "status": {"phase": phase, "podIPs": [{"ip": address}]},
     }
@@ -137,3 +145,32 @@ def test_a_key_survives_its_secret_and_a_damaged_one_counts_as_lost():
     assert SigningKey.from_secret({"data": key.to_data()}).public == key.public
     for secret in (None, {}, {"data": {"ed25519": "c2hvcnQ="}}):
         assert SigningKey.from_secret(secret) is None
+
+
+async def test_a_forbidden_namespace_has_no_peers_and_many_namespaces_share_one_watch():
+    listed = []
+
+    class Api:
+        async def pages(self, collection, selectors):
+            listed.append(collection.namespace)
+            if collection.namespace == "unlisted":
+                raise ApiError(403, "forbidden")
+            yield 1, [pod("apps", "10.0.1.1")]
+
+        async def changes(self, collection, selectors, since):
+            yield "ADDED", pod("apps", "10.0.1.2")
+            await asyncio.Future()
+
+    async with asyncio.TaskGroup() as group:
+        peers = watching.PeerPods(Api(), group, is_cluster_wide=True)
+        peers.follow({"apps", "unlisted"})
+        assert peers.find("apps", {}) is None
+        await asyncio.sleep(0)
+        found = [peers.find(each, {}) for each in ("apps", "unlisted")]
+        listed.clear()
+        peers.follow({"apps", *(f"other-{number}" for number in range(watching.MOST_WATCHES))})
+        await asyncio.sleep(0)
+        found.append(peers.find("apps", {}))
+        peers.follow(set())
+    assert found == [["10.0.1.1", "10.0.1.2"], [], ["10.0.1.1", "10.0.1.2"]]
+    assert listed == [""]

@@ -214,7 +214,9 @@ def test_no_pod_gets_a_token_or_anything_of_its_node(edits):
     for pod in (each["spec"] for each in templates):
         assert pod["automountServiceAccountToken"] is False
         assert not pod.keys() & {"hostNetwork", "hostPID", "hostIPC"}
-        kinds = {kind for volume in pod["volumes"] for kind in volume}
+        shown = [item for volume in pod["volumes"] for item in volume.get("downwardAPI", {}).get("items", [])]
+        assert all(item["fieldRef"]["fieldPath"].startswith("metadata.annotations[") for item in shown)
+        kinds = {kind for volume in pod["volumes"] for kind in volume.keys() - {"downwardAPI"}}
         assert kinds <= {"name", "emptyDir", "persistentVolumeClaim"}
 
 

@@ -76,7 +76,7 @@ def _new_queue() -> KeyedQueue[Reference]:
 
 class Reconciler:
     def __init__(self, client: Client, platform: Platform) -> None:
-        self._client, self._platform = client, platform
+        self._client, self.platform = client, platform
         self._refused: dict[Reference, str] = {}
         self._node_timer: asyncio.TimerHandle | None = None
         self.cache = Cache(self._wake)
@@ -142,7 +142,7 @@ class Reconciler:
         snapshot = Snapshot(
             objects,
             self.cache.nodes,
-            self._platform,
+            self.platform,
             datetime.now(UTC),
             refused_before,
             loads,

@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 
 from llm_operator.api import labels
 from llm_operator.api.callers import CALLERS, GATEWAY_KEY, VOLUME, Callers, Grant
@@ -63,7 +64,7 @@ def _callers(pod: Object, found: Sequence[tuple[Peer, list[str] | None]], platfo
     own = {each["ip"] for each in pod.get("status", {}).get("podIPs", [])}
     grants, room = [], MOST_ADDRESSES
     for peer, addresses in found if policy.enabled else ():
-        if kept := [each for each in addresses or () if each not in own][:room]:
+        if kept := list(islice((each for each in addresses or () if each not in own), room)):
             grants.append(Grant(ports=_ports(peer), addresses=kept))
             room -= len(kept)
     ranges = policy.trusted_cidrs if policy.enabled else EVERYONE
