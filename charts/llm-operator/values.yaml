@@ -13,8 +13,8 @@ controller:
   # One holds the Lease and acts. The others take over from it.
   replicas: 2
   # The API server must reach the pods on this port to read the autoscalers' metrics. 0 turns that API off.
-  # See docs/autoscaling.md.
-  metricsApiPort: 8443
+  # Managed control planes reach the kubelet's port number by default. See docs/autoscaling.md.
+  metricsApiPort: 10250
   imagePullSecrets: []
   resources:
     requests: {cpu: 100m, memory: 256Mi}

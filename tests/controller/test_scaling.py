@@ -84,3 +84,14 @@ def test_a_spike_during_a_rollout_is_forgotten_in_time(world):
     assert world.sizes() == [1, 8]
     world.wait(1)
     assert world.sizes() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("metric", "reason"), [("Concurrency", "MetricsApiUnavailable"), ("CPU", "Starting")]
+)
+def test_an_outage_of_the_metrics_api_is_told_to_those_that_read_it(world, metric, reason):
+    world.metrics_outage = "It cannot be reached."
+    world.serve({"autoscaling": {"maxReplicas": 2, "metrics": [{"type": metric, "target": 50}]}})
+    condition = conditions_of(world.get("LLMDeployment"))["Autoscaling"]
+    assert (condition["reason"], world.ready()["status"]) == (reason, "True")
+    assert (world.metrics_outage in condition["message"]) == (metric == "Concurrency")

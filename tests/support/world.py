@@ -31,6 +31,7 @@ class World:
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
         self.writes, self.events, self.loads = [], [], {}
         self.has_groups = False
+        self.metrics_outage = None
         self.shares = {}
         self.measured_seconds = math.inf
         self._serial = itertools.count(1)
@@ -111,6 +112,7 @@ class World:
             loads=self.loads,
             shares=self.shares,
             has_groups=self.has_groups,
+            metrics_outage=self.metrics_outage,
             measured_seconds=self.measured_seconds,
         )
         decision = reconciler.decide(resource, snapshot)

@@ -56,6 +56,7 @@ class Cache:
         self._tombstones: collections.OrderedDict[str, tuple[int, float]] = collections.OrderedDict()
         self.nodes: dict[str, Node] = {}
         self.has_groups = False
+        self.metrics_outage: str | None = None
         # The listed namespaces that are not known in full. Nothing is decided for them.
         self.closed: set[str] = set()
 
@@ -74,6 +75,12 @@ class Cache:
         if installed != self.has_groups:
             self.has_groups = installed
             self._on_change({"kind": "Node"})
+
+    def note_metrics_outage(self, explanation: str | None) -> None:
+        if explanation != self.metrics_outage:
+            self.metrics_outage = explanation
+            for autoscaler in self.all("HorizontalPodAutoscaler"):
+                self._on_change(autoscaler)
 
     def namespaces(self) -> Mapping[str, dict[str, dict[str, Object]]]:
         return self._objects

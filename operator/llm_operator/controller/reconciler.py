@@ -149,6 +149,7 @@ class Reconciler:
             self.cache.has_groups,
             self.ledger.shares,
             time.monotonic() - self._started_at,
+            metrics_outage=self.cache.metrics_outage,
         )
         decision = decide(resource, snapshot)
         try:

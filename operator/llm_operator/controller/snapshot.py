@@ -51,6 +51,8 @@ class Snapshot:
     shares: Mapping[str, Share] = field(default_factory=dict)
     # For how long this controller has been reading pods.
     measured_seconds: float = math.inf
+    # Why the API server cannot reach the controller's metrics API.
+    metrics_outage: str | None = None
 
     def get(self, kind: str, name: str | None) -> Object | None:
         item = self.objects.get(kind, {}).get(name or "")

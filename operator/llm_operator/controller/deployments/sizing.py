@@ -7,6 +7,7 @@ from llm_operator.controller import waits
 from llm_operator.controller.conditions import State
 from llm_operator.controller.deployments.passes import Pass
 from llm_operator.controller.engines.losses import losses
+from llm_operator.controller.measuring.targets import has_pods_metric
 from llm_operator.controller.snapshot import lookup, timestamp
 from llm_operator.manifests import autoscalers
 from llm_operator.manifests.revisions import Revision
@@ -65,7 +66,10 @@ def is_being_mended(this: Pass, revision: Revision) -> bool:
 
 
 def autoscaling_state(this: Pass, revision: Revision) -> State:
-    active = waits.condition_of(this.own("HorizontalPodAutoscaler", revision.name) or {}, "ScalingActive")
+    autoscaler = this.own("HorizontalPodAutoscaler", revision.name) or {}
+    if (outage := this.snapshot.metrics_outage) and autoscaler and has_pods_metric(autoscaler):
+        return State("waiting", "MetricsApiUnavailable", f"The number of replicas is not adjusted. {outage}")
+    active = waits.condition_of(autoscaler, "ScalingActive")
     if not active:
         return State("working", "Starting", "The HorizontalPodAutoscaler has not looked yet.")
     if active["status"] == "True":

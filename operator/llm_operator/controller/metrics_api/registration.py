@@ -1,4 +1,4 @@
-"""The leader's part. A dead APIService blocks the deletion of every namespace, so ours exists only while used."""
+"""The leader's part. A dead APIService blocks every namespace's deletion: ours must be needed, and reached."""
 
 import asyncio
 import logging
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from llm_operator.api.schema import Object
 from llm_operator.controller.cache import Cache
 from llm_operator.controller.measuring.targets import has_pods_metric
-from llm_operator.controller.metrics_api import GROUP, VERSION, certificates
+from llm_operator.controller.metrics_api import GROUP, VERSION, availability, certificates
 from llm_operator.controller.metrics_api.server import Server
 from llm_operator.controller.release import Release
 from llm_operator.kube.client import TROUBLES, Client
@@ -65,6 +65,7 @@ class Registrar:
     ) -> None:
         self._client, self._uncounted, self._release = client, uncounted, release
         self._cache, self._server = cache, server
+        self._outage: availability.Outage | None = None
 
     def _is_needed(self) -> bool:
         can_answer = self._server is not None and self._server.is_listening
@@ -95,10 +96,24 @@ class Registrar:
             await client.replace(secret | {"data": data})
         return certificates.bundle(wanted)
 
+    def _watch_availability(self, existing: Sequence[Object]) -> bool:
+        """True while the APIService has to stay away."""
+        of_group, now = [item for item in existing if item["spec"].get("group") == GROUP], datetime.now(UTC)
+        if self._server is None or not all(_is_ours(item, self._release) for item in of_group):
+            self._outage = explanation = None  # another adapter's health is not ours to report
+        else:
+            self._outage = availability.observe(self._outage, next(iter(of_group), None), now)
+            explanation = availability.explain(self._outage, self._server.port) if self._outage else None
+        if explanation and explanation != self._cache.metrics_outage:
+            log.warning("%s", explanation)
+        self._cache.note_metrics_outage(explanation)
+        return self._outage is not None and self._outage.bars(now)
+
     async def _register(self, bundle: str | None) -> None:
         pages = self._client.pages(Reference("APIService"), {})
         existing = [item async for _, page in pages for item in page]
-        change = decide(existing, self._release, bundle)
+        is_barred = self._watch_availability(existing)
+        change = decide(existing, self._release, None if is_barred else bundle)
         if change.create:
             await self._release.create(self._client, API_SERVICE, change.create)
             log.info("%s is registered.", API_SERVICE)

@@ -43,7 +43,7 @@ def _tls(trust: Trust) -> ssl.SSLContext:
 
 class Server:
     def __init__(self, cache: Cache, ledger: Ledger, address: str, port: int) -> None:
-        self._cache, self._ledger, self._address, self._port = cache, ledger, address, port
+        self._cache, self._ledger, self._address, self.port = cache, ledger, address, port
         self._trust: Trust | None = None
         self._runner: web.AppRunner | None = None
 
@@ -60,7 +60,7 @@ class Server:
         application = routes.application(self._cache, self._ledger, trust.allowed_names)
         self._runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
         await self._runner.setup()
-        await web.TCPSite(self._runner, self._address, self._port, ssl_context=context).start()
+        await web.TCPSite(self._runner, self._address, self.port, ssl_context=context).start()
         self._trust = trust
 
     async def close(self) -> None:
