@@ -123,9 +123,20 @@ def test_the_hubs_client_trusts_the_charts_authority(hub, authority, monkeypatch
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(hub.url, relay.url)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         assert told(inspect, on_hub()).reason == "HubUnreachable"
-        monkeypatch.setenv(tasks.CA_BUNDLE_VARIABLE, certificate)
+        monkeypatch.setenv(tasks.CA_BUNDLE_VARIABLE, f"# Főtanúsítvány\n{certificate}")
         assert inspect(on_hub()) == expected
     close_session()
+
+
+def test_an_unusable_bundle_is_the_charts_fault_and_not_the_hubs_or_the_secrets(
+    hub, bucket, read, monkeypatch
+):
+    monkeypatch.setenv(
+        tasks.CA_BUNDLE_VARIABLE, "-----BEGIN CERTIFICATE-----\nMAA=\n-----END CERTIFICATE-----"
+    )
+    for report in (told(inspect, on_hub()), told(read, credentials(bucket.endpoint))):
+        assert (report.reason, report.retry) == ("PlatformMisconfigured", True)
+        assert "platform.transfers.caBundle" in report.message
 
 
 def test_the_proxy_variables_are_followed(bucket, read, monkeypatch):

@@ -7,6 +7,7 @@ from typing import Literal
 from llm_operator.api import LLMBatchJob, LLMDeployment, LLMEngine, labels
 from llm_operator.api.schema import Object
 from llm_operator.api.status import Condition
+from llm_operator.controller.blame import attributed
 from llm_operator.controller.snapshot import Snapshot, timestamp
 
 Resource = LLMDeployment | LLMEngine | LLMBatchJob
@@ -39,6 +40,12 @@ def phase_of(stage: str, ready: State) -> str:
     return {"done": "Ready", "stalled": "Stalled"}.get(ready.level, stage)
 
 
+def _message(state: State, resource: Resource, snapshot: Snapshot) -> str:
+    if state.level in ("done", "working"):
+        return state.message
+    return attributed(state.reason, state.message, resource.spec.to_json(), snapshot.platform)
+
+
 def conditions_for(
     resource: Resource, ready: State, others: Mapping[str, State], snapshot: Snapshot
 ) -> list[Condition]:
@@ -56,7 +63,7 @@ def conditions_for(
                 type=kind,
                 status="True" if holds else "False",
                 reason=state.reason,
-                message=state.message[:LONGEST_MESSAGE],
+                message=_message(state, resource, snapshot)[:LONGEST_MESSAGE],
                 last_transition_time=before.last_transition_time
                 if before and unchanged
                 else timestamp(snapshot.now),
@@ -80,7 +87,7 @@ def events_for(resource: Resource, ready: State, snapshot: Snapshot) -> list[Obj
             "involvedObject": subject | {"name": metadata.name, "namespace": metadata.namespace},
             "type": "Normal" if ready.level in ("done", "working") else "Warning",
             "reason": ready.reason,
-            "message": ready.message[:LONGEST_EVENT],
+            "message": _message(ready, resource, snapshot)[:LONGEST_EVENT],
             "source": {"component": labels.MANAGER},
             "count": 1,
             "firstTimestamp": timestamp(snapshot.now),

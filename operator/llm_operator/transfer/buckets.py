@@ -10,10 +10,10 @@ from typing import Any
 from obstore.exceptions import BaseError
 from obstore.store import AzureStore, GCSStore, LocalStore, S3Store
 
-from llm_operator.api import tasks
 from llm_operator.api.sources import Location
 from llm_operator.portable.report import Failure
 from llm_operator.transfer import credentials
+from llm_operator.transfer.authorities import charts_authorities
 
 ObjectStore = S3Store | GCSStore | AzureStore | LocalStore
 
@@ -41,7 +41,7 @@ def open_location(location: str, secret: str | None = None) -> tuple[ObjectStore
     effective = credentials.settings_of(where.scheme, os.environ) | settings
     plain = any(effective.get(name, "").startswith("http://") for name in credentials.ENDPOINT_SETTINGS)
     client: dict[str, Any] = {**_TIMEOUTS, "allow_http": plain}
-    authorities = (os.environ.get(tasks.CA_BUNDLE_VARIABLE), keys.get(credentials.CA_KEY))
+    authorities = (charts_authorities(), keys.get(credentials.CA_KEY))
     try:
         if any(authorities):
             client["root_certificate"] = "\n".join(filter(None, authorities))

@@ -25,9 +25,9 @@ import huggingface_hub as hub
 from huggingface_hub import errors
 from huggingface_hub.utils import build_hf_headers, get_token, hf_raise_for_status
 
-from llm_operator.api import tasks
 from llm_operator.portable.report import Failure
 from llm_operator.transfer import blobs
+from llm_operator.transfer.authorities import charts_authorities
 from llm_operator.transfer.blobs import Blob, Chunks
 from llm_operator.transfer.rate_limits import RATE_LIMITED, RateLimit
 
@@ -48,7 +48,7 @@ _ASK_FOR_REDIRECT = {"Accept": "*/*"}
 class HubRepository:
     def __init__(self, repository: str, revision: str, field: str) -> None:
         self._repository, self._revision, self._field = repository, revision, field
-        if authorities := os.environ.get(tasks.CA_BUNDLE_VARIABLE):
+        if authorities := charts_authorities():
             _trust(authorities)
         advice = _rate_limit_advice(field)
         self._hub_limit, self._cdn_limit = (RateLimit(f"hf://{repository}", advice) for _ in range(2))
@@ -231,10 +231,5 @@ def _trust(authorities: str) -> None:
     public = ssl.get_default_verify_paths().cafile
     with tempfile.NamedTemporaryFile("wb", suffix=".pem", delete=False) as bundle:
         bundle.write((Path(public).read_bytes() if public else b"") + b"\n" + authorities.encode())
-    try:
-        ssl.create_default_context(cadata=authorities)
-    except (ssl.SSLError, TypeError):
-        message = "The chart's transfers.caBundle holds no certificate. Give it PEM text."
-        raise Failure("HubUnreachable", message) from None
     os.environ["SSL_CERT_FILE"] = bundle.name
     hub.close_session()
