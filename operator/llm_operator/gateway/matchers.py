@@ -59,8 +59,10 @@ class Matcher:
         known = [each[0] for pattern in patterns if (each := self._compiled.get(pattern))]
         steps = sum(program.programsize for program in known) * (len(text) + STEPS_TO_REVERSE)
         is_small = len(known) == len(patterns) and steps <= STEPS_ON_THE_LOOP
-        if is_small and not self._allowance.seconds_to_wait(time.monotonic()):
-            return self._charged(1, _is_matched, known, text, start, undecided)
+        if is_small and not self._allowance.seconds_to_wait(began := time.monotonic()):
+            found, now = _is_matched(known, text, start, undecided), time.monotonic()
+            self._allowance.spend(now - began, now)  # the CPU clock would cost two system calls
+            return found
         del known  # a request that waits must not keep programs that are evicted
         async with self._turn:
             return await self._match_in_turn(patterns, text, start, undecided)
