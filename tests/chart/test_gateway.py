@@ -92,6 +92,13 @@ def test_the_defaults_are_the_commands_own_and_expose_nothing():
     assert not {"Ingress", "HTTPRoute"} & objects.keys()
 
 
+@pytest.mark.parametrize("url", ["", "https://guard.example/v1/moderations"])
+def test_the_controller_knows_whether_there_is_a_moderation_endpoint(url):
+    container = container_of(render({"moderation": {"url": url}}, name="llm"))
+    variables = {each["name"]: each.get("value") for each in container["env"]}
+    assert json.loads(variables["LLM_PLATFORM"])["hasModeration"] is bool(url)
+
+
 @pytest.mark.parametrize("enabled", [True, False])
 def test_the_controller_knows_whether_there_is_a_gateway(enabled):
     values = EVERYTHING | {"enabled": enabled}
