@@ -6,7 +6,7 @@ import json
 import pytest
 
 from llm_operator.api import labels, tasks
-from llm_operator.api.batch import Progress, Share
+from llm_operator.api.batch import Progress, Share, Target
 from llm_operator.api.schema import API_VERSION
 from llm_operator.api.settings import Platform
 from llm_operator.controller import waking
@@ -15,6 +15,7 @@ from llm_operator.controller.measuring.targets import targets
 from llm_operator.controller.snapshot import timestamp
 from llm_operator.kube.kinds import Reference
 from llm_operator.portable.report import Report
+from tests.controller import test_adapters
 from tests.support.statuses import conditions_of
 
 SPEC = {
@@ -122,7 +123,7 @@ def test_the_workers_are_an_indexed_job_with_no_token_and_no_deadline(batch):
     assert (spec["completionMode"], spec["completions"], spec["parallelism"]) == ("Indexed", 2, 2)
     assert batch.pod["automountServiceAccountToken"] is False
     assert not {"activeDeadlineSeconds", "affinity"} & batch.pod.keys()
-    assert batch.task["url"] == "http://chat.team.svc"
+    assert batch.task["url"] == f"http://{batch.world.routed_to()}.team.svc"
     assert batch.task["input"]["opened"] == "/input/requests.jsonl"
     assert batch.task["output"] == {"uri": "s3://team/answers", "opened": "s3://team/answers", "secret": "s3"}
     assert {"claimName": "data", "readOnly": True} in [
@@ -135,6 +136,7 @@ def test_the_workers_are_an_indexed_job_with_no_token_and_no_deadline(batch):
 @pytest.mark.parametrize(
     ("edit", "effect"),
     [
+        ({"onModelChange": "Continue"}, r"\"onModelChange\":\"Continue\""),
         ({"workers": 7}, '"parallelism": 7'),
         ({"concurrency": 33}, r"\"concurrency\":33"),
         ({"input": {"uri": "gs://team/in.jsonl", "secretName": "own"}}, '{"secretName": "own"}'),
@@ -275,3 +277,84 @@ def test_a_worker_is_read_and_wakes_its_batch_as_its_deployment_and_claim_do(bat
     for item in [*causes, world.get("PersistentVolumeClaim", "data")]:
         assert Reference.to(batch.resource) in set(waking.concerned_by(item, cache))
     assert Reference.to(batch.resource) not in set(waking.concerned_by(world.all("Pod", "server")[0], cache))
+
+
+def roll_out(world, spec, content=None):
+    world.apply(spec)
+    if content:
+        world.finish_inspection(content=content)
+    if world.ready()["reason"] == "Fetching":
+        world.finish_fetch()
+        world.finish_build()
+    world.start_pods()
+
+
+@pytest.mark.parametrize(
+    ("spec", "content", "is_same"),
+    [
+        ({"serving": {"maxQueue": 1}}, None, True),
+        ({"engine": {"maxBatchSize": 2}, "replicas": 2}, None, True),
+        ({"model": {"uri": "hf://org/model", "revision": "next"}}, "b" * 40, False),
+        ({"engine": {"quantization": {"format": "int8_wo"}}}, None, False),
+    ],
+    ids=["new pods", "another engine", "other weights", "quantized"],
+)
+def test_the_workers_follow_a_rollout_and_are_told_whether_the_model_is_the_same(
+    batch, world, spec, content, is_same
+):
+    before = batch.task["target"]
+    roll_out(world, spec, content)
+    after = batch.task["target"]
+    assert before["revision"] != after["revision"] == world.routed_to() == batch.status["target"]["revision"]
+    assert (after["model"] == before["model"]) == is_same
+
+
+def test_scaling_and_deleted_records_leave_the_workers_alone(batch, world):
+    batch.say(share(0, 10))
+    world.wait(10)
+    roll_out(world, {"replicas": 3})
+    for kind in ("LLMEngine", "ControllerRevision"):
+        world.delete(world.all(kind)[0])
+        world._pass(batch.resource)
+    assert len(world.jobs_made("batch")) == 1
+
+
+def test_a_canary_gets_no_line(batch, world):
+    batch.say(share(0, 10))
+    world.wait(10)
+    before = world.routed_to()
+    roll_out(world, {"serving": {"maxQueue": 1}, "rollout": {"strategy": "Canary"}})
+    assert (world.routed_to(), batch.task["url"]) == ("every revision", f"http://{before}.team.svc")
+
+
+def test_each_adapter_is_told_apart_by_its_files(world):
+    test_adapters.serve(world)
+    batch = Batch(world)
+    batch.put_claim("ReadWriteMany")
+    batch.apply()
+    before = Target.from_json(batch.task["target"])
+
+    def target_with(adapters, key):
+        world.apply({"adapters": adapters})
+        test_adapters.finish_adapter(world, key)
+        world.start_pods()
+        return Target.from_json(batch.task["target"])
+
+    added = target_with([test_adapters.MEDICAL, test_adapters.LEGAL], "2")
+    changed = target_with([test_adapters.MEDICAL, test_adapters.LEGAL | {"revision": "next"}], "3")
+    assert before.model_behind("chat:legal") == added.model_behind("chat:legal")
+    assert changed.model_behind("chat:legal") not in (None, before.model_behind("chat:legal"))
+    assert (before.model_behind("chat:medical"), changed.model_behind("chat")) == (None, before.model)
+
+
+def test_a_deleted_claim_is_named_as_such_and_no_finished_worker_holds_it(batch, world):
+    claim = world.get("PersistentVolumeClaim", "data")
+    batch.end(0, Report(True, result=share(0, 50).to_json()))
+    claim["metadata"]["deletionTimestamp"] = timestamp(world.now)
+    world.settle()
+    assert (world.all("Pod", "batch"), batch.state.startswith("Waiting ClaimTerminating")) == ([], True)
+    batch.finish()
+    assert (world.all("Job", "batch"), batch.status["phase"]) == ([], "Ready")
+    cache = Cache(lambda _: None)
+    cache.put(copy.deepcopy(batch.resource))
+    assert Reference.to(batch.resource) in set(waking.concerned_by(claim, cache))

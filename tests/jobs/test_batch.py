@@ -246,16 +246,19 @@ def test_a_busy_or_absent_deployment_is_waited_out(results_of, echo, monkeypatch
     assert troubles == []
 
 
-def test_a_request_that_keeps_failing_in_the_server_becomes_a_record(results_of, echo, monkeypatch):
-    monkeypatch.setattr(sending, "SERVER_ERROR_PAUSE_SECONDS", 0)
+def test_a_request_that_keeps_failing_in_the_server_becomes_a_record(results_of, echo):
+    tries = []
 
-    async def fail(_):
+    async def fail(request):
+        if b"What follows" not in await request.read():
+            return None
+        tries.append(request)
         return web.Response(status=500, text="Broken.")
 
     echo.before = fail
     (record,) = results_of(THREE[0])
     assert (record["response"], record["error"]["line"]) == ({"status_code": 500, "body": "Broken."}, 1)
-    assert echo.count == sending.MOST_SERVER_ERRORS
+    assert len(tries) == sending.TRIES_WITH_OTHERS + sending.TRIES_ALONE
 
 
 def test_concurrency_is_reached_and_kept_and_no_proxy_is_used(task, echo, monkeypatch):

@@ -49,6 +49,7 @@ class Echo:
         self.asked, self.count, self.open, self.most_open = collections.Counter(), 0, 0, 0
         # An async function of the request, which may give another response.
         self.before = None
+        self.names = {"chat"}
 
     async def answer(self, request):
         self.count, self.open = self.count + 1, self.open + 1
@@ -68,7 +69,7 @@ class Echo:
         body = json.loads(data)
         if request.headers.get(PRIORITY_HEADER) != "batch":
             raise ApiError(400, "This is not marked as a batch's request.")
-        if body["model"] != "chat":
+        if body["model"] not in self.names:
             raise ApiError(404, "There is no such model.", code="model_not_found")
         text = body.get("prompt") or body["messages"][-1]["content"]
         self.asked[text] += 1

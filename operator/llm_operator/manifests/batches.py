@@ -3,7 +3,7 @@
 import signal
 
 from llm_operator.api import LLMBatchJob
-from llm_operator.api.batch import BatchTask, Place
+from llm_operator.api.batch import BatchTask, Place, Target
 from llm_operator.api.engine import JobSettings
 from llm_operator.api.frontend import Ports
 from llm_operator.api.pods import BuildSettings, Placement
@@ -33,22 +33,25 @@ def batch_job(
     batch: LLMBatchJob,
     platform: Platform,
     name: str,
-    url: str | None,
+    target: Target | None,
     *,
     together: bool = False,
     node: str | None = None,
 ) -> Object:
-    """`url` is the deployment's, if that exists. `together` keeps all workers on one node."""
+    """Without a `target` it sends nothing. `together` keeps all workers on one node."""
     spec, access, settings = batch.spec, Access(), _settings(batch, platform)
     # A digest of the Job decides whether its workers are replaced.
     pod = respelled(spec.pod)
     task = BatchTask(
         batch=f"{batch.metadata.namespace}/{batch.metadata.name}",
         deployment=spec.deployment,
-        url=url and url.removesuffix("/v1"),
+        # The deployment's Service would lead to a canary, and to the next revision with no notice.
+        url=f"http://{target.revision}.{batch.metadata.namespace}.svc" if target else None,
+        target=target,
+        on_model_change=spec.on_model_change,
         input=_place("input", spec.input, access),
         output=_place("output", spec.output, access),
-        workers=spec.workers if url else 1,
+        workers=spec.workers if target else 1,
         concurrency=spec.concurrency,
         scratch=SCRATCH,
         port=Ports().admin,

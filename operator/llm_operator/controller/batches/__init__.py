@@ -1,12 +1,12 @@
 """The decision for an LLMBatchJob: keep its workers running until one says that all results are stored."""
 
 from llm_operator.api import LLMBatchJob, labels
-from llm_operator.api.batch import RESULTS_FILE, BatchStatus, Share
+from llm_operator.api.batch import RESULTS_FILE, BatchStatus, Share, Target
 from llm_operator.api.schema import Object
 from llm_operator.api.sources import Location
 from llm_operator.api.status import JobProgress
 from llm_operator.controller import attempts, claims, conditions, waits
-from llm_operator.controller.batches import workers
+from llm_operator.controller.batches import targets, workers
 from llm_operator.controller.conditions import State
 from llm_operator.controller.snapshot import Decision, Snapshot, lookup, timestamp
 from llm_operator.manifests.batches import COMPONENT, batch_job
@@ -52,7 +52,10 @@ def _finished(batch: LLMBatchJob, status: BatchStatus) -> State:
 
 def _run(batch: LLMBatchJob, snapshot: Snapshot, decision: Decision) -> tuple[BatchStatus, State]:
     deployment, status = snapshot.get("LLMDeployment", batch.spec.deployment), batch.status
-    task, progress = _task(batch, deployment, snapshot), status.job
+    target = None
+    if deployment and not _waits_for_an_edit(batch, deployment):
+        target = targets.in_service(deployment, status.target, snapshot)
+    task, progress = _task(batch, target, snapshot), status.job
     if progress and progress.settings != task.settings:
         # Unlike a build, the work resumes, so an edit need not wait for its end.
         progress = JobProgress(attempt=progress.attempt + 1, settings=task.settings)
@@ -60,7 +63,9 @@ def _run(batch: LLMBatchJob, snapshot: Snapshot, decision: Decision) -> tuple[Ba
     shares = workers.shares(pods, snapshot)
     if final := next((share for pod in pods if (share := workers.final_share(pod))), None):
         now = timestamp(snapshot.now)
-        status = status.replace(progress=final.progress, progress_at=now, finished_at=now, job=None)
+        status = status.replace(
+            progress=final.progress, progress_at=now, finished_at=now, job=None, target=None
+        )
         return status, _finished(batch, status)
     if progress and not progress.waiting and workers.are_working(pods, snapshot):
         progress = progress.replace(failure=None)  # its cause is gone
@@ -69,17 +74,15 @@ def _run(batch: LLMBatchJob, snapshot: Snapshot, decision: Decision) -> tuple[Ba
         job for job in _jobs(batch, snapshot) if job["metadata"]["name"] != attempt.job_name
     ]
     decision.recheck_in(PROGRESS_SECONDS / 2)  # what the workers say wakes nobody
-    status = status.replace(job=attempt.progress)
+    status = status.replace(job=attempt.progress, target=target)
     if not status.progress_at or snapshot.seconds_since(status.progress_at) >= PROGRESS_SECONDS:
         summed = workers.summed(shares, batch.spec.workers, status.progress)
         if summed != status.progress:
             status = status.replace(progress=summed, progress_at=timestamp(snapshot.now))
-    return status, _state(batch, deployment, attempt.state, shares, snapshot)
+    return status, _state(batch.replace(status=status), deployment, attempt.state, shares, snapshot)
 
 
-def _task(batch: LLMBatchJob, deployment: Object | None, snapshot: Snapshot) -> attempts.Task:
-    url = f"http://{batch.spec.deployment}.{batch.metadata.namespace}.svc/v1" if deployment else None
-    url = None if _waits_for_an_edit(batch, deployment) else url
+def _task(batch: LLMBatchJob, target: Target | None, snapshot: Snapshot) -> attempts.Task:
     on_one_node = [
         name
         for name in _claims(batch)
@@ -89,7 +92,7 @@ def _task(batch: LLMBatchJob, deployment: Object | None, snapshot: Snapshot) -> 
     node = next(filter(None, (claims.node_of_users(name, snapshot) for name in on_one_node)), None)
 
     def job(name: str) -> Object:
-        return batch_job(batch, snapshot.platform, name, url, together=bool(on_one_node), node=node)
+        return batch_job(batch, snapshot.platform, name, target, together=bool(on_one_node), node=node)
 
     settings = digest([job(""), batch.metadata.annotations.get(labels.RETRY)], 16)
     return attempts.Task(
@@ -137,12 +140,15 @@ def _state(
         return State(
             "waiting", "DeploymentUnavailable", f"The batch starts once LLMDeployment {name} is updated."
         )
-    if of_job.level != "working":
+    target = batch.status.target
+    if target and of_job.level != "working":
         return of_job
-    if not lookup(deployment, "status", "readyReplicas"):
+    if not (target and lookup(deployment, "status", "readyReplicas")):
         message = f"LLMDeployment {name} has no ready replica. The batch goes on when it has one."
         return State("waiting", "DeploymentUnavailable", message)
     if any(share.cut_off for share in shares):
-        message = f"A worker cannot reach Service {name}. Any NetworkPolicy must let the workers in."
+        message = (
+            f"A worker cannot reach Service {target.revision}. Any NetworkPolicy must let the workers in."
+        )
         return State("waiting", "DeploymentUnreachable", message)
     return of_job

@@ -16,7 +16,7 @@ def offer_of(revision: Revision, snapshot: Snapshot) -> Offer | None:
     seq2seq = bool(lookup(engine, "spec", "model", "facts", "encoderLayers"))
     try:
         # Not read as a FrontendConfig: another release may have written it, with other fields.
-        config = _frontend_config(revision)
+        config = frontend_config(revision)
         defaults = SamplingDefaults.from_json(config.get("defaults", {}))
         endings = ["", *(f":{adapter}" for adapter in config.get("adapters", []))]
         return Offer(
@@ -31,7 +31,7 @@ def offer_of(revision: Revision, snapshot: Snapshot) -> Offer | None:
         return None
 
 
-def _frontend_config(revision: Revision) -> Object:
+def frontend_config(revision: Revision) -> Object:
     containers = {each["name"]: each for each in revision.template["spec"]["containers"]}
     variables = {each["name"]: each for each in containers["frontend"]["env"]}
     config: Object = json.loads(variables[frontend.VARIABLE]["value"])

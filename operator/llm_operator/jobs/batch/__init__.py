@@ -58,7 +58,7 @@ def _work(task: BatchTask, index: int, output: Output, known: Owner | None) -> S
         raise Failure("DeploymentNotFound", f"LLMDeployment {task.deployment} does not exist.", retry=True)
     source = Input(task.input)
     with tempfile.NamedTemporaryFile(dir=task.scratch) as table, contextlib.closing(Ids(table.name)) as ids:
-        found = take_survey(task.input.uri, source.blocks(), ids)
+        found = take_survey(task.input.uri, source.blocks(), ids, task.deployment)
         source.check()
         owner = Owner(
             batch=task.batch,

@@ -27,6 +27,7 @@ class Request(NamedTuple):
     custom_id: str
     url: str
     body: bytes
+    model: str
 
 
 class Refusal(NamedTuple):
@@ -96,4 +97,5 @@ def _request(fields: dict[str, Any], model: str) -> Request | Refusal:
         return Refusal("invalid_body", "body must be a JSON object: the request.", custom_id)
     if body.get("stream"):
         return Refusal("invalid_body", "body.stream does not apply to a batch. Remove it.", custom_id)
-    return Request(custom_id, url, msgspec.json.encode(body | {"model": body.get("model") or model}))
+    named = body.get("model") or model
+    return Request(custom_id, url, msgspec.json.encode(body | {"model": named}), str(named)[:LONGEST_ID])

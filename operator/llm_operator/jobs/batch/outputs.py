@@ -2,6 +2,7 @@
 
 batch.json         whose folder this is, and of which input
 .parts/KEY/N       the results of one part; removed at the end
+.parts/KEY/NAME    the workers' notes: which models have answered, and whose turn it is
 results.jsonl      all the parts, joined
 summary.json       the final figures; last, so it says that the batch has finished
 """
@@ -38,6 +39,7 @@ class Output:
         self._place = place
         self._store, self._key = buckets.open_location(place.opened, place.secret)
         self._folder = None if Location.parse(place.uri).is_bucket else Path(place.opened)
+        self._summary: Progress | None = None
 
     def _explained(self) -> AbstractContextManager[None]:
         advice = "A file was removed from it while the batch ran."
@@ -87,7 +89,38 @@ class Output:
         self._put(OWNER_FILE, owner.model_dump_json(indent=2).encode() + b"\n")
 
     def summary(self) -> Progress | None:
-        return self._document(SUMMARY_FILE, Progress)
+        """Set once the batch has finished. It counts only while the results are beside it."""
+        if self._summary is None and (summary := self._document(SUMMARY_FILE, Progress)):
+            self._check_results(summary.total)
+            self._summary = summary
+        return self._summary
+
+    def _check_results(self, total: int) -> None:
+        cause = "is missing"
+        if self._has(RESULTS_FILE):
+            with self._explained():
+                blocks = self._store.get(self._at(RESULTS_FILE)).stream(1 << 20)
+                count = sum(bytes(block).count(b"\n") for block in blocks)
+            if count == total:
+                return
+            cause = f"has {count} of its {total} lines"
+        raise Failure(
+            "ResultsMissing",
+            f"The batch has finished before, but {self._place.uri}/{RESULTS_FILE} {cause}. "
+            "Put the file back, or empty the folder to run the batch again.",
+        )
+
+    def notes(self, owner: Owner) -> set[str]:
+        """The store lists no file that is still being written."""
+        names = (key.rpartition("/")[2] for key in self._list(_parts_of(owner)))
+        return {name for name in names if not name.isdecimal()}
+
+    def put_note(self, owner: Owner, name: str, content: bytes) -> None:
+        self._put(f"{_parts_of(owner)}/{name}", content)
+
+    def read_note(self, owner: Owner, name: str) -> bytes:
+        with self._explained():
+            return bytes(self._store.get(self._at(f"{_parts_of(owner)}/{name}")).bytes())
 
     def stored_parts(self, owner: Owner) -> set[int]:
         names = (key.rpartition("/")[2] for key in self._list(_parts_of(owner)))
@@ -108,7 +141,7 @@ class Output:
     def finish(self, results: IO[bytes], summary: Progress) -> None:
         results.seek(0)
         self._put(RESULTS_FILE, results)
-        self._put(SUMMARY_FILE, summary.model_dump_json(indent=2).encode() + b"\n")
+        self._put(SUMMARY_FILE, summary.model_dump_json(indent=2, exclude_unset=True).encode() + b"\n")
 
     def remove_parts(self) -> None:
         """As far as it is allowed: an account may have the right to write, and none to delete."""

@@ -1,27 +1,38 @@
 """The lines of the output, in OpenAI's format, and what they add up to."""
 
 from collections.abc import Iterable
+from http import HTTPStatus
 from typing import Any
 
 import msgspec
 
 from llm_operator.api.batch import Progress
 from llm_operator.jobs.batch.lines import Refusal
+from llm_operator.jobs.batch.sending import TRIES_ALONE, Reply
 
 LONGEST_TEXT = 1000
 
 
-def _record(number: int, custom_id: str | None, response: object, error: tuple[str, str] | None) -> bytes:
+def _record(
+    number: int, custom_id: str | None, response: object, error: tuple[str, str] | None, revision: str | None
+) -> bytes:
     described = error and {"code": error[0], "message": error[1], "line": number}
     record = {"id": f"batch_req_{number}", "custom_id": custom_id, "response": response, "error": described}
-    return msgspec.json.encode(record) + b"\n"
+    return msgspec.json.encode(record | {"revision": revision}) + b"\n"
 
 
 def refused(number: int, refusal: Refusal) -> bytes:
-    return _record(number, refusal.custom_id, None, (refusal.code, refusal.message))
+    return _record(number, refusal.custom_id, None, (refusal.code, refusal.message), None)
 
 
-def answered(number: int, custom_id: str, status: int, data: bytes) -> bytes:
+def answered(number: int, custom_id: str, reply: Reply, revision: str | None) -> bytes:
+    status, data = reply
+    if reply.is_failure and status != HTTPStatus.INTERNAL_SERVER_ERROR:
+        message = (
+            f"The server went down each of the {TRIES_ALONE} times that this line was sent alone. "
+            "Shorten the request, or give the deployment more memory."
+        )
+        return _record(number, custom_id, None, ("server_crashed", message), revision)
     body: Any
     try:
         body = msgspec.json.decode(data)
@@ -35,19 +46,25 @@ def answered(number: int, custom_id: str, status: int, data: bytes) -> bytes:
             error = str(described.get("code") or "request_failed"), message
         case _:
             error = "request_failed", f"The answer, with status {status}, is not a completion."
-    return _record(number, custom_id, {"status_code": status, "body": body}, error)
+    return _record(number, custom_id, {"status_code": status, "body": body}, error, revision)
 
 
 def tally(records: Iterable[bytes], total: int) -> Progress:
     """Raises msgspec.DecodeError for a damaged record."""
     done = failed = prompt = completion = 0
-    for record in records:
+    revisions = set()
+    for record in map(msgspec.json.decode, records):
         done += 1
-        match msgspec.json.decode(record):
+        if isinstance(record, dict) and isinstance(revision := record.get("revision"), str):
+            revisions.add(revision)
+        match record:
             case {"error": dict()}:
                 failed += 1
             case {
                 "response": {"body": {"usage": {"prompt_tokens": int(read), "completion_tokens": int(made)}}}
             }:
                 prompt, completion = prompt + read, completion + made
-    return Progress(total=total, done=done, failed=failed, prompt_tokens=prompt, completion_tokens=completion)
+    counts = Progress(
+        total=total, done=done, failed=failed, prompt_tokens=prompt, completion_tokens=completion
+    )
+    return counts.answered_by(revisions)

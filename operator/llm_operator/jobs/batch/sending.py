@@ -1,67 +1,112 @@
-"""Gets one request answered, however long the deployment has no room for it."""
+"""Gets one request answered, however long the deployment has no room for it, unless it kills the server."""
 
 import asyncio
+import json
 import random
 import time
+from collections.abc import AsyncIterator
+from typing import NamedTuple
 
 import aiohttp
 
 from llm_operator.api.frontend import PRIORITY_HEADER
 from llm_operator.jobs.batch.lines import Request
+from llm_operator.jobs.batch.turns import Turns
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 5.0
 CONNECT_SECONDS = 5
 # For a replica that vanished without a word. It doubles, so that a slow answer gets through in the end.
 ANSWER_SECONDS = 600
 CUT_OFF_SECONDS = 60
-# These say nothing about the request. A service mesh gives 502 and 504 for a connection's errors,
-# and a pod gives 403 until the controller has told it this worker's address.
-_NOT_NOW = (403, 429, 502, 503, 504)
-# A 500 may be the request's doing, or that of a replica on its way down.
-MOST_SERVER_ERRORS, SERVER_ERROR_PAUSE_SECONDS = 4, 1.0
+# The request was not begun. A pod gives 403 until the controller has told it this worker's address.
+_NOT_NOW = (403, 429)
+# The server failed, by this request's doing or another's. A service mesh gives 502 and 504 for a broken connection.
+_BROKEN_OFF = 0
+_FAILED = (_BROKEN_OFF, 500, 502, 503, 504)
+# One failure is an ordinary restart. After the second the request runs alone, so that the blame is its own.
+TRIES_WITH_OTHERS, TRIES_ALONE = 2, 3
 
 
-def new_session() -> aiohttp.ClientSession:
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+
+    @property
+    def is_failure(self) -> bool:
+        return self.status in _FAILED
+
+
+def new_session(connections: int = 0) -> aiohttp.ClientSession:
     # A proxy that the worker is given for buckets must not see the requests.
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),
+        connector=aiohttp.TCPConnector(limit=connections),
         headers={PRIORITY_HEADER: "batch", "Content-Type": "application/json"},
         trust_env=False,
     )
 
 
+async def _with_pauses() -> AsyncIterator[None]:
+    pause = FIRST_PAUSE_SECONDS
+    while True:
+        yield
+        await asyncio.sleep(pause * random.uniform(0.5, 1))
+        pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+
+
 class Sender:
-    def __init__(self, session: aiohttp.ClientSession, url: str) -> None:
-        self._session, self._url = session, url
+    def __init__(self, session: aiohttp.ClientSession, url: str, model: str, turns: Turns) -> None:
+        self._session, self._url, self._turns = session, url, turns
+        self._probe = json.dumps({"model": model, "prompt": "Hi", "max_tokens": 1}).encode()
         self._failing_since: float | None = None
 
     @property
     def is_cut_off(self) -> bool:
         return self._failing_since is not None and time.monotonic() - self._failing_since > CUT_OFF_SECONDS
 
-    async def send(self, request: Request) -> tuple[int, bytes]:
-        pause, patience, server_errors = FIRST_PAUSE_SECONDS, ANSWER_SECONDS, 0
-        while True:
+    async def send(self, request: Request) -> Reply:
+        """Gives a failure only for a request that, alone, made a working server fail time after time."""
+        for tries in range(TRIES_WITH_OTHERS):
+            async with self._turns.with_others():
+                if tries:
+                    await self._until_it_works(self._session)
+                reply = await self._deliver(self._session, request.url, request.body)
+            if not reply.is_failure:
+                return reply
+        # With one connection, the request goes to the replica that has just answered the probe.
+        async with self._turns.alone(), new_session(connections=1) as session:
+            for _ in range(TRIES_ALONE):
+                await self._until_it_works(session)
+                if not (reply := await self._deliver(session, request.url, request.body)).is_failure:
+                    break
+        return reply
+
+    async def _until_it_works(self, session: aiohttp.ClientSession) -> None:
+        """A frontend outlives its engine, so only a generated token shows that."""
+        async for _ in _with_pauses():
+            if not (await self._deliver(session, "/v1/completions", self._probe)).is_failure:
+                return
+
+    async def _deliver(self, session: aiohttp.ClientSession, path: str, data: bytes) -> Reply:
+        """Tries until a server has taken the request."""
+        patience = ANSWER_SECONDS
+        async for _ in _with_pauses():
             try:
-                status, answer = await self._post(request.url, request.body, patience)
+                reply = await self._post(session, path, data, patience)
             except aiohttp.ClientError as error:
                 if self._failing_since is None:
                     self._failing_since = time.monotonic()
                     print(f"Waiting for {self._url}: {error!r}", flush=True)
+                if not isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+                    break
             except TimeoutError:
                 patience *= 2
             else:
                 self._failing_since = None
-                if status == 500 and (server_errors := server_errors + 1) < MOST_SERVER_ERRORS:
-                    pause = max(pause, SERVER_ERROR_PAUSE_SECONDS)
-                elif status not in _NOT_NOW:
-                    return status, answer
-            await asyncio.sleep(pause * random.uniform(0.5, 1))
-            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+                if reply.status not in _NOT_NOW:
+                    return reply
+        return Reply(_BROKEN_OFF, b"")
 
-    async def _post(self, path: str, data: bytes, patience: float) -> tuple[int, bytes]:
+    async def _post(self, session: aiohttp.ClientSession, path: str, data: bytes, patience: float) -> Reply:
         timeout = aiohttp.ClientTimeout(total=patience, connect=CONNECT_SECONDS)
-        async with self._session.post(
-            self._url + path, data=data, timeout=timeout, allow_redirects=False
-        ) as reply:
-            return reply.status, await reply.read()
+        async with session.post(self._url + path, data=data, timeout=timeout, allow_redirects=False) as reply:
+            return Reply(reply.status, await reply.read())

@@ -11,6 +11,8 @@ from llm_operator.portable.report import Failure
 
 # A longer input has longer parts, not more.
 MOST_PARTS = 512
+# More than a deployment can serve.
+MOST_MODELS = 4096
 _NOT_OBJECTS = ("invalid_json", "invalid_encoding", "line_too_long")
 
 
@@ -25,6 +27,8 @@ class Survey(NamedTuple):
     digest: str
     total: int
     parts: list[Part]
+    # What the lines give as `model`.
+    models: set[str]
 
 
 class Ids:
@@ -59,7 +63,8 @@ class Ids:
         self._table.close()
 
 
-def take_survey(uri: str, blocks: Iterable[bytes], ids: Ids) -> Survey:
+def take_survey(uri: str, blocks: Iterable[bytes], ids: Ids, model: str) -> Survey:
+    """`model` is for a body that names none."""
     digest, size = hashlib.sha256(), 0
 
     def hashed() -> Iterator[bytes]:
@@ -70,6 +75,7 @@ def take_survey(uri: str, blocks: Iterable[bytes], ids: Ids) -> Survey:
             yield block
 
     starts: list[Position] = []
+    models: set[str] = set()
     total, per_part, has_objects, trouble = 0, 1, False, None
     for line in lines.split(hashed(), Position()):
         if total == MOST_PARTS * per_part:
@@ -77,11 +83,13 @@ def take_survey(uri: str, blocks: Iterable[bytes], ids: Ids) -> Survey:
         if total % per_part == 0:
             starts.append(line.at)
         total += 1
-        entry = lines.read(line)
+        entry = lines.read(line, model)
         if isinstance(entry, Refusal) and entry.code in _NOT_OBJECTS:
             trouble = trouble or f"Line {line.at.number}: {entry.message}"
         else:
             has_objects = True
+        if isinstance(entry, Request) and len(models) < MOST_MODELS:
+            models.add(entry.model)
         if entry.custom_id is not None:
             ids.add(entry.custom_id, line.at.number)
     if not has_objects:
@@ -91,4 +99,4 @@ def take_survey(uri: str, blocks: Iterable[bytes], ids: Ids) -> Survey:
         Part(number, start, end, min(per_part, total - number * per_part))
         for number, (start, end) in enumerate(zip(starts, ends, strict=True))
     ]
-    return Survey(digest.hexdigest(), total, parts)
+    return Survey(digest.hexdigest(), total, parts, models)

@@ -10,9 +10,11 @@ from aiohttp import web
 
 from llm_operator.api.batch import PROGRESS_PATH, BatchTask, Progress, Share
 from llm_operator.jobs.batch import lines, records, sending
+from llm_operator.jobs.batch.continuity import Continuity
 from llm_operator.jobs.batch.inputs import Input
 from llm_operator.jobs.batch.outputs import Output, Owner
 from llm_operator.jobs.batch.survey import Ids, Part, Survey
+from llm_operator.jobs.batch.turns import Turns
 from llm_operator.portable.report import Failure
 
 # Results are stored in the input's order. For each request at once, this many may wait behind a slow one.
@@ -32,6 +34,7 @@ class Worker:
     ) -> None:
         self._task, self._index, self._source, self._output = task, index, source, output
         self._survey, self._ids, self._owner = survey, ids, owner
+        self._continuity = Continuity(task, output, owner, survey.models)
         self._progress = Progress.none_of(survey.total)
         self._answers = asyncio.Queue[asyncio.Task[bytes]](LEAD * task.concurrency)
         self._places = asyncio.Semaphore(task.concurrency)
@@ -50,6 +53,8 @@ class Worker:
             else:
                 due.append(part)
         print(f"{self._progress.done} lines are stored; {sum(part.lines for part in due)} to go.", flush=True)
+        if due:
+            self._continuity.before_asking()
         uvloop.run(self._answer_all(due))
         if len(self._output.stored_parts(self._owner)) < len(self._survey.parts):
             return Share(index=self._index, progress=self._progress)
@@ -81,13 +86,15 @@ class Worker:
             self._source.check()
             if self._output.owner() != self._owner:
                 raise self._output.in_use("the files of another batch")
+            self._continuity.before_joining()
             self._output.finish(results, summary)
         return summary
 
     async def _answer_all(self, parts: list[Part]) -> None:
         assert self._task.url
         async with sending.new_session() as session:
-            sender = sending.Sender(session, self._task.url)
+            turns = Turns(self._output, self._owner, self._index)
+            sender = sending.Sender(session, self._task.url, self._task.deployment, turns)
             server = await self._serve_progress(sender)
             try:
                 async with asyncio.TaskGroup() as group:
@@ -123,7 +130,8 @@ class Worker:
             entry = self._ids.read(line, self._task.deployment)
             if isinstance(entry, lines.Refusal):
                 return records.refused(line.at.number, entry)
-            return records.answered(line.at.number, entry.custom_id, *await sender.send(entry))
+            revision = self._task.target.revision if self._task.target else None
+            return records.answered(line.at.number, entry.custom_id, await sender.send(entry), revision)
         finally:
             self._places.release()
 
@@ -136,6 +144,7 @@ class Worker:
 
     def _commit(self, part: Part, file: IO[bytes]) -> Progress:
         self._source.check()
+        self._continuity.before_storing()
         self._output.put_part(self._owner, part.number, file)
         file.seek(0)
         return records.tally(file, self._survey.total)
