@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from llm_operator.gateway.accounting import Record, audit_line
 from llm_operator.jobs import dataset
 from llm_operator.jobs.batch import lines, records
+from llm_operator.jobs.batch.sending import Reply
 from tests.docs.manual import block_with
 from tests.support.deployments import container_of, objects_for, variables_of
 
@@ -27,7 +28,7 @@ def test_a_batch_reads_and_writes_such_lines():
 
     assert read(BATCH_INPUT.text).url == "/v1/chat/completions"
     refusal = read(BATCH_INPUT.text.replace("/v1/", "/v2/"))
-    written = records.answered(1, "q1", 200, b'{"choices": []}'), records.refused(2, refusal)
+    written = records.answered(1, "q1", Reply(200, b'{"choices": []}'), "chat-a"), records.refused(2, refusal)
     assert [shape(json.loads(line)) for line in BATCH_OUTPUT.text.splitlines()] == [
         shape(json.loads(line)) for line in written
     ]

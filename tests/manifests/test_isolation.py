@@ -65,7 +65,7 @@ def tenant(platform, namespace, edits=None):
     return [
         *chat,
         removal_job("evict", engine, platform, 1, set(), 0, None),
-        batch_job(batch, platform, "questions", "http://chat/v1"),
+        batch_job(batch, platform, "questions", None),
         *deployed(platform, namespace, "tuned", {"adapters": [{"name": "a", "uri": "hf://org/a"}]}),
         *deployed(platform, namespace, "large", {}, "llama-3.1-405b"),
     ]

@@ -111,6 +111,13 @@ spec:
                 maximum: 256
                 minimum: 1
                 type: integer
+              onModelChange:
+                description: 'For when the deployment comes to serve other weights, another quantization or a changed
+                  adapter. Wait stops the batch. Continue mixes both models'' answers. Default: Wait.'
+                enum:
+                - Wait
+                - Continue
+                type: string
               serviceAccountName:
                 description: 'Default: the chart''s.'
                 maxLength: 253
@@ -441,6 +448,14 @@ spec:
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
+                  revisions:
+                    description: Those that answered, up to 32.
+                    items:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    maxItems: 32
+                    type: array
                 required:
                 - total
                 - done
@@ -458,6 +473,47 @@ spec:
                 format: date-time
                 maxLength: 40
                 type: string
+              target:
+                description: The revision that the workers send to.
+                properties:
+                  revision:
+                    description: The one in service. A canary gets no lines.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  modelNames:
+                    description: What a line may give as `model`.
+                    items:
+                      maxLength: 128
+                      type: string
+                    maxItems: 64
+                    type: array
+                  model:
+                    description: Digest of the weights and their quantization.
+                    maxLength: 128
+                    type: string
+                  adapters:
+                    items:
+                      properties:
+                        name:
+                          description: As in the deployment's spec.adapters.
+                          maxLength: 128
+                          type: string
+                        content:
+                          description: Digest of its files.
+                          maxLength: 128
+                          type: string
+                      required:
+                      - name
+                      - content
+                      type: object
+                    maxItems: 32
+                    type: array
+                required:
+                - revision
+                - modelNames
+                - model
+                type: object
               job:
                 description: The attempts at one Job.
                 properties:
