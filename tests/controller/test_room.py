@@ -8,7 +8,8 @@ import pytest
 from llm_operator.api import tasks
 from llm_operator.controller import waking
 from llm_operator.controller.cache import Cache
-from llm_operator.controller.snapshot import timestamp
+from llm_operator.controller.engines.abandoned import AbandonedStores
+from llm_operator.controller.snapshot import Snapshot, timestamp
 from llm_operator.kube.kinds import Reference
 from llm_operator.portable.report import Report
 from tests.controller import test_adapters
@@ -188,6 +189,26 @@ def test_a_store_that_was_there_before_its_first_engine_is_swept_once(world):
     serve_in_turn(world, 3)
     world.wait(HOUR)
     assert len(world.all("Job", "sweep")) == 1
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_the_files_of_the_last_llmengine_go_too_unless_it_is_restored(world, is_restored):
+    (name,) = serve_in_turn(world, 2)
+    world.delete(world.get("LLMDeployment"))
+    engine, abandoned = delete_by_hand(world, name), AbandonedStores()
+    abandoned.note_deletion(engine, world.now)
+
+    def jobs_after(seconds):
+        world.wait(seconds)
+        return abandoned.decide("team", name, Snapshot(world.objects, {}, world.platform, world.now)).objects
+
+    assert jobs_after(HOUR - 1) == []
+    if is_restored:
+        world.put(engine)
+    for job in jobs_after(1):
+        assert "ownerReferences" not in world.put(job)["metadata"]
+        assert task_of(world, "sweep")["keep"] == []
+    assert (len(world.all("Job", "sweep")), jobs_after(HOUR)) == (0 if is_restored else 1, [])
 
 
 @pytest.mark.parametrize("removed", [0, 1])

@@ -58,6 +58,11 @@ def test_the_files_of_a_deleted_llmengine_go_with_no_eviction(tenant, llama):
     tenant.edit("chat", {"store": {"retentionSeconds": 2}})
     tenant.wait_until(lambda: stored_entries(tenant) == ["engines", "weights"], "the sweep", timeout=45)
 
+    tenant.edit("chat", {"store": {"retentionSeconds": 8}})
+    tenant.wait_until(lambda: tenant.list("LLMEngine")[0]["status"]["retentionSeconds"] == 8, "the edit")
+    tenant.kubectl("delete", "llm,llmengine", "--all")
+    tenant.wait_until(lambda: not (stored_entries(tenant) or tenant.list("Job")), "the last sweep")
+
 
 def test_finished_jobs_do_not_hold_a_deleted_store(tenant, llama):
     build(tenant, llama, 2)

@@ -27,6 +27,7 @@ from llm_operator.controller.cache import Cache
 from llm_operator.controller.deployments.gateway import without_gateway
 from llm_operator.controller.deployments.limits import with_demanded_limits
 from llm_operator.controller.deployments.spelling import as_for_its_engine
+from llm_operator.controller.engines.abandoned import AbandonedStores
 from llm_operator.controller.measuring.ledger import Ledger
 from llm_operator.controller.measuring.targets import periods
 from llm_operator.controller.queue import KeyedQueue
@@ -78,6 +79,7 @@ class Reconciler:
     def __init__(self, client: Client, platform: Platform) -> None:
         self._client, self.platform = client, platform
         self._refused: dict[Reference, str] = {}
+        self._abandoned = AbandonedStores()
         self._node_timer: asyncio.TimerHandle | None = None
         self.cache = Cache(self._wake)
         self.ledger, self._started_at = Ledger(), time.monotonic()
@@ -100,6 +102,8 @@ class Reconciler:
     def _wake(self, item: Object) -> None:
         if not self._is_running:
             return
+        if item["kind"] == "LLMEngine" and self.cache.get(Reference.to(item)) is None:
+            self._abandoned.note_deletion(item, datetime.now(UTC))
         if item["kind"] != "Node":
             for reference in waking.concerned_by(item, self.cache):
                 self.queue.add(reference)
@@ -131,12 +135,21 @@ class Reconciler:
             self.queue.done(reference, failed=result != "ok", again_in=again_in)
             await asyncio.sleep(0)  # a pass that writes nothing never yields by itself
 
+    async def _sweep_after(self, engine: Reference) -> float | None:
+        objects = self.cache.namespace(engine.namespace)
+        snapshot = Snapshot(objects, self.cache.nodes, self.platform, datetime.now(UTC))
+        decision = self._abandoned.decide(engine.namespace, engine.name, snapshot)
+        # In a closed namespace it is not known which engines exist.
+        for job in [] if engine.namespace in self.cache.closed else decision.objects:
+            self.cache.put(await self._client.create(job))
+        return decision.recheck_seconds
+
     async def _pass(self, reference: Reference) -> tuple[str, float | None]:
         refused_before = self._refused.get(reference)
         resource = self.cache.get(reference)
         if resource is None or reference.namespace in self.cache.closed:
             self._refused.pop(reference, None)
-            return "ok", None
+            return "ok", await self._sweep_after(reference) if reference.kind == "LLMEngine" else None
         objects = self.cache.namespace(reference.namespace)
         loads = self.ledger.loads(reference.namespace, periods(objects), time.monotonic())
         snapshot = Snapshot(

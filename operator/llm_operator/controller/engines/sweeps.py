@@ -2,7 +2,7 @@
 
 from llm_operator.api import LLMEngine
 from llm_operator.api.engine import Sweep
-from llm_operator.api.schema import Count, Schema
+from llm_operator.api.schema import Count, Object, Schema
 from llm_operator.api.sources import Location
 from llm_operator.api.status import JobProgress
 from llm_operator.controller import attempts, claims
@@ -29,8 +29,7 @@ def look_after(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> Swe
         decision.deletions += own_jobs
         # Its successor takes the record over.
         return None if sweeper and lookup(sweeper, "status", "sweep") else engine.status.sweep
-    needed = stores.needed_entries(store, snapshot)
-    sweep = _noting_orphans(engine, needed, snapshot)
+    sweep = _noting_orphans(engine, stores.needed_entries(store, snapshot), snapshot)
     if sweep.orphaned_at and removals.can_have_files(engine, snapshot):
         grace = _grace_seconds(engine, snapshot)
         if (left := grace - snapshot.seconds_since(sweep.orphaned_at)) > 0:
@@ -38,7 +37,7 @@ def look_after(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> Swe
         elif not own_jobs and removals.is_a_fetch_waiting(snapshot):
             decision.recheck_in(5)
         else:
-            return _run_job(engine, sweep, needed, grace, snapshot, decision)
+            return _run_job(engine, sweep, grace, snapshot, decision)
     decision.deletions += own_jobs
     return sweep
 
@@ -78,18 +77,20 @@ def _next_attempt(progress: JobProgress | None) -> JobProgress:
     return JobProgress(attempt=progress.attempt + 1 if progress else 1, settings="")
 
 
-def _run_job(
-    engine: LLMEngine, sweep: Sweep, needed: set[str], grace: int, snapshot: Snapshot, decision: Decision
-) -> Sweep:
-    node = claims.node_of_users(Location.parse(engine.spec.store).claim, snapshot)
+def sweep_job(engine: LLMEngine, attempt: int, grace: int, snapshot: Snapshot) -> Object:
+    store = engine.spec.store
+    node = claims.node_of_users(Location.parse(store).claim, snapshot)
     # What was written since the orphan appeared may be an adapter whose Job has yet to report.
     idle_seconds = grace // 2
+    keep = stores.needed_entries(store, snapshot)
+    return jobs.removal_job("sweep", engine, snapshot.platform, attempt, keep, idle_seconds, node)
+
+
+def _run_job(engine: LLMEngine, sweep: Sweep, grace: int, snapshot: Snapshot, decision: Decision) -> Sweep:
     task = attempts.Task(
         doing="Removing orphaned files from the store",
         reason="Evicting",
-        job=lambda number: jobs.removal_job(
-            "sweep", engine, snapshot.platform, number, needed, idle_seconds, node
-        ),
+        job=lambda number: sweep_job(engine, number, grace, snapshot),
         settings="",
         check=_Swept.from_json,
     )
