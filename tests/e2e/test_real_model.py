@@ -1,17 +1,23 @@
 """A real model from the hub, on real Triton, through kubectl and the official clients."""
 
+import asyncio
 import json
 import queue
 from pathlib import Path
 
 import numpy as np
+import openai
 import pytest
 import yaml
 from tritonclient.grpc import InferenceServerClient, InferInput
 
+from llm_operator.api.frontend import IN_FLIGHT_METRIC
+from llm_operator.local.cluster import RELEASE
 from llm_operator.local.commands import LocalError
 from tests.support.batches import read_results, request_line
 from tests.support.cluster import new_namespace, volume_claim
+from tests.support.keyholder import Keyholder, metric
+from tests.support.leavers import leave_at_random
 from tests.support.statuses import check_status, conditions_of
 from tests.support.tenant import Tenant
 
@@ -46,6 +52,75 @@ def test_greedy_answers_equal_those_of_transformers(team):
             )
             assert answer.choices[0].message.content == case["answer"]
             assert answer.usage.prompt_tokens == len(case["prompt_ids"])
+
+
+def gateways(team):
+    return team.cluster.list("pods", RELEASE, "app.kubernetes.io/component=gateway")
+
+
+def at_the_gateways(team, name, **labels):
+    return sum(metric(team.cluster, pod, name, namespace=team.namespace, **labels) for pod in gateways(team))
+
+
+def test_a_refusal_is_in_the_audit_line_and_in_the_frontend_s_log_under_one_id(team):
+    with (
+        Keyholder(team, name="refused").client("chat") as client,
+        pytest.raises(openai.BadRequestError) as refusal,
+    ):
+        client.completions.create(model="chat", prompt="a secret", echo=True)
+    request, (server,) = refusal.value.request_id, team.pods("server")
+
+    def line_in(pods, *options):
+        names = ((each["metadata"]["name"], each["metadata"]["namespace"]) for each in pods)
+        logs = "\n".join(team.cluster.kubectl("logs", name, "-n", where, *options) for name, where in names)
+        assert "a secret" not in logs
+        return next((line for line in logs.splitlines() if request in line), None)
+
+    audit = json.loads(team.wait_until(lambda: line_in(gateways(team)), "the audit line"))
+    expected = {"errorCode": "unsupported_parameter", "errorParam": "echo", "pod": server["metadata"]["name"]}
+    assert audit.items() >= expected.items()
+    logged = team.wait_until(lambda: line_in([server], "--container=frontend"), "the frontend's line")
+    assert "status=400 code=unsupported_parameter param=echo" in logged
+
+
+def test_each_choice_takes_a_place_in_the_gateway_and_in_the_pod(team):
+    (server,) = team.pods("server")
+    request = {"model": "chat", "prompt": "1 2 3 4 5 6", "max_tokens": 2000, "temperature": 0, "n": 16}
+    with (
+        Keyholder(team, name="many").client("chat") as client,
+        client.completions.create(**request, stream=True),
+    ):
+        assert at_the_gateways(team, "llm_gateway_requests_running") == 16
+        assert metric(team.cluster, server, IN_FLIGHT_METRIC) == 16
+    team.wait_until(lambda: not metric(team.cluster, server, IN_FLIGHT_METRIC), "the pod to stop")
+
+
+@pytest.mark.long
+def test_clients_that_leave_pay_what_the_pod_computed(team):
+    (server,), holder = team.pods("server"), Keyholder(team, name="hasty")
+    holder.client("chat").close()
+
+    def computed():
+        return [metric(team.cluster, server, f"llm_{kind}_tokens_total") for kind in ("input", "output")]
+
+    before = computed()
+    asyncio.run(leave_at_random(holder.url, holder.key, clients=3, longest_seconds=1.5))
+    team.wait_until(
+        lambda: (
+            not at_the_gateways(team, "llm_gateway_requests_running")
+            and not metric(team.cluster, server, IN_FLIGHT_METRIC)
+        ),
+        "every request to end",
+    )
+    counted = [now - then for now, then in zip(computed(), before, strict=True)]
+    charged = [
+        at_the_gateways(team, "llm_gateway_tokens_total", key="hasty", type=kind)
+        for kind in ("prompt", "completion")
+    ]
+    left = at_the_gateways(team, "llm_gateway_requests_total", key="hasty", code="499")
+    print(f"{left:g} clients left. Prompt and completion tokens: {charged} charged, {counted} counted")
+    assert all(counted)
+    assert charged == pytest.approx(counted, rel=0.05)
 
 
 def test_the_example_batch_survives_a_deleted_worker_and_runs_once(team):

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from llm_operator.frontend.tallies import Row
+from llm_operator.frontend.tallies import Tallies
 from llm_operator.frontend.triton import Triton
 from llm_operator.runtimes.cpu.codec import CpuCodec
 from tests.frontend.harness import until
@@ -18,7 +18,7 @@ async def test_a_probe_is_answered_and_moves_the_iteration_counter(cpu_runtime, 
     ports = replica.free_ports()
     with replica.stopped_afterwards(cpu_engines.start_server(cpu_runtime, cpu_engines.INT8, tmp_path, ports)):
         await until(lambda: replica.get(ports.triton_metrics, "/metrics")[0] == 200)
-        triton = Triton(ports, CpuCodec(), Row())
+        triton = Triton(ports, CpuCodec(), Tallies())
         try:
             assert (await triton.read()).iterations == 0
             assert await triton.probe() is None

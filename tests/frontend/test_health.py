@@ -12,7 +12,17 @@ import pytest
 
 from llm_operator.api.frontend import FIRST_TOKEN_METRIC, IN_FLIGHT_METRIC, READY_PATH, REQUESTS_METRIC
 from llm_operator.portable.launch import ENGINE_PATH
-from tests.frontend.harness import chat, get, running, running_triton, until
+from tests.frontend.harness import (
+    IMAGE_TEMPLATE,
+    PNG,
+    chat,
+    data_url,
+    get,
+    image,
+    running,
+    running_triton,
+    until,
+)
 from tests.support import replica
 
 pytestmark = pytest.mark.triton
@@ -67,6 +77,46 @@ async def test_a_model_that_loads_but_cannot_generate_is_never_ready(start, set_
         assert state == NOT_READY
     set_mode("")
     await reaches(frontend, SERVING)
+
+
+async def test_a_dead_engine_turns_unready_is_not_blamed_on_a_request_and_recovers(start, set_mode):
+    frontend = await start(stall_seconds=600.0, template=IMAGE_TEMPLATE, takes_images=True)
+    await reaches(frontend, SERVING)
+    set_mode("dead")
+    with pytest.raises(openai.InternalServerError):
+        await chat(frontend, "a", response_format={"type": "json_object"})
+    with pytest.raises(openai.InternalServerError) as failure:
+        await chat(frontend, [image(data_url(PNG))])
+    assert (failure.value.status_code, failure.value.code) == (503, "engine_failed")
+    assert await asyncio.to_thread(probes, frontend) == NOT_READY
+    set_mode("")
+    await reaches(frontend, SERVING)
+    assert (await chat(frontend, "a")).choices[0].message.content == "a"
+
+
+async def test_an_engine_that_keeps_failing_is_restarted_though_it_sends_tokens(start, set_mode):
+    frontend = await start(stall_seconds=STALL_SECONDS)
+    await reaches(frontend, SERVING)
+    set_mode("broken")
+    for _ in range(300):
+        with pytest.raises(openai.InternalServerError) as failure:
+            await chat(frontend, "a")
+        if failure.value.code == "engine_stalled":
+            break
+        await asyncio.sleep(0.05)
+    assert await asyncio.to_thread(probes, frontend) == STALLED
+
+
+@pytest.mark.parametrize(("mode", "prompt"), [("", "fail"), ("full", "a")])
+async def test_neither_bad_requests_nor_a_full_queue_make_a_replica_unready(start, set_mode, mode, prompt):
+    frontend = await start(stall_seconds=600.0)
+    await reaches(frontend, SERVING)
+    set_mode(mode)
+    for _ in range(8):
+        with pytest.raises(openai.InternalServerError):
+            await chat(frontend, prompt)
+        await asyncio.sleep(0.2)
+        assert await asyncio.to_thread(probes, frontend) == SERVING
 
 
 async def test_a_stall_ends_the_requests_in_flight_and_refuses_new_ones(start, set_mode, triton):

@@ -91,3 +91,13 @@ def test_attempts_double_and_keep_one_seed():
 
 def test_a_search_is_repeated_if_any_beam_ran_out():
     assert reserved(run(10, streamed=True, longest_beam=300, **BEAMS)[0]) == [768, 1536]
+
+
+def test_the_tokens_of_an_attempt_are_known_though_none_is_passed_on():
+    generation = Generation("", [7] * 760, 1000, [END], Sampling(), **SCHEMA)
+    answer, withheld = divide(generation, lambda delta: delta, LIMITS, streamed=False), []
+    for _, tokens in zip(answer.requests(), (8, 11), strict=False):
+        for _ in range(tokens):
+            assert not answer.decode(Delta([100])).token_ids
+            withheld.append(answer.withheld())
+    assert withheld == [*range(1, 9), *[8] * 8, 9, 10, 11]

@@ -31,6 +31,21 @@ def test_batch_work_takes_what_live_requests_leave_and_none_of_their_places(live
         assert live + fill(stack, traffic.admission) == 12
 
 
+@pytest.mark.parametrize(("live", "places"), [(0, 6), (4, 2), (5, 1)])
+def test_batch_work_with_many_choices_keeps_to_its_room_and_adds_no_replica(live, places):
+    traffic = Traffic(8, 4, has_kv_cache=False)
+    with traffic.admission(live), traffic.batch_admission(16) as admitted:
+        assert traffic.tallies.total("batch") == admitted.places == places
+        assert traffic.live_in_flight(live + admitted.places, time.monotonic()) == live
+
+
+def test_a_live_request_larger_than_the_replica_is_let_in_and_fills_it():
+    traffic = Traffic(8, 4, has_kv_cache=False)
+    with contextlib.ExitStack() as stack, traffic.admission(), traffic.admission(16) as admitted:
+        assert (admitted.places, traffic.live_in_flight(0, time.monotonic())) == (12, 17)
+        assert fill(stack, traffic.admission) == 0
+
+
 def test_batch_work_is_taken_from_the_backend_s_count_even_just_after_its_end():
     traffic, before = Traffic(8, 4, has_kv_cache=False), time.monotonic()
     with traffic.admission(), traffic.batch_admission(), traffic.batch_admission():

@@ -17,7 +17,10 @@ import pytest
 from llm_operator.api.frontend import IDLE_METRIC, IN_FLIGHT_METRIC, LIVE_PATH, READY_PATH
 from llm_operator.frontend.server import LINGER_SECONDS
 from tests.frontend.harness import get, until
+from tests.gateway.conftest import Scene
+from tests.gateway.objects import pod
 from tests.support import replica
+from tests.support.leavers import REQUESTS, leave_at_random
 from tests.support.tokenizer_files import write_entry
 
 WORKERS = 3
@@ -94,6 +97,27 @@ async def test_workers_share_the_queue_s_limit_the_metrics_and_the_drain(start_w
     assert [(await response.text()).endswith("[DONE]\n\n") for response in streams] == [True] * 12
     assert await asyncio.to_thread(frontend.process.wait, 30) == 0
     assert not any(Path(f"/proc/{pid}").exists() for pid in frontend.others)  # noqa: ASYNC240
+
+
+@pytest.mark.triton
+async def test_clients_that_leave_the_gateway_pay_what_any_worker_computed(start_workers):
+    frontend = await start_workers(max_batch_size=16, max_queue=32)
+    async with contextlib.AsyncExitStack() as stack:
+        scene = Scene(stack)
+        scene.pod_ports = frontend.ports
+        scene.deployment(offer={"concurrency": 16})
+        scene.put(pod("127.0.0.1"))
+        gateway = await scene.gateway()
+        await leave_at_random(f"{gateway.url}/v1", scene.key(), clients=16, longest_seconds=1)
+        await until(lambda: replica.metric(frontend.ports.admin, IN_FLIGHT_METRIC) == 0)
+        (pool,) = gateway.directory.pools()
+        await scene.until(lambda: not pool.turns.running)
+    charged = [sum(line[name] for line in gateway.audit) for name in ("promptTokens", "completionTokens")]
+    counted = [await frontend.metric(f"llm_{kind}_tokens_total") for kind in ("input", "output")]
+    left = sum(line["status"] == 499 for line in gateway.audit)
+    print(f"{left} of {REQUESTS} left. Prompt and completion tokens: {charged} charged, {counted} counted")
+    assert all([left, *counted])
+    assert charged == pytest.approx(counted, rel=0.05)
 
 
 @pytest.mark.triton

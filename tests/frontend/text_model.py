@@ -5,7 +5,7 @@ The prompt "endless" is repeated until the request is cancelled, "fail" breaks a
 "<image>" fails before any token, and "flood" gets more than sockets hold.
 
 While the file MODE_FILE says "hung" nothing is generated; with "busy" the engine steps for others only,
-and with "broken" every request fails.
+with "broken" every request fails after one token, and with "dead" before any. With "full" the queue refuses all.
 """
 
 import json
@@ -52,10 +52,12 @@ class TritonPythonModel:
         text = json.dumps(options) if prompt.startswith("options") else prompt
         pieces = [text[start : start + 3] for start in range(0, len(text), 3)][: options["max_tokens"]]
         pieces = ["." * 2**20] * 12 if prompt == "flood" else pieces
-        fails = prompt in ("fail", "<image>") or mode() == "broken"
+        refused = prompt == "<image>" or mode() in ("dead", "full")
+        fails = refused or prompt == "fail" or mode() == "broken"
+        cause = "Maximum queue size of 8 has been reached" if mode() == "full" else "it broke"
         self.wait_for_a_turn(sender)
         if fails:
-            pieces = [] if prompt == "<image>" else pieces[:1]
+            pieces = [] if refused else pieces[:1]
         for piece in pieces:
             time.sleep(0.05 if prompt.startswith("slow") else 0)
             sender.send(response(piece))
@@ -64,7 +66,7 @@ class TritonPythonModel:
             time.sleep(0.02)
             self.wait_for_a_turn(sender)
         self.count(self.running, -1)
-        failure = triton.InferenceResponse(error=triton.TritonError("it broke")) if fails else None
+        failure = triton.InferenceResponse(error=triton.TritonError(cause)) if fails else None
         sender.send(failure, flags=triton.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
 
     def wait_for_a_turn(self, sender):

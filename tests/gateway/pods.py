@@ -21,6 +21,8 @@ class Pod:
         self.requests, self.headers = [], []
         self.handler, self.healthy = self.echo, True
         self.running = 0
+        # Answers the question what a request cost. An older frontend has no such route.
+        self.counter = None
         # Cleared, it holds each answer back.
         self.going = asyncio.Event()
         self.going.set()
@@ -29,6 +31,7 @@ class Pod:
         app = web.Application(client_max_size=64 << 20)
         app.router.add_post("/v1/{route:.+}", self._handle)
         app.router.add_get("/readyz", self._ready)
+        app.router.add_get("/usage/{request}", self._usage)
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)
         await self._runner.setup()
         for port in (ports.openai, ports.admin):
@@ -39,6 +42,9 @@ class Pod:
 
     async def _ready(self, request):
         return web.Response(status=200 if self.healthy else 503)
+
+    async def _usage(self, request):
+        return await self.counter(request) if self.counter else web.Response(status=404)
 
     async def _handle(self, request):
         body = await request.json()

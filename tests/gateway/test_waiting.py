@@ -42,6 +42,61 @@ async def test_a_key_with_ten_times_the_clients_gets_no_more_places():
     assert abs(served["heavy"] - served["light"]) <= 10
 
 
+@pytest.mark.parametrize("places", [2, 8, 64])
+async def test_keys_share_sequences_and_a_request_larger_than_all_places_has_its_turns(places):
+    turns, served, running = Turns(), Counter(), []
+    turns.resize(places, 10_000)
+
+    async def client(key, size):
+        while True:
+            if not turns.take_if_free(key, size):
+                await turns.wait(key, size)
+            running.append(ended := asyncio.Event())
+            await ended.wait()
+            served[key] += size
+            turns.give_back(key, size)
+
+    clients = [asyncio.create_task(client(*each)) for each in [("large", 16), ("small", 1)] * 100]
+    for _ in range(1000):
+        for _ in range(5):
+            await asyncio.sleep(0)
+        assert places <= turns.running < places + 16
+        running.pop(0).set()
+    for each in clients:
+        each.cancel()
+    assert served["large"] == pytest.approx(served["small"], rel=0.25)
+
+
+async def test_choices_fill_the_places_and_the_queue_and_a_lone_large_request_is_not_shed(scene):
+    gateway, many, pod = await scene.serving(spec={"offer": {"concurrency": 8, "maxQueue": 20}})
+    pod.going.clear()
+    flood = [asyncio.create_task(gateway.ask(many, n=16)) for _ in range(15)]
+    await scene.until(lambda: pod.running + len(gateway.audit) >= 13)
+    assert (turns_of(gateway).running, turns_of(gateway).waiting) == (16, 32)
+    other = asyncio.create_task(gateway.ask(scene.key(), n=16))
+    await scene.until(lambda: len(gateway.audit) == 13)
+    assert (await gateway.ask(scene.key())).status == 429
+    pod.going.set()
+    assert (await other).status == 200
+    assert Counter(each.status for each in await asyncio.gather(*flood)) == {200: 2, 429: 13}
+    assert (turns_of(gateway).running, turns_of(gateway).waiting) == (0, 0)
+
+
+async def test_a_pod_s_load_counts_choices(scene):
+    gateway, token, first = await scene.serving(spec={"offer": {"concurrency": 16}})
+    pods = [first, await scene.pod()]
+    for pod in pods:
+        pod.going.clear()
+    asking = []
+    for choices in [16] + [1] * 8:
+        asking.append(asyncio.create_task(gateway.ask(token, n=choices)))
+        await scene.until(lambda: sum(pod.running for pod in pods) == len(asking))
+    assert sorted(pod.running for pod in pods) == [1, 8]
+    for pod in pods:
+        pod.going.set()
+    await asyncio.gather(*asking)
+
+
 async def test_a_light_key_passes_a_heavy_one_s_full_queue(scene):
     gateway, heavy, pod = await scene.serving(spec={"offer": {"concurrency": 1, "maxQueue": 10}})
     pod.going.clear()

@@ -12,6 +12,9 @@ LIVE_PATH = "/healthz"
 LOADED_PATH = "/loadedz"
 # With the value `batch`, a request takes only room that live traffic leaves.
 PRIORITY_HEADER = "X-LLM-Priority"
+# Names a request in the logs, and under USAGE_PATH on the admin port.
+REQUEST_ID_HEADER = "x-request-id"
+USAGE_PATH = "/usage"
 
 # What the controller reads from a frontend's /metrics.
 IN_FLIGHT_METRIC = "llm_requests_in_flight"

@@ -1,12 +1,14 @@
 """The admin port: probes and metrics."""
 
 import time
+from functools import partial
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from llm_operator.api.frontend import LIVE_PATH, LOADED_PATH, READY_PATH
+from llm_operator.api.frontend import LIVE_PATH, LOADED_PATH, READY_PATH, USAGE_PATH
 from llm_operator.frontend.health import GAUGE_LAG_SECONDS, Health
+from llm_operator.frontend.receipts import Receipts
 from llm_operator.frontend.tallies import Phase
 from llm_operator.frontend.traffic import Traffic
 from llm_operator.frontend.triton import Triton
@@ -37,8 +39,9 @@ def admin_application(triton: Triton, health: Health, traffic: Traffic) -> web.A
             return web.Response(status=503, text="draining\n")
         if not (health.stalled or await triton.readiness()):
             return web.Response(status=503, text="Triton's model is not ready\n")
-        if not health.proven:
-            return web.Response(status=503, text="no generation has succeeded yet\n")
+        if health.failing or not health.proven:
+            cause = "the last test generation failed" if health.proven else "no generation has succeeded yet"
+            return web.Response(status=503, text=f"{cause}\n")
         return await engine(request)
 
     async def metrics(request: web.Request) -> web.Response:
@@ -56,5 +59,12 @@ def admin_application(triton: Triton, health: Health, traffic: Traffic) -> web.A
     app.router.add_get(ENGINE_PATH, engine)
     app.router.add_get(LOADED_PATH, loaded)
     app.router.add_get(READY_PATH, ready)
+    app.router.add_get(f"{USAGE_PATH}/{{request}}", partial(_usage, traffic.receipts))
     app.router.add_get("/metrics", metrics)
     return app
+
+
+async def _usage(receipts: Receipts, request: web.Request) -> web.Response:
+    if (usage := await receipts.read(request.match_info["request"])) is None:
+        return web.Response(status=409, text="the request has not ended\n")
+    return web.json_response({"usage": usage.to_json()})

@@ -6,7 +6,8 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import replace
 
 from llm_operator.frontend.calls import CallReader
-from llm_operator.frontend.traffic import Stopwatch
+from llm_operator.frontend.meter import Meter
+from llm_operator.frontend.traffic import Admitted, Stopwatch
 from llm_operator.frontend.transcript import Transcript
 from llm_operator.frontend.triton import Triton
 from llm_operator.openai_api.requests import ChatRequest, GenerationRequest
@@ -30,18 +31,18 @@ class Choices:
         usages = [transcript.usage for transcript in self._transcripts]
         return Usage(usages[0].prompt_tokens, sum(usage.completion_tokens for usage in usages))
 
-    def parts(self, triton: Triton, stopwatches: Sequence[Stopwatch]) -> Parts:
+    def parts(self, triton: Triton, admitted: Admitted, meter: Meter) -> Parts:
         """A choice's first part comes with the backend's first response. Closing cancels them all."""
-        each = [self._run(index, triton, stopwatch) for index, stopwatch in enumerate(stopwatches)]
-        return each[0] if len(each) == 1 else interleaved(each)
+        each = [self._run(index, triton, watch, meter) for index, watch in enumerate(admitted.stopwatches)]
+        return each[0] if len(each) == 1 else interleaved(each, admitted.places)
 
-    async def _run(self, index: int, triton: Triton, stopwatch: Stopwatch) -> Parts:
+    async def _run(self, index: int, triton: Triton, stopwatch: Stopwatch, meter: Meter) -> Parts:
         transcript, reader, first = self._transcripts[index], self._reader(), True
         scored = transcript.take_tokens if self._generation.logprobs else lambda: None
         # A reader holds guided JSON back to its end, as it may be a call.
         held = bool(reader and self._generation.json_schema)
         streamed = bool(self._request.stream) and not held
-        texts = triton.generate(self._seeded(index), transcript, stopwatch, streamed=streamed)
+        texts = triton.generate(self._seeded(index), transcript, stopwatch, meter, streamed=streamed)
         async with contextlib.aclosing(texts):
             async for new in texts:
                 text, tokens = reader.add(new) if reader else new, scored()
@@ -68,12 +69,12 @@ class Choices:
         return CallReader(names, several=request.parallel_tool_calls is not False)
 
 
-async def interleaved(sources: Sequence[Parts]) -> Parts:
-    ready = asyncio.Queue[Part | Exception](len(sources))
+async def interleaved(sources: Sequence[Parts], at_once: int) -> Parts:
+    ready, places = asyncio.Queue[Part | Exception](len(sources)), asyncio.Semaphore(at_once)
 
     async def pump(source: Parts) -> None:
         try:
-            async with contextlib.aclosing(source):
+            async with places, contextlib.aclosing(source):
                 async for part in source:
                     await ready.put(part)
         except Exception as error:

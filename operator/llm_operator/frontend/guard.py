@@ -14,6 +14,7 @@ from aiohttp.typedefs import Handler
 
 from llm_operator.api import proofs
 from llm_operator.api.callers import CALLERS, FILES, GATEWAY_KEY, PROOF_HEADER, Callers, Protection
+from llm_operator.frontend.refusals import log_refusal
 from llm_operator.openai_api.errors import ApiError
 
 log = logging.getLogger(__name__)
@@ -113,7 +114,10 @@ class Guard:
             f"{address} is not a peer of this deployment. "
             "Call the gateway with a key, or name the caller in the deployment's spec.peers."
         )
-        body = ApiError(403, message, code="not_a_peer").body()
-        response = web.Response(status=403, body=body, content_type="application/json")
+        error = ApiError(403, message, code="not_a_peer")
+        # Only those that were held, so that a stranger cannot flood the log.
+        if self._held < MOST_HELD:
+            log_refusal(request, error)
+        response = web.Response(status=403, body=error.body(), content_type="application/json")
         response.force_close()
         return response

@@ -15,6 +15,8 @@ POLL_SECONDS = 0.5
 STARTING_POLL_SECONDS = 0.2
 # A backend's count of requests trails its last response.
 GAUGE_LAG_SECONDS = 0.25
+# TensorRT-LLM's words. They say nothing about the engine, and any client can cause them.
+QUEUE_FULL = "Maximum queue size of"
 
 
 class Health:
@@ -25,7 +27,8 @@ class Health:
         self._probe: asyncio.Task[None] | None = None
         self._probe_ended_at = float("-inf")
         self._last_refusal: str | None = None
-        self._responses = 0
+        self._responses = self._failures = 0
+        self._counted_at = time.monotonic()
         self._iterations: float | None = None
         self.activity = Activity(time.monotonic())
 
@@ -33,6 +36,10 @@ class Health:
     def proven(self) -> bool:
         """A generation has succeeded since Triton last started."""
         return self._pulse.proven
+
+    @property
+    def failing(self) -> bool:
+        return self._pulse.failing
 
     @property
     def stalled(self) -> bool:
@@ -58,41 +65,58 @@ class Health:
         asked_at = time.monotonic()
         reading = await self._triton.read()
         self.activity.observe(reading, asked_at, time.monotonic())
-        absent = reading.state == "down" or (
-            reading.state == "up" and await self._triton.readiness() is False
-        )
+        unready = reading.state == "up" and await self._triton.readiness() is False
         now = time.monotonic()
-        if absent:
+        if reading.state == "down" or (unready and not self.proven):
             self._cancel_probe()
             self._pulse = Pulse(self._stall_seconds, now)
+        elif unready:
+            # Triton outlives a model that has died, and does not load it again.
+            self._pulse.failed(now)
         else:
             self._note_progress(reading, now)
+            if (failures := self._tallies.total("failures")) != self._failures and not self._probe:
+                self._failures = failures
+                self._pulse.request_failed()
             if self._pulse.wants_probe(now):
                 self._pulse.probing(now)
                 self._probe = self._probe or asyncio.create_task(self._send_probe())
         stalled = self._pulse.is_stalled(now)
         if stalled and not self.stalled:
-            log.error("The engine has made no step for %g seconds", self._stall_seconds)
+            log.error("The engine has failed, or made no step, for %g seconds", self._stall_seconds)
         self._triton.set_stalled(stalled)
-        self._tallies.orders.stalled = stalled
+        self._tallies.orders.stalled, self._tallies.orders.failing = stalled, self.failing
 
     def _note_progress(self, reading: Reading, now: float) -> None:
         iterations = reading.iterations if reading.state == "up" else self._iterations
         responses = self._tallies.total("responses")
+        if responses != self._responses:
+            self._note_work(self._counted_at)
+        self._counted_at = now
         if (responses, iterations) != (self._responses, self._iterations):
             self._responses, self._iterations = responses, iterations
             self._pulse.progress(now)
 
+    def _note_work(self, after: float) -> None:
+        self._tallies.orders.worked_at = max(self._tallies.orders.worked_at, after)
+
     async def _send_probe(self) -> None:
         self.activity.probe_began()
+        began = time.monotonic()
         try:
-            refusal = await self._triton.probe()
+            if (refusal := await self._triton.probe()) is not None:
+                # A bad request can take down the batch that it is in, and a probe with it.
+                refusal = await self._triton.probe()
         finally:
             self._probe, self._probe_ended_at = None, time.monotonic()
             self.activity.probe_ended(self._probe_ended_at)
         if refusal is None:
             self._pulse.answered(self._probe_ended_at)
-        elif refusal != self._last_refusal:
+            self._note_work(began)
+        elif QUEUE_FULL not in refusal:
+            self._pulse.failed(self._probe_ended_at)
+        self._tallies.orders.failing = self.failing
+        if refusal not in (None, self._last_refusal):
             log.warning("A test generation failed: %r", refusal)
         self._last_refusal = refusal
 

@@ -57,7 +57,9 @@ class Metrics(Collector):
         )
 
     def _gauges(self) -> Iterator[Metric]:
-        about = "Live requests running and queued, those of native Triton clients included."
+        about = (
+            "Live requests running and queued, each with its `n`, those of native Triton clients included."
+        )
         yield GaugeMetricFamily(IN_FLIGHT_METRIC, about, self.in_flight)
         waiting = max(0, self.in_flight - self.max_batch_size)
         about = "Requests in flight beyond a full batch. A full KV cache can hold back more."
@@ -76,7 +78,7 @@ class Metrics(Collector):
                 requests.add_metric([str(code)], sum(counts))
         yield requests
         for kind, text in (("input", "prompts"), ("output", "answers")):
-            about = f"Tokens in {text} on the OpenAI port, batch work included."
+            about = f"Tokens in {text} on the OpenAI port, batch work and abandoned requests included."
             yield CounterMetricFamily(f"llm_{kind}_tokens_total", about, self.tallies.total(f"{kind}_tokens"))
 
 

@@ -43,6 +43,10 @@ class Whole:
         """What `decode` has not passed on, after the last request."""
         return Delta()
 
+    def withheld(self) -> int:
+        """The most tokens that an attempt has had which `decode` did not pass on."""
+        return 0
+
 
 class Continued(Whole):
     """Each piece's prompt ends with the answer so far."""
@@ -88,6 +92,7 @@ class Repeated(Whole):
         self._ids: list[int] = []
         self._scores: list[Score] = []
         self._ran_out = False
+        self._dropped = 0
 
     def _hold(self, result: InferResult) -> Delta:
         delta = self._decode(result)
@@ -106,12 +111,15 @@ class Repeated(Whole):
         whole = self._generation
         yield replace(whole, max_tokens=self._tokens)
         while self._ran_out:
-            self._ids, self._scores, self._ran_out = [], [], False
+            self._ids, self._scores, self._ran_out, self._dropped = [], [], False, self._tokens
             self._tokens = min(_start(whole) + 2 * self._tokens, whole.max_tokens)
             yield replace(whole, max_tokens=self._tokens)
 
     def held_back(self) -> Delta:
         return Delta(self._ids, scores=self._scores)
+
+    def withheld(self) -> int:
+        return max(len(self._ids), self._dropped)
 
 
 def divide(generation: Generation, decode: Decode, limits: Limits | None, *, streamed: bool) -> Whole:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+import traceback
 import weakref
 from functools import partial
 
@@ -12,11 +13,13 @@ from aiohttp.typedefs import Handler
 from msgspec.json import encode
 from msgspec.structs import asdict
 
-from llm_operator.api.frontend import PRIORITY_HEADER, FrontendConfig
+from llm_operator.api.frontend import PRIORITY_HEADER, REQUEST_ID_HEADER, FrontendConfig
 from llm_operator.frontend.choices import Choices, Parts
+from llm_operator.frontend.meter import Meter
 from llm_operator.frontend.prompts import Prompts
+from llm_operator.frontend.refusals import id_of, log_refusal
 from llm_operator.frontend.tallies import Phase
-from llm_operator.frontend.traffic import Stopwatch, Traffic
+from llm_operator.frontend.traffic import Admitted, Traffic
 from llm_operator.frontend.transcript import Transcript
 from llm_operator.frontend.triton import Triton
 from llm_operator.frontend.vocabulary import Vocabulary
@@ -42,6 +45,7 @@ CLIENT_LEFT = 499  # nginx's code; it appears only in the metrics
 CONNECTION_SECONDS = 10.0
 # How a stream ended that had begun with a 200.
 OUTCOME = web.RequestKey("outcome", int)
+METER = web.RequestKey("meter", Meter)
 STREAM_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 
@@ -69,7 +73,7 @@ class Routes:
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[self._account], client_max_size=self._body_limit)
-        app.on_response_prepare.append(self._close_when_due)
+        app.on_response_prepare.extend([self._close_when_due, _name_the_request])
         app.router.add_post("/v1/chat/completions", self._chat)
         app.router.add_post("/v1/completions", self._completion)
         app.router.add_post("/predict", self._predict)
@@ -83,7 +87,8 @@ class Routes:
         status = CLIENT_LEFT
         try:
             with self._traffic.exchange(is_work=request.method == "POST"):
-                response = await self._answer_or_refuse(request, handler)
+                with self._traffic.metering(id_of(request)) as request[METER]:
+                    response = await self._answer_or_refuse(request, handler)
                 # aiohttp would send it later, when a drain no longer waits for it.
                 with contextlib.suppress(ConnectionError):
                     await response.prepare(request)
@@ -98,23 +103,29 @@ class Routes:
         try:
             return await handler(request)
         except ApiError as error:
-            return _refusal(error)
+            return _refusal(request, error)
         except web.HTTPRequestEntityTooLarge:
             images = f" Images may have {MAX_IMAGE_MIB} MiB in all." if self._prompts.takes_images else ""
-            return _refusal(ApiError(413, f"The body is over the limit of {self._body_limit} bytes.{images}"))
+            return _refusal(
+                request, ApiError(413, f"The body is over the limit of {self._body_limit} bytes.{images}")
+            )
         except web.HTTPMethodNotAllowed as error:
             allowed = ", ".join(sorted(error.allowed_methods))
-            response = _refusal(ApiError(405, f"This route takes {allowed}, not {error.method}."))
+            response = _refusal(request, ApiError(405, f"This route takes {allowed}, not {error.method}."))
             response.headers["Allow"] = allowed
             return response
         except web.HTTPNotFound:
             routes = "/v1/chat/completions, /v1/completions, /v1/models and /predict"
-            return _refusal(ApiError(404, f"No such route. There are {routes}.", code="unknown_url"))
+            return _refusal(request, ApiError(404, f"No such route. There are {routes}.", code="unknown_url"))
         except web.RequestPayloadError:
-            return _refusal(ApiError(400, "The body does not match its Content-Encoding or its length."))
-        except Exception:
-            log.exception("A request failed")
-            return _refusal(ApiError(500, "The frontend failed; its log has the cause."))
+            return _refusal(
+                request, ApiError(400, "The body does not match its Content-Encoding or its length.")
+            )
+        except Exception as error:
+            # Without its message, which may quote a prompt.
+            places = "".join(traceback.format_tb(error.__traceback__))
+            log.error("Request %s failed with %s:\n%s", id_of(request), type(error).__name__, places)
+            return _refusal(request, ApiError(500, "The frontend failed; its log has the cause."))
 
     async def _close_when_due(self, request: web.Request, response: web.StreamResponse) -> None:
         now, draining = time.monotonic(), self._traffic.tallies.orders.phase != Phase.SERVING
@@ -148,9 +159,9 @@ class Routes:
             body = ChatRequest(model="", messages=[Message("user", text)], **options)
         else:
             body = CompletionRequest(model="", prompt=text, **options)
-        with self._admission(request, 1) as stopwatches:
+        with self._admission(request, 1) as admitted:
             choices = await self._choices(body, "input_text")
-            [answer] = await _whole(choices.parts(self._triton, stopwatches))
+            [answer] = await _whole(choices.parts(self._triton, admitted, request[METER]))
             return _json(encode({"result": answer.text}))
 
     async def _reply(
@@ -158,16 +169,14 @@ class Routes:
     ) -> web.StreamResponse:
         self._check_name(body.model)
         reply = kind(body.model, choices=body.n or 1, include_usage=body.include_usage)
-        with self._admission(request, body.n or 1) as stopwatches:
+        with self._admission(request, body.n or 1) as admitted:
             choices = await self._choices(body)
-            parts = choices.parts(self._triton, stopwatches)
+            parts = choices.parts(self._triton, admitted, request[METER])
             if body.stream:
                 return await _stream(request, reply, choices, parts)
             return _json(reply.whole(await _whole(parts), choices.usage))
 
-    def _admission(
-        self, request: web.Request, choices: int
-    ) -> contextlib.AbstractContextManager[list[Stopwatch]]:
+    def _admission(self, request: web.Request, choices: int) -> contextlib.AbstractContextManager[Admitted]:
         if _is_batch(request):
             return self._traffic.batch_admission(choices)
         if PRIORITY_HEADER in request.headers:
@@ -221,6 +230,7 @@ async def _stream(request: web.Request, reply: Reply, choices: Choices, parts: P
                 await response.write_eof(reply.closing(choices.usage))
             except ApiError as error:
                 request[OUTCOME] = error.status
+                log_refusal(request, error)
                 await response.write_eof(event(error.body()))
         except ConnectionError:
             request[OUTCOME] = CLIENT_LEFT
@@ -231,7 +241,12 @@ def _json(body: bytes, status: int = 200) -> web.Response:
     return web.Response(body=body, status=status, content_type="application/json")
 
 
-def _refusal(error: ApiError) -> web.Response:
+async def _name_the_request(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers[REQUEST_ID_HEADER] = id_of(request)
+
+
+def _refusal(request: web.Request, error: ApiError) -> web.Response:
+    log_refusal(request, error)
     response = _json(error.body(), error.status)
     if error.status in (429, 503):
         response.headers["Retry-After"] = "1"

@@ -32,6 +32,9 @@ from llm_operator.runtimes.codec import Codec, ExecutorCodec, Generation
 from llm_operator.runtimes.protocol import TOKENIZER_FOLDER
 
 log = logging.getLogger(__name__)
+# aiohttp quotes a malformed request in its log, and that may hold a prompt or a key.
+_SILENT = logging.getLogger(f"{__name__}.aiohttp")
+_SILENT.disabled = True
 
 # A stream that began before the drain promised keep-alive, so its client may send one more request.
 LINGER_SECONDS = 1.0
@@ -99,8 +102,8 @@ class Frontend:
             stack.pop_all()
 
     def _connect(self, stack: contextlib.AsyncExitStack) -> Triton:
-        tally = self._traffic.tallies.own
-        triton = Triton(self._config.ports, self._codec, tally, self._probe(), self._limits, self._widths)
+        tallies = self._traffic.tallies
+        triton = Triton(self._config.ports, self._codec, tallies, self._probe(), self._limits, self._widths)
         stack.push_async_callback(triton.close)
         return triton
 
@@ -134,7 +137,7 @@ class Frontend:
     async def _listen(
         self, stack: contextlib.AsyncExitStack, app: web.Application, port: int, *, shared: bool = False
     ) -> web.TCPSite:
-        runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
+        runner = web.AppRunner(app, access_log=None, logger=_SILENT, handler_cancellation=True)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         site = web.TCPSite(runner, self._config.ports.address, port, backlog=BACKLOG, reuse_port=shared)

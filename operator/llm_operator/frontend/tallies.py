@@ -38,6 +38,9 @@ class Row(ctypes.Structure):
         ("seen_at", c_double),
         # Totals.
         ("responses", c_int64),
+        ("failures", c_int64),
+        ("sequences_begun", c_int64),
+        ("sequences_ended", c_int64),
         ("input_tokens", c_int64),
         ("output_tokens", c_int64),
         ("codes", c_int64 * HTTP_CODES),
@@ -49,7 +52,14 @@ class Row(ctypes.Structure):
 class Orders(ctypes.Structure):
     """Written by the first worker alone."""
 
-    _fields_ = (("phase", c_int64), ("stalled", ctypes.c_bool))
+    _fields_ = (
+        ("phase", c_int64),
+        ("stalled", ctypes.c_bool),
+        # The last test generation failed.
+        ("failing", ctypes.c_bool),
+        # When the engine was last seen to work.
+        ("worked_at", c_double),
+    )
 
 
 def shared(kind: Any) -> Any:

@@ -26,7 +26,7 @@ class TrackedCall:
     ) -> None:
         self._stop = stop
         self._responses = asyncio.Queue[Any]()
-        self._sent = False
+        self.sent = False
         self._stopping: asyncio.Task[None] | None = None
         self.task = asyncio.create_task(self._run(turn, start))
 
@@ -40,7 +40,7 @@ class TrackedCall:
 
     def cancel(self) -> None:
         self._responses.put_nowait(asyncio.CancelledError())
-        if not self._sent:
+        if not self.sent:
             self.task.cancel()
         elif not (self._stopping or self.task.done()):
             self._stopping = asyncio.create_task(self._keep_stopping())
@@ -48,7 +48,7 @@ class TrackedCall:
     async def _run(self, turn: AbstractAsyncContextManager[None], start: Callable[[], Any]) -> None:
         try:
             async with turn:
-                self._sent = True
+                self.sent = True
                 async for response in start():
                     self._responses.put_nowait(response)
             self._responses.put_nowait(StopAsyncIteration())

@@ -6,10 +6,13 @@ import math
 import time
 from collections.abc import Iterator
 from ctypes import c_double
+from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry
 
+from llm_operator.frontend.meter import Meter
 from llm_operator.frontend.metrics import FIRST_TOKEN_BUCKETS, PER_TOKEN_BUCKETS, Metrics, observe
+from llm_operator.frontend.receipts import BEGUN, Receipts
 from llm_operator.frontend.tallies import Row, Tallies, shared
 from llm_operator.openai_api.errors import ApiError
 
@@ -48,17 +51,25 @@ class Stopwatch:
             observe(self._row.per_token, PER_TOKEN_BUCKETS, (time.monotonic() - self._since) / later)
 
 
+class Admitted(NamedTuple):
+    # One for each choice.
+    stopwatches: list[Stopwatch]
+    # How many of the choices may run at once.
+    places: int
+
+
 class Traffic:
     """Made before the workers fork. Those that admit at one instant can each pass a limit by one request."""
 
     def __init__(self, max_batch_size: int, max_queue: int, *, has_kv_cache: bool, workers: int = 1) -> None:
-        self._capacity = max_batch_size + max_queue
+        self._max_batch_size, self._capacity = max_batch_size, max_batch_size + max_queue
         self._batch_room = room_for_batch_work(max_batch_size)
         self._batch_ended_at = shared(c_double * self._batch_room * workers)
         self._places = itertools.cycle(range(self._batch_room))
         # Canaries are judged by live requests alone.
         self._untimed = Stopwatch(Row())
         self.tallies = Tallies(workers)
+        self.receipts = Receipts(workers)
         self.metrics = Metrics(self.tallies, max_batch_size, has_kv_cache)
         self.registry = CollectorRegistry()
         self.registry.register(self.metrics)
@@ -80,33 +91,46 @@ class Traffic:
                 own.posts -= 1
 
     @contextlib.contextmanager
-    def admission(self, choices: int = 1) -> Iterator[list[Stopwatch]]:
-        """Holds a live request's places in the batch or its queue."""
+    def metering(self, request_id: str) -> Iterator[Meter]:
+        meter, worker = Meter(self.tallies, self._max_batch_size), self.tallies.worker
+        self.receipts.write(worker, request_id, BEGUN)
+        try:
+            yield meter
+        finally:
+            self.receipts.write(worker, request_id, meter.usage)
+
+    @contextlib.contextmanager
+    def admission(self, choices: int = 1) -> Iterator[Admitted]:
+        """Holds a place in the batch or its queue for each choice of a live request.
+
+        One free place lets any request in, or small ones would keep a large one out for ever.
+        """
         if self.tallies.total("live") >= self._capacity:
             message = f"This replica already holds its limit of {self._capacity} requests. Try again shortly."
             raise ApiError(429, message, code="queue_full")
         own = self.tallies.own
         own.live += choices
         try:
-            yield [Stopwatch(own) for _ in range(choices)]
+            yield Admitted([Stopwatch(own) for _ in range(choices)], min(choices, self._capacity))
         finally:
             own.live -= choices
 
     @contextlib.contextmanager
-    def batch_admission(self, choices: int = 1) -> Iterator[list[Stopwatch]]:
-        """Holds a place that live traffic leaves. Batch work never waits here."""
+    def batch_admission(self, choices: int = 1) -> Iterator[Admitted]:
+        """Holds places that live traffic leaves. If they are too few, the choices take turns in them."""
         tallies = self.tallies
-        if tallies.total("live") + tallies.total("batch") >= self._batch_room:
+        places = min(choices, self._batch_room - tallies.total("live") - tallies.total("batch"))
+        if places < 1:
             raise ApiError(
                 429, "This replica has no room for batch work now. Try again shortly.", code="no_spare_room"
             )
-        tallies.own.batch += choices
+        tallies.own.batch += places
         try:
-            yield [self._untimed] * choices
+            yield Admitted([self._untimed] * choices, places)
         finally:
-            for place in itertools.islice(self._places, choices):
+            for place in itertools.islice(self._places, places):
                 self._batch_ended_at[tallies.worker][place] = time.monotonic()
-            tallies.own.batch -= choices
+            tallies.own.batch -= places
 
     @contextlib.contextmanager
     def holding_images(self, body_bytes: int, *, batch: bool) -> Iterator[None]:

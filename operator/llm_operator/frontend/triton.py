@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-import logging
+import time
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from functools import partial
@@ -16,8 +16,10 @@ from tritonclient.grpc.aio import InferenceServerClient
 from tritonclient.utils import InferenceServerException
 
 from llm_operator.api.frontend import Ports
+from llm_operator.frontend.backlog import count_backlog
+from llm_operator.frontend.meter import Meter
 from llm_operator.frontend.pieces import Limits, divide
-from llm_operator.frontend.tallies import Row
+from llm_operator.frontend.tallies import Tallies
 from llm_operator.frontend.tracked import TrackedCall
 from llm_operator.frontend.traffic import Stopwatch
 from llm_operator.frontend.transcript import Transcript
@@ -25,10 +27,10 @@ from llm_operator.frontend.widths import Widths
 from llm_operator.openai_api.errors import ApiError, invalid
 from llm_operator.runtimes.codec import Codec, ExecutorCodec, Generation, Sampling, Series
 
-log = logging.getLogger(__name__)
-
 LOOPBACK = "127.0.0.1"
 PROBE_SECONDS = 2
+# For how long a failed request waits to learn whether the engine works, and how often it looks.
+VERDICT_SECONDS, VERDICT_POLL_SECONDS = 10, 0.05
 CHANNEL_OPTIONS = [
     # Triton opens its port only after loading, and gRPC's own backoff grows to two minutes.
     ("grpc.initial_reconnect_backoff_ms", 100),
@@ -57,12 +59,13 @@ class Triton:
         self,
         ports: Ports,
         codec: Codec,
-        tally: Row,
+        tallies: Tallies,
         probe: Generation = PROBE,
         limits: Limits | None = None,
         widths: Widths | None = None,
     ) -> None:
-        self._codec, self._tally, self._probe = codec, tally, probe
+        self._codec, self._probe = codec, probe
+        self._tally, self._orders = tallies.own, tallies.orders
         self._limits, self._widths = limits, widths
         self._outputs = [InferRequestedOutput(name) for name in codec.outputs]
         self._client = InferenceServerClient(f"{LOOPBACK}:{ports.triton_grpc}", channel_args=CHANNEL_OPTIONS)
@@ -123,32 +126,48 @@ class Triton:
         return None if answered else "the model sent no response"
 
     async def generate(
-        self, generation: Generation, transcript: Transcript, stopwatch: Stopwatch, *, streamed: bool = True
+        self,
+        generation: Generation,
+        transcript: Transcript,
+        stopwatch: Stopwatch,
+        meter: Meter,
+        *,
+        streamed: bool = True,
     ) -> AsyncGenerator[str]:
         """Yields the text of each response, which may be empty. Closing the generator cancels the request."""
-        if generation.json_schema and (cause := self._codec.against_schema(generation.json_schema)):
-            raise _bad_schema(cause)
+        self._check_schema(generation)
         answer = divide(generation, self._codec.decode, self._limits, streamed=streamed)
         decode, tally, first = answer.decode, self._tally, True
+        number, responses, unread, whole = meter.sequence_began(), None, 0, False
         try:
             for request in answer.requests():
                 with self._stream(request) as responses:
                     async for result, error in responses:
                         if error:
-                            raise await self._explain(error.message(), generation if first else None)
+                            raise await self._explain(
+                                error.message(), images=first and bool(generation.images)
+                            )
                         before = transcript.tokens
                         text = transcript.add(decode(result))
                         tally.responses += 1
                         tally.output_tokens += transcript.tokens - before
                         if first:
                             first = False
-                            tally.input_tokens += transcript.usage.prompt_tokens
+                            meter.prompt_read(transcript.usage.prompt_tokens)
                             stopwatch.first_response(transcript.tokens)
-                        yield text
+                        try:
+                            yield text
+                        except GeneratorExit:
+                            unread = await count_backlog(responses, decode)
+                            raise
                         if transcript.stopped:
                             break
                 if transcript.stopped:
                     break
+            before, held = transcript.tokens, answer.held_back()
+            text = transcript.add(held) if held.token_ids else ""
+            tally.output_tokens += transcript.tokens - before
+            whole = True
         except grpc.RpcError as error:
             raise await self._explain(error.details()) from None
         except asyncio.CancelledError:
@@ -156,13 +175,19 @@ class Triton:
             if (task := asyncio.current_task()) and task.cancelling():
                 if first:
                     stopwatch.client_left()
+                    began = meter.is_in_the_batch(number) and not _awaits_its_width(responses)
+                    meter.prompt_read(transcript.usage.prompt_tokens if began else 0)
                 raise
             raise _stall() from None
-        before, held = transcript.tokens, answer.held_back()
-        text = transcript.add(held) if held.token_ids else ""
-        tally.output_tokens += transcript.tokens - before
+        finally:
+            withheld = 0 if whole else max(unread, answer.withheld() - transcript.tokens)
+            meter.sequence_ended(transcript.tokens, withheld)
         stopwatch.last_response(transcript.tokens)
         yield text + transcript.finish()
+
+    def _check_schema(self, generation: Generation) -> None:
+        if generation.json_schema and (cause := self._codec.against_schema(generation.json_schema)):
+            raise ApiError(400, f"The backend cannot take the schema in response_format or tools: {cause}")
 
     @contextlib.contextmanager
     def _stream(self, generation: Generation) -> Iterator[Any]:
@@ -200,22 +225,32 @@ class Triton:
             async for _ in self._send(self._codec.encode_stop, request_id):
                 pass
 
-    async def _explain(self, cause: str, unanswered: Generation | None = None) -> ApiError:
+    async def _explain(self, cause: str, *, images: bool = False) -> ApiError:
+        """A schema is never the cause: a backend gets only those that it is known to take."""
+        failed_at = time.monotonic()
+        self._tally.failures += 1
         if not await self.readiness():
             return ApiError(503, "The model is not ready. Try again shortly.", code="model_not_ready")
-        if unanswered and unanswered.json_schema:
-            return _bad_schema(cause)
-        if unanswered and unanswered.images:
+        if images and await self._has_worked_since(failed_at):
             # Only the backend finds that an image is damaged, or too large for the context.
             return invalid(
                 "messages", f"the model refused them. Check the images, or send smaller ones: {cause}"
             )
-        log.error("Triton failed a request: %r", cause)
+        if self._orders.failing:
+            return ApiError(503, f"The engine has failed. Try again shortly: {cause}", code="engine_failed")
         return ApiError(500, f"The model failed to answer: {cause}")
 
+    async def _has_worked_since(self, moment: float) -> bool:
+        """The first worker tests the engine after every failure."""
+        while not self._orders.failing and time.monotonic() - moment < VERDICT_SECONDS:
+            if self._orders.worked_at > moment:
+                return True
+            await asyncio.sleep(VERDICT_POLL_SECONDS)
+        return False
 
-def _bad_schema(cause: str) -> ApiError:
-    return ApiError(400, f"The backend cannot take the schema in response_format or tools: {cause}")
+
+def _awaits_its_width(call: Any) -> bool:
+    return isinstance(call, TrackedCall) and not call.sent
 
 
 def _stall() -> ApiError:

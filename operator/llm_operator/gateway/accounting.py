@@ -15,6 +15,7 @@ from llm_operator.gateway.answers import Usage
 from llm_operator.gateway.deployments import Pod
 from llm_operator.gateway.directory import Directory
 from llm_operator.gateway.shared import Shared
+from llm_operator.openai_api.errors import ApiError, for_logs
 
 CLIENT_LEFT = 499
 NO_USAGE = Usage(0, 0)
@@ -24,7 +25,7 @@ _WHO = ("namespace", "key", "model")
 
 @dataclass(slots=True)
 class Record:
-    """It holds only names that the cluster knows, never what a client typed."""
+    """It holds only names that the cluster knows, and the name of a field that was refused."""
 
     client: str | None
     id: str = field(default_factory=lambda: f"req_{secrets.token_hex(12)}")
@@ -37,7 +38,10 @@ class Record:
     pod: Pod | None = None
     stream: bool = False
     status: int = CLIENT_LEFT
+    error_code: str = ""
+    error_param: str = ""
     usage: Usage = NO_USAGE
+    # A pod has the request, and has not counted it.
     estimated: bool = False
     cache: str = ""
     filtered: str = ""
@@ -46,6 +50,9 @@ class Record:
     @property
     def charged_tokens(self) -> int:
         return 0 if self.cache == "hit" else self.usage.total
+
+    def note_error(self, error: ApiError) -> None:
+        self.error_code, self.error_param = for_logs(error.code), for_logs(error.param)
 
 
 def audit_line(record: Record, now: datetime, seconds: float) -> bytes:
@@ -62,6 +69,8 @@ def audit_line(record: Record, now: datetime, seconds: float) -> bytes:
         "pod": record.pod.name if record.pod else "",
         "stream": record.stream,
         "status": record.status,
+        "errorCode": record.error_code,
+        "errorParam": record.error_param,
         "promptTokens": record.usage.prompt_tokens,
         "completionTokens": record.usage.completion_tokens,
         "estimated": record.estimated,
@@ -80,8 +89,11 @@ class _Gauges(Collector):
         running, waiting, ejected = (
             GaugeMetricFamily(f"llm_gateway_{name}", meaning, labels=["namespace", "deployment"])
             for name, meaning in (
-                ("requests_running", "Requests that a pod has."),
-                ("requests_waiting", "Requests that wait for their turn, or for a pod."),
+                ("requests_running", "Requests that a pod has. Each counts with its `n`."),
+                (
+                    "requests_waiting",
+                    "Requests that wait for their turn, or for a pod. Each counts with its `n`.",
+                ),
                 ("pods_ejected", "Ready pods that failed a request and have not been healthy since."),
             )
         )

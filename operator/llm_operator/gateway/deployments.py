@@ -43,7 +43,7 @@ class Pod:
     name: str
     revision: str
     host: str
-    # Of this gateway's requests.
+    # The sequences of this gateway's requests.
     load: int = 0
     ejected: bool = False
 

@@ -1,14 +1,14 @@
 """The way of one request for a generation: limits, filter, cache, its turn, a pod."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 
 from aiohttp import web
 
 from llm_operator.api.frontend import PRIORITY_HEADER
 from llm_operator.api.gateway import Offer
-from llm_operator.gateway.accounting import NO_USAGE, Record
+from llm_operator.gateway.accounting import Record
 from llm_operator.gateway.answers import Usage
 from llm_operator.gateway.cache import Cache, entry_name
 from llm_operator.gateway.calls import Call
@@ -104,20 +104,24 @@ class Exchange:
 
     async def _from_a_pod(self, relay: Relay, offer: Offer, *, keep_copy: bool) -> bytes | None:
         pool, record, batch = self.pool, self.record, PRIORITY_HEADER in self.request.headers
-        if not pool.turns.take_if_free(self.key.name):
+        if not pool.turns.take_if_free(self.key.name, self.call.choices):
             await self._wait_for_a_turn()
-        # A client that leaves before the pod has counted pays by this.
-        record.usage, record.estimated = Usage(self.call.likely_prompt_tokens(offer), 0), True
         try:
-            async with self.parts.upstream.ask(pool, self.call, self.memory, batch=batch) as answer:
-                record.pod = answer.pod
+            async with self.parts.upstream.ask(pool, self.call, self.memory, record, batch=batch) as answer:
                 return await relay.pass_on(answer, keep_copy=keep_copy)
-        except ApiError:
-            if record.pod is None:
-                record.usage, record.estimated = NO_USAGE, False
-            raise
         finally:
-            pool.turns.give_back(self.key.name)
+            pool.turns.give_back(self.key.name, self.call.choices)
+            if record.estimated:
+                record.usage = Usage(self.call.likely_prompt_tokens(offer), relay.events)
+                await _to_its_end(self._ask_for_the_count(answered=relay.events > 0))
+
+    async def _ask_for_the_count(self, *, answered: bool) -> None:
+        """The estimate stays if the pod's frontend is too old to say, or has forgotten the request."""
+        record = self.record
+        assert record.pod
+        usage = await self.parts.upstream.count(record.pod, record.id)
+        if usage is not None and (usage.total or not answered):
+            record.usage, record.estimated = usage, False
 
     async def _wait_for_a_turn(self) -> None:
         pool, seconds = self.pool, self.parts.hold_seconds
@@ -126,7 +130,16 @@ class Exchange:
         self.parts.wake(pool)
         try:
             async with asyncio.timeout(seconds):
-                await pool.turns.wait(self.key.name)
+                await pool.turns.wait(self.key.name, self.call.choices)
         except TimeoutError:
             cause = "is still starting" if pool.is_empty else "had no free place"
             raise unavailable(f"The model {cause} after {seconds:g} s.") from None
+
+
+async def _to_its_end(work: Coroutine[None, None, None]) -> None:
+    """A client that leaves meanwhile still pays, so its cancellation waits."""
+    task = asyncio.create_task(work)
+    try:
+        await asyncio.shield(task)
+    finally:
+        await asyncio.wait([task])

@@ -6,7 +6,7 @@ import time
 from aiohttp import web
 
 from llm_operator.gateway.accounting import Record
-from llm_operator.gateway.answers import Events, Usage, bad_answer, usage_in
+from llm_operator.gateway.answers import Events, bad_answer, refusal_in, usage_in
 from llm_operator.gateway.cache import MAX_ENTRY_BYTES
 from llm_operator.gateway.calls import Call
 from llm_operator.gateway.filters import Filter
@@ -39,6 +39,11 @@ class Relay:
         self._rest_paid = 0
         self._stream: web.StreamResponse | None = None
         self._status, self._ending = 200, b""
+        self._denier: Screen | None = None
+
+    @property
+    def events(self) -> int:
+        return self._events.count
 
     async def pass_on(self, answer: Answer, *, keep_copy: bool = False) -> bytes | None:
         """Returns the copy, if the answer was whole and was let through."""
@@ -49,18 +54,17 @@ class Relay:
         try:
             await self._pump(answer, screen)
         except Denied:
-            assert screen
-            self._record.filtered, self._copy = "answer", None
-            self._ending = screen.cut_off(self._call, self._usage()) + DONE
+            self._record.filtered, self._copy, self._denier = "answer", None, screen
         except ApiError as error:
             if self._stream is None:
                 raise
             self._status, self._ending, self._copy = error.status, event(error.body()), None
-        finally:
-            self._record.usage = self._usage()
+            self._record.note_error(error)
         return bytes(self._copy) if self._copy else None
 
     async def finish(self) -> web.StreamResponse:
+        if self._denier:
+            self._ending = self._denier.cut_off(self._call, self._record.usage) + DONE
         if self._call.stream:
             response = self._stream or await self._open_stream()
             await response.write_eof(self._ending)
@@ -70,11 +74,6 @@ class Relay:
             await response.write_eof()
         self._record.status = self._status
         return response
-
-    def _usage(self) -> Usage:
-        """Until the pod has said, each event counts as a token."""
-        known = self._record.usage
-        return Usage(known.prompt_tokens, self._events.count) if self._record.estimated else known
 
     def _note_usage(self, data: bytes) -> None:
         self._record.usage, self._record.estimated = usage_in(data), False
@@ -115,6 +114,8 @@ class Relay:
         if screen or _ERROR_EVENT not in whole:
             raise bad_answer("broke off its answer")
         self._status, self._copy = 502, None
+        with contextlib.suppress(ApiError):
+            self._record.note_error(refusal_in(500, whole[whole.index(_ERROR_EVENT) :]))
 
     async def _end(self, answer: Answer, screen: Screen | None, usage_event: bytes) -> None:
         held = await screen.finish() if screen else b""

@@ -107,6 +107,7 @@ def _check_open(deployment: Deployment | None) -> None:
 
 def _refusal(error: ApiError, headers: dict[str, str], record: Record) -> web.Response:
     record.status = error.status
+    record.note_error(error)
     if error.status in (429, 503):
         headers.setdefault("Retry-After", "1")
     if error.status == 401:

@@ -1,82 +1,126 @@
-"""A deployment's places, shared fairly between keys."""
+"""A deployment's places, shared fairly between keys. A request takes one for each of its sequences."""
 
 import asyncio
 from collections import Counter, deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from llm_operator.openai_api.errors import ApiError
 
-# Gets None for its turn, or a refusal.
-Waiter = asyncio.Future[ApiError | None]
+
+class _Waiter(NamedTuple):
+    # Gets None for its turn, or a refusal.
+    verdict: asyncio.Future[ApiError | None]
+    size: int
+
+
+@dataclass(slots=True)
+class _Queue:
+    """One key's."""
+
+    # How many places had been handed out when it began, or last had a turn.
+    since: int
+    waiters: deque[_Waiter] = field(default_factory=deque)
+    size: int = 0
 
 
 class Turns:
-    """A free place goes to the waiting key that holds fewest. A full queue sheds the key that waits most."""
+    """A free place goes to the waiting key that holds fewest. A full queue sheds the key that waits most.
+
+    One free place lets a request of any size run, and likewise wait. So none is too large ever to fit,
+    no place stands empty for one, and each limit is passed by less than one request.
+    """
 
     def __init__(self) -> None:
-        self._places = self._room = 0
+        self._places = self._room = self._handed_out = 0
         self._held = Counter[str]()
-        self._queues: dict[str, deque[Waiter]] = {}
+        self._queues: dict[str, _Queue] = {}
         self.running = self.waiting = 0
 
     def resize(self, places: int, room: int) -> None:
         self._places, self._room = places, room
         self._hand_out()
 
-    def take_if_free(self, key: str) -> bool:
+    def take_if_free(self, key: str, size: int = 1) -> bool:
         if self.running >= self._places:
             return False
-        self._held[key] += 1
-        self.running += 1
+        self._held[key] += size
+        self.running += size
+        self._handed_out += size
         return True
 
-    async def wait(self, key: str) -> None:
+    async def wait(self, key: str, size: int = 1) -> None:
         if self.waiting >= self._room:
-            self._make_room_for(key)
-        waiter: Waiter = asyncio.get_running_loop().create_future()
-        self._queues.setdefault(key, deque()).append(waiter)
-        self.waiting += 1
+            self._make_room_for(key, size)
+        waiter = _Waiter(asyncio.get_running_loop().create_future(), size)
+        queue = self._queues.setdefault(key, _Queue(self._handed_out))
+        queue.waiters.append(waiter)
+        queue.size += size
+        self.waiting += size
         try:
             # Shielded, so that a queue never holds a cancelled waiter.
-            refusal = await asyncio.shield(waiter)
+            refusal = await asyncio.shield(waiter.verdict)
         except asyncio.CancelledError:
-            if not waiter.done():
+            if not waiter.verdict.done():
                 self._leave(key, waiter)
-            elif waiter.result() is None:
-                self.give_back(key)
+            elif waiter.verdict.result() is None:
+                self.give_back(key, size)
             raise
         if refusal:
             raise refusal
 
-    def give_back(self, key: str) -> None:
-        self.running -= 1
-        self._held[key] -= 1
+    def give_back(self, key: str, size: int = 1) -> None:
+        self.running -= size
+        self._held[key] -= size
         if not self._held[key]:
             del self._held[key]
         self._hand_out()
 
     def refuse_all(self, refusal: Callable[[], ApiError]) -> None:
         for key, queue in list(self._queues.items()):
-            while queue:
-                self._leave(key, queue[0]).set_result(refusal())
+            while queue.waiters:
+                self._leave(key, queue.waiters[0]).set_result(refusal())
 
     def _hand_out(self) -> None:
         while self._queues and self.running < self._places:
-            key = min(self._queues, key=self._held.__getitem__)
-            self._queues[key] = self._queues.pop(key)  # last among equals next time
-            self.take_if_free(key)
-            self._leave(key, self._queues[key][0]).set_result(None)
+            key = min(self._queues, key=self._rank)
+            queue = self._queues[key] = self._queues.pop(key)  # last among equals next time
+            self.take_if_free(key, queue.waiters[0].size)
+            queue.since = self._handed_out
+            self._leave(key, queue.waiters[0]).set_result(None)
 
-    def _make_room_for(self, key: str) -> None:
-        refusal = ApiError(429, "The model's queue is full. Try again shortly.", code="queue_full")
-        longest = max(self._queues, key=lambda each: len(self._queues[each]), default=None)
-        if longest is None or len(self._queues[longest]) <= len(self._queues.get(key, ())) + 1:
-            raise refusal
-        self._leave(longest, self._queues[longest][-1]).set_result(refusal)
+    def _rank(self, key: str) -> tuple[int, int]:
+        """A request for several places first lets other keys have as many, if any want them."""
+        queue = self._queues[key]
+        return max(0, queue.waiters[0].size - 1 - (self._handed_out - queue.since)), self._held[key]
 
-    def _leave(self, key: str, waiter: Waiter) -> Waiter:
-        self._queues[key].remove(waiter)
-        self.waiting -= 1
-        if not self._queues[key]:
+    def _make_room_for(self, key: str, size: int) -> None:
+        own = self._queues[key].size + size if key in self._queues else 1
+        enough = max(self._room - 1, self.waiting - size)
+        if not self._shed(longer_than=own):
+            raise _queue_full()
+        while self.waiting > enough and self._shed(longer_than=own):
+            pass
+
+    def _shed(self, longer_than: int) -> bool:
+        """Never a key's only request, or a large one would always be the first to go."""
+        sizes = {key: queue.size for key, queue in self._queues.items() if len(queue.waiters) > 1}
+        longest = max(sizes, key=sizes.__getitem__, default=None)
+        if longest is None or sizes[longest] <= longer_than:
+            return False
+        self._leave(longest, self._queues[longest].waiters[-1]).set_result(_queue_full())
+        return True
+
+    def _leave(self, key: str, waiter: _Waiter) -> asyncio.Future[ApiError | None]:
+        queue = self._queues[key]
+        queue.waiters.remove(waiter)
+        queue.size -= waiter.size
+        self.waiting -= waiter.size
+        if not queue.waiters:
             del self._queues[key]
-        return waiter
+        return waiter.verdict
+
+
+def _queue_full() -> ApiError:
+    return ApiError(429, "The model's queue is full. Try again shortly.", code="queue_full")

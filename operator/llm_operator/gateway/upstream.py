@@ -9,8 +9,16 @@ from typing import Any, NamedTuple
 
 import aiohttp
 
-from llm_operator.api.frontend import PRIORITY_HEADER, READY_PATH, Ports
-from llm_operator.gateway.answers import MAX_ANSWER_BYTES, MAX_ERROR_BYTES, bad_answer, refusal_in
+from llm_operator.api.frontend import PRIORITY_HEADER, READY_PATH, REQUEST_ID_HEADER, USAGE_PATH, Ports
+from llm_operator.gateway.accounting import Record
+from llm_operator.gateway.answers import (
+    MAX_ANSWER_BYTES,
+    MAX_ERROR_BYTES,
+    Usage,
+    bad_answer,
+    refusal_in,
+    usage_in,
+)
 from llm_operator.gateway.calls import Call
 from llm_operator.gateway.deployments import Pod
 from llm_operator.gateway.memory import Share
@@ -24,6 +32,8 @@ log = logging.getLogger(__name__)
 ATTEMPTS = 3
 CONNECT_SECONDS = 2
 PROBE_SECONDS = 1.0
+# A pod is untrusted, and the request keeps its memory and its place in the key's limits meanwhile.
+COUNT_SECONDS, MAX_COUNT_BYTES = 3, 1024
 BUFFER_BYTES = 32 << 10
 BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
@@ -43,7 +53,6 @@ class Answer(NamedTuple):
     # All of it, unless it is a stream from a pod.
     first: bytes
     rest: aiohttp.StreamReader = aiohttp.EMPTY_PAYLOAD
-    pod: Pod | None = None
 
 
 class _Declined(Exception):
@@ -91,7 +100,9 @@ class Upstream:
         await self._session.close()
 
     @contextlib.asynccontextmanager
-    async def ask(self, pool: Pool, call: Call, memory: Share, *, batch: bool) -> AsyncIterator[Answer]:
+    async def ask(
+        self, pool: Pool, call: Call, memory: Share, record: Record, *, batch: bool
+    ) -> AsyncIterator[Answer]:
         """Leaving early closes the connection, which ends the pod's work."""
         prefix = prefix_of(f"{pool.namespace}/{call.model}", *call.prompt())
         canary = pool.is_canary_s_turn()
@@ -102,10 +113,14 @@ class Upstream:
                 break
             pod = self._affinity.choose(pods, prefix)
             tried.append(pod)
-            pod.load += 1
+            pod.load += call.choices
+            record.pod, record.estimated = pod, True
             try:
-                response, first = await self._open(pod, call, memory, _BATCH_HEADERS if batch else _HEADERS)
+                response, first = await self._open(
+                    pod, call, memory, record, _BATCH_HEADERS if batch else _HEADERS
+                )
             except BROKEN as error:
+                record.pod, record.estimated = None, False
                 # A pod may close a connection that we kept just as we use it, so it has a second chance.
                 if isinstance(error, aiohttp.ServerDisconnectedError) and not pod.ejected:
                     tried.pop()
@@ -116,20 +131,33 @@ class Upstream:
                     self._eject(pool, pod, "status 503")
             else:
                 async with response:
-                    yield Answer(first, response.content, pod)
+                    yield Answer(first, response.content)
                 return
             finally:
-                pod.load -= 1
+                pod.load -= call.choices
         raise refusal
 
+    async def count(self, pod: Pod, request_id: str) -> Usage | None:
+        """What the pod computed for a request whose connection we have closed, if it says."""
+        url = f"http://{pod.host}:{self._ports.admin}{USAGE_PATH}/{request_id}"
+        with contextlib.suppress(*BROKEN, ApiError):
+            async with (
+                asyncio.timeout(COUNT_SECONDS),
+                self._session.get(url, allow_redirects=False) as response,
+            ):
+                if response.status == 200 and 0 < (response.content_length or 0) <= MAX_COUNT_BYTES:
+                    return usage_in(await response.read())
+        return None
+
     async def _open(
-        self, pod: Pod, call: Call, memory: Share, headers: dict[str, str]
+        self, pod: Pod, call: Call, memory: Share, record: Record, headers: dict[str, str]
     ) -> tuple[aiohttp.ClientResponse, bytes]:
         url = f"http://{pod.host}:{self._ports.openai}{call.path}"
-        headers = headers | self._signer.headers(pod.uid)
+        headers = headers | self._signer.headers(pod.uid) | {REQUEST_ID_HEADER: record.id}
         response = await self._session.post(url, data=call.body, headers=headers, allow_redirects=False)
         try:
             if response.status != 200:
+                record.estimated = False
                 body = await read_at_most(response.content, MAX_ERROR_BYTES, memory)
                 raise _refusal(response.status, body)
             if call.stream:

@@ -1,8 +1,13 @@
 """Refusals, in the shape that OpenAI's clients parse."""
 
+import re
+
 import msgspec
 
 TYPES = {429: "rate_limit_error"}
+# As our own fields and codes are written. API keys are longer or have digits, and sentences have spaces.
+_WORD = r"[A-Za-z_-]{1,32}(?=$|[.\[])"
+_NAME = re.compile(rf"{_WORD}(?:\[[0-9]{{1,6}}\]|\.{_WORD}){{0,7}}")
 
 
 class ApiError(Exception):
@@ -16,6 +21,14 @@ class ApiError(Exception):
         kind = TYPES.get(self.status, "server_error" if self.status >= 500 else "invalid_request_error")
         error = {"message": str(self), "type": kind, "param": self.param, "code": self.code}
         return msgspec.json.encode({"error": error})
+
+
+def for_logs(name: str | None) -> str:
+    """An error's `param` or `code`, which a client or a pod may have made up. `?` stands for what is no name."""
+    if not name:
+        return ""
+    known = match[0] if (match := _NAME.match(name)) else ""
+    return known if known == name else f"{known}?"
 
 
 def invalid(param: str, message: str, code: str | None = None) -> ApiError:
