@@ -109,7 +109,7 @@ def _serve(spec: LaunchSpec, server: Server) -> None:
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     program.wait()
     if hung.is_set():
-        message = "The engine had work and made no step for spec.serving.stallSeconds, so it was killed."
+        message = "The engine failed, or made no step, for spec.serving.stallSeconds, so it was killed."
         raise Failure("EngineHung", message, retry=True, log=program.log)
     if not stopping.is_set():
         raise program.failure()
