@@ -14,6 +14,7 @@ from llm_operator.kube.kinds import Reference
 from llm_operator.portable.report import Report
 from tests.controller import test_adapters
 from tests.support.deployments import container_of, variables_of
+from tests.support.statuses import conditions_of
 
 HOUR = 3600
 CALIBRATED = {"engine": {"quantization": {"format": "fp8"}}}
@@ -274,6 +275,12 @@ def test_a_job_at_work_and_the_jobs_of_another_claim_are_left(world):
 def test_a_terminating_claim_is_told_from_a_missing_one_and_its_holder_is_named(world):
     world.serve()
     start_deleting(world)
+    store = conditions_of(world.get("LLMDeployment"))["StoreAvailable"]
+    assert (world.ready()["status"], store["status"], store["reason"]) == (
+        "True",
+        "False",
+        "ClaimTerminating",
+    )
     world.apply(size(2))
     world.leave_pending(world.all("Job", "fetch")[-1], 'persistentvolumeclaim "llm-engines" is being deleted')
     assert world.ready()["reason"] == "ClaimTerminating"

@@ -72,7 +72,7 @@ def latest_warning(item: Object, snapshot: Snapshot) -> str | None:
     return latest.get("message") if latest else None
 
 
-def absent_claim(name: str, snapshot: Snapshot, advice: str) -> State:
+def absent_claim(name: str, snapshot: Snapshot, advice: str = "Create it.") -> State:
     if not snapshot.is_being_deleted("PersistentVolumeClaim", name):
         return State("stalled", "ClaimNotFound", f"PersistentVolumeClaim {name} does not exist. {advice}")
     holders = sorted(

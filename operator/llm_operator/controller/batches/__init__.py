@@ -135,7 +135,7 @@ def _state(
         )
     for claim in _claims(batch):
         if not snapshot.get("PersistentVolumeClaim", claim):
-            return waits.absent_claim(claim, snapshot, "Create it.")
+            return waits.absent_claim(claim, snapshot)
     if _waits_for_an_edit(batch, deployment):
         return State(
             "waiting", "DeploymentUnavailable", f"The batch starts once LLMDeployment {name} is updated."

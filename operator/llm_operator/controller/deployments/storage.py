@@ -3,7 +3,7 @@
 from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.api.sources import Location
-from llm_operator.controller import claims
+from llm_operator.controller import claims, waits
 from llm_operator.controller.deployments.passes import Pass
 from llm_operator.controller.snapshot import lookup
 from llm_operator.hardware.nodes import Node
@@ -49,7 +49,10 @@ def node_choices(this: Pass) -> list[list[Node]]:
 def ensure_claim(this: Pass) -> None:
     assert this.status.plan
     claim = this.snapshot.get("PersistentVolumeClaim", claim_name(this))
-    if claim and _is_abandoned(claim, this):
+    if (name := claim_name(this)) and this.snapshot.is_being_deleted("PersistentVolumeClaim", name):
+        # Pods that serve from it go on, so nothing else would tell.
+        this.conditions["StoreAvailable"] = waits.absent_claim(name, this.snapshot)
+    elif claim and _is_abandoned(claim, this):
         this.decision.deletions.append(claim)
     elif claim_name(this):
         this.decision.objects.append(store_claim(this.deployment, this.status.plan, this.snapshot.platform))
