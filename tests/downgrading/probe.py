@@ -68,6 +68,11 @@ def read_tokenizer(folder):
     return found | {"templates": tokenizer.chat_template}
 
 
+def chat_ids(folder, messages):
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    return tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)["input_ids"]
+
+
 def attempt(function, arguments):
     try:
         return function(*arguments)

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
+from llm_operator.frontend.markers import CALL_TAGS
 from llm_operator.frontend.transcript import StopStrings
-from llm_operator.frontend.vocabulary import CALL_TAGS
 from llm_operator.openai_api.tools import FunctionCall
 
 OPENING, CLOSING = CALL_TAGS

@@ -1,19 +1,14 @@
-"""Renders a model's chat template as `transformers` does, in Jinja's sandbox."""
+"""A model's chat template, and what trying it on sample chats shows."""
 
-import json
 import re
-from datetime import datetime
-from typing import Any, ClassVar, NoReturn
+from typing import Any
 
-from jinja2 import TemplateError, nodes
-from jinja2.ext import Extension
-from jinja2.parser import Parser
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-
-from llm_operator.openai_api.errors import ApiError, invalid
+from llm_operator.frontend.renderer import Refused, Runaway, render
+from llm_operator.openai_api.errors import invalid
 from llm_operator.openai_api.tools import Function, FunctionCall, Tool, ToolCall
 
 SAMPLE = "A sample question"
+ROLES = ("system", "user", "assistant", "user")
 # How a template writes the sample call, under the name that its model gives to a call's arguments.
 CALL_FORMATS = {
     "arguments": re.compile(r'<tool_call>\s*\{[^<]*"sample_function"'),  # Hermes, Qwen
@@ -21,24 +16,12 @@ CALL_FORMATS = {
 }
 
 
-class GenerationTag(Extension):
-    """`{% generation %}` marks the assistant's words for training. Here it only renders its body."""
-
-    tags: ClassVar[set[str]] = {"generation"}  # type: ignore[misc]
-
-    def parse(self, parser: Parser) -> list[nodes.Node]:
-        next(parser.stream)
-        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
-
-
 class ChatTemplate:
+    """Making one raises `Broken` or `Runaway` if the template cannot render the shortest chats."""
+
     def __init__(self, source: str, special_tokens: dict[str, str]) -> None:
-        environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", GenerationTag]
-        )
-        environment.filters["tojson"] = _to_json
-        helpers = {"raise_exception": _raise_exception, "strftime_now": _strftime_now}
-        self._template = environment.from_string(source, globals={**special_tokens, **helpers})
+        self.source = source
+        self._special_tokens = special_tokens
         # Templates of models with images differ: some drop plain strings, and some print parts as Python.
         text = {"type": "text", "text": SAMPLE}
         plain, in_parts = self._try(SAMPLE), self._try([text])
@@ -47,14 +30,27 @@ class ChatTemplate:
         self.needs_parts = reads_parts and SAMPLE not in plain
         self.shows_images = reads_parts and len(with_image) > len(in_parts)
         self.arguments_key = self._call_format()
+        turns = [{"role": role, "content": [text] if self.needs_parts else SAMPLE} for role in ROLES]
+        # What it writes around plain messages. Some templates take no system message.
+        self.plain_chats = self._try_chat(turns) + self._try_chat(turns[1:])
 
     def render(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]] | None = None) -> str:
         try:
-            return self._template.render(
-                messages=messages, add_generation_prompt=True, tools=tools or None, documents=None
-            )
-        except Exception as error:  # a template is a program, and may fail in any way
+            return self._render(messages, tools)
+        except Refused as error:
             raise invalid("messages", f"the model's chat template refused them: {error}") from None
+        except Runaway as error:
+            fix = "Send fewer messages, or have the model's owner repair the template."
+            raise invalid("messages", f"the model's chat template {error} and was stopped. {fix}") from None
+
+    def _render(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]] | None) -> str:
+        chat = {
+            "messages": messages,
+            "add_generation_prompt": True,
+            "tools": tools or None,
+            "documents": None,
+        }
+        return render(self.source, self._special_tokens | chat)
 
     def _call_format(self) -> str | None:
         tool = Tool("function", Function("sample_function", "What it does")).for_template()
@@ -73,20 +69,10 @@ class ChatTemplate:
         *later: dict[str, Any],
         tools: list[dict[str, Any]] | None = None,
     ) -> str:
+        return self._try_chat([{"role": "user", "content": content}, *later], tools)
+
+    def _try_chat(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]] | None = None) -> str:
         try:
-            return self.render([{"role": "user", "content": content}, *later], tools)
-        except ApiError:
+            return self._render(messages, tools)
+        except Refused:
             return ""
-
-
-def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
-    """Jinja's own filter escapes HTML and sorts keys."""
-    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
-
-
-def _raise_exception(message: str) -> NoReturn:
-    raise TemplateError(message)
-
-
-def _strftime_now(pattern: str) -> str:
-    return datetime.now().strftime(pattern)

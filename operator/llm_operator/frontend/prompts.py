@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from llm_operator.api.frontend import FrontendConfig
 from llm_operator.frontend.chat_template import ChatTemplate
 from llm_operator.frontend.guides import guide_for, guided_field
 from llm_operator.frontend.languages import DEFAULT_FIELDS, SOURCE, TARGET, Direction, find_language
+from llm_operator.frontend.masks import Alphabet, Mask
 from llm_operator.frontend.sampling import PLAIN, choose_sampling
 from llm_operator.frontend.seq2seq import Frame
 from llm_operator.frontend.vocabulary import Vocabulary
@@ -35,6 +36,8 @@ class Prompts:
     def __init__(self, config: FrontendConfig, vocabulary: Vocabulary, lacking: tuple[str, ...]) -> None:
         self._config = config
         self._vocabulary = vocabulary
+        self._markers = vocabulary.markers
+        self._alphabet = Alphabet(vocabulary.markers)
         self._seq2seq = vocabulary.seq2seq
         self._lacking = lacking
         self._limit = min(config.max_prompt_tokens, config.max_seq_len - (0 if self._seq2seq else 1))
@@ -48,12 +51,14 @@ class Prompts:
         images, template = self._images(request), self._template(request)
         guide = guide_for(request, template.arguments_key if template else None)
         if self._seq2seq:
-            prompt = self._framed(request.last_user_text(), self._direction(request), param)
+            prompt = self._framed(request.last_user_text(), self._direction(request), param, raw=False)
         elif template:
             tools = [tool.for_template() for tool in request.offered_tools]
-            text = template.render(request.for_template(all_in_parts=template.needs_parts), tools)
-            # The template has written any beginning-of-text token itself.
-            prompt = Prompt(text, self._encode(text, param, add_special_tokens=False), images)
+            messages = request.for_template(all_in_parts=template.needs_parts)
+            try:
+                prompt = self._rendered(template, messages, tools, param)._replace(images=images)
+            except RecursionError:
+                raise invalid(param, "a tool's schema or a call is nested too deep. Flatten it.") from None
         else:
             raise invalid(param, "this model has no chat template. Send a prompt to /v1/completions.")
         generation = self._generation(
@@ -65,13 +70,14 @@ class Prompts:
         return replace(generation, json_schema=guide)
 
     def completion(self, request: CompletionRequest, param: str = "prompt") -> Generation:
-        given = request.single_prompt()
+        """Only in the field `prompt` does a spelled marker become that token."""
+        given, raw = request.single_prompt(), param == "prompt"
         if not isinstance(given, str):
             prompt = self._from_ids(request, given, param)
         elif self._seq2seq:
-            prompt = self._framed(given, self._direction(request), param)
+            prompt = self._framed(given, self._direction(request), param, raw=raw)
         else:
-            prompt = Prompt(given, self._encode(given, param, add_special_tokens=True))
+            prompt = Prompt(given, self._encode(given, param, add_special_tokens=True, raw=raw))
         return self._generation(request, prompt, param, request.max_tokens)
 
     def _check_defaults(self) -> Direction:
@@ -132,30 +138,50 @@ class Prompts:
                 raise invalid(name, "token ids reach the model as they are. Leave it out, or send text.")
         return Prompt(self._vocabulary.tokenizer.decode(ids[: self._limit], skip_special_tokens=False), ids)
 
-    def _framed(self, text: str, direction: Direction, param: str) -> Prompt:
+    def _rendered(
+        self, template: ChatTemplate, messages: list[dict[str, Any]], tools: list[dict[str, Any]], param: str
+    ) -> Prompt:
+        """With the ids that `transformers` gives, unless they hold a marker that the client spelled."""
+        text = template.render(messages, tools)
+        # The template has written any beginning-of-text token itself.
+        ids = self._encode(text, param, add_special_tokens=False, raw=True)
+        self._check_length(len(ids), param)
+        mask = Mask(self._alphabet, text)
+        hidden = [*map(mask.message, messages)], [*map(mask.tool, tools)]
+        masked = template.render(*hidden) if mask.hides_anything else text
+        own = self._markers.find(masked)
+        if not self._markers.are_only(own, ids):
+            ids = self._markers.encode(mask.lifted(self._markers.keep(masked, own)))
+        return Prompt(text, ids)
+
+    def _framed(self, text: str, direction: Direction, param: str, *, raw: bool) -> Prompt:
         if not text.strip():
             raise invalid(param, "the prompt is empty.")
         prefix, around = self._seq2seq.frame(direction) if self._seq2seq else Frame()
-        ids = self._encode(prefix + text, param, add_special_tokens=around is None)
+        ids = self._encode(prefix + text, param, add_special_tokens=around is None, raw=raw)
         return Prompt(prefix + text, [*around[0], *ids, *around[1]] if around else ids)
 
-    def _encode(self, text: str, param: str, *, add_special_tokens: bool) -> list[int]:
+    def _encode(self, text: str, param: str, *, add_special_tokens: bool, raw: bool) -> list[int]:
         if self._vocabulary.is_far_longer(text, self._limit):
             raise invalid(
                 param, f"the prompt is over the limit of {self._limit} tokens. Shorten it.", TOO_LONG
             )
-        return self._vocabulary.encode(text, add_special_tokens=add_special_tokens)
+        encode = self._vocabulary.encode if raw else self._markers.encode
+        return encode(text, add_special_tokens=add_special_tokens)
+
+    def _check_length(self, length: int, param: str) -> None:
+        if not length:
+            raise invalid(param, "the prompt is empty.")
+        if length > self._limit:
+            message = f"the prompt has {length} tokens, over the limit of {self._limit} tokens. Shorten it."
+            raise invalid(param, message, TOO_LONG)
 
     def _generation(
         self, request: GenerationRequest, prompt: Prompt, param: str, asked: int | None
     ) -> Generation:
         direction, length = self._direction(request), len(prompt.ids)
         decoder_ids = self._seq2seq.decoder_ids(direction) if self._seq2seq else ()
-        if not length:
-            raise invalid(param, "the prompt is empty.")
-        if length > self._limit:
-            message = f"the prompt has {length} tokens, over the limit of {self._limit} tokens. Shorten it."
-            raise invalid(param, message, TOO_LONG)
+        self._check_length(length, param)
         generation = Generation(
             # A backend that takes text tokenizes it again.
             prompt.text.removeprefix(self._vocabulary.added_bos),

@@ -10,6 +10,8 @@ from tokenizers import Tokenizer
 
 from llm_operator.frontend.added_tokens import add_listed_tokens
 from llm_operator.frontend.chat_template import ChatTemplate
+from llm_operator.frontend.markers import CALL_TAGS, Markers
+from llm_operator.frontend.renderer import Runaway
 from llm_operator.frontend.seq2seq import Seq2Seq, read_seq2seq
 from llm_operator.models.files import TEMPLATES_FOLDER
 from llm_operator.portable.report import Failure
@@ -18,8 +20,6 @@ from llm_operator.portable.report import Failure
 CHARACTERS_PER_TOKEN = 8
 # Cutting a text can add a few tokens at the cut.
 CUT_SLACK = 64
-# They stay in the text even where they are special tokens.
-CALL_TAGS = ("<tool_call>", "</tool_call>")
 BYTE_TOKEN = re.compile("<0x([0-9A-F]{2})>")
 # A byte-level tokenizer spells a printable byte as itself, and numbers the others from 256.
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -39,6 +39,7 @@ class Vocabulary:
     # For chats with tools. None unless the model writes calls in a known format.
     tool_template: ChatTemplate | None
     seq2seq: Seq2Seq | None
+    markers: Markers
 
     def encode(self, text: str, *, add_special_tokens: bool) -> list[int]:
         # Unlike `encode`, this releases the interpreter lock, so streams go on meanwhile.
@@ -74,6 +75,9 @@ def load_vocabulary(folder: Path) -> Vocabulary:
         )
     try:
         return _load(folder)
+    except Runaway as error:
+        message = f"The model's chat template {error} on a short chat, and was stopped. Repair it."
+        raise Failure("InvalidTokenizer", message) from error
     except Exception as error:  # `tokenizers` raises nothing more specific
         cause = f"{type(error).__name__}: {error}"
         message = f"The model's tokenizer files or chat template are unreadable. Repair them. {cause}"
@@ -101,18 +105,20 @@ def _load(folder: Path) -> Vocabulary:
     added = tokenizer.get_added_tokens_decoder()
     templates = {name: ChatTemplate(source, named) for name, source in _templates(folder, settings).items()}
     for_tools = templates.get("tool_use") or templates.get("default")
+    end_ids = tuple(dict.fromkeys(end for end in ends if end is not None and 0 <= end < size))
     return Vocabulary(
         tokenizer=tokenizer,
         size=size,
         special_ids=frozenset(
             id_ for id_, token in added.items() if token.special and token.content not in CALL_TAGS
         ),
-        end_ids=tuple(dict.fromkeys(end for end in ends if end is not None and 0 <= end < size)),
+        end_ids=end_ids,
         bos_id=bos_id,
         added_bos=named["bos_token"] if tokenizer.encode("").ids[:1] == [bos_id] else "",
         template=templates.get("default"),
         tool_template=for_tools if for_tools and for_tools.arguments_key else None,
         seq2seq=read_seq2seq(config, generation, settings, tokenizer),
+        markers=Markers(tokenizer, templates.values(), end_ids),
     )
 
 
