@@ -1,7 +1,10 @@
 """What xgrammar does with these was seen in its releases 0.1.25 and 0.1.32."""
 
+import enum
 import json
+from datetime import datetime
 
+import pydantic
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,6 +13,7 @@ from llm_operator.frontend.vocabulary import load_vocabulary
 from llm_operator.runtimes import runtime_for
 from llm_operator.runtimes.schemas import KEYWORDS, against_schema
 from llm_operator.runtimes.tensorrt.image.describe_tokenizer import describe
+from scripts.time_schemas import SHAPES
 
 
 def holding(**properties):
@@ -72,6 +76,31 @@ NOT_HELD_OR_SLOW = [
 @pytest.mark.parametrize(("schema", "words"), REFUSED_BY_XGRAMMAR + NOT_HELD_OR_SLOW)
 def test_a_refusal_names_the_place(backend, schema, words):
     assert words in runtime_for(backend).codec().against_schema(json.dumps(schema))
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "words"),
+    [
+        ("optional properties", 490, "optional properties"),
+        ("long names", 100, "names"),
+        ("emails", 50, "formats"),
+        ("counted arrays", 50, "maxItems"),
+        ("uses of one enum", 200, "enum"),
+        ("uses of one anyOf", 200, "enum"),
+    ],
+)
+def test_a_schema_that_would_hold_up_the_batch_is_refused(shape, size, words):
+    assert words in against_schema(json.dumps(SHAPES[shape](size)))
+
+
+def test_a_large_pydantic_model_passes():
+    country = enum.Enum("Country", {f"c{n}": f"Country {n}" for n in range(250)})
+    address = pydantic.create_model("Address", country=country, street=(str | None, None))
+    fields = {f"optional_field_{n}": (str | None, None) for n in range(100)}
+    fields |= {f"home_{n}": (country, ...) for n in range(5)}
+    fields |= {f"list_{n}": (pydantic.conlist(address, max_length=20), ...) for n in range(10)}
+    fields |= {f"time_{n}": (datetime, ...) for n in range(20)}
+    assert against_schema(json.dumps(pydantic.create_model("Form", **fields).model_json_schema())) is None
 
 
 WORDS = st.sampled_from(

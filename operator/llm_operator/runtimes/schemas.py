@@ -7,8 +7,11 @@ a list of what is allowed, which scripts/check_schemas.py tries against xgrammar
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
+
+from llm_operator.runtimes import schema_costs
 
 Schema = dict[str, Any]
 
@@ -46,10 +49,11 @@ def against_schema(text: str) -> str | None:
     root = json.loads(text)
     try:
         _require(_is_readable(root), "it holds a NUL, half a surrogate pair or a huge number. Remove that.")
-        _Walk(root).visit(root, "#", 0, ("#",))
+        walk = _Walk(root)
+        walk.visit(root, "#", 0, ("#",))
     except _Unsafe as cause:
         return str(cause)
-    return None
+    return schema_costs.against(walk.costs)
 
 
 def _require(condition: object, cause: str) -> None:
@@ -71,43 +75,56 @@ class _Walk:
     def __init__(self, root: Any) -> None:
         self._root = root
         self._parts = 0
-        self._followed: set[tuple[str, ...]] = set()
+        # With the cost of the literals that each leads straight to.
+        self._followed: dict[tuple[str, ...], float] = {}
+        self.costs = defaultdict[str, float](float)
 
-    def visit(self, schema: Any, path: str, depth: int, chain: tuple[str, ...]) -> None:
-        """`chain` is the references that were followed since the last object or array began."""
+    def visit(self, schema: Any, path: str, depth: int, chain: tuple[str, ...]) -> float:
+        """`chain` is the references that were followed since the last object or array began.
+
+        Returns the cost of the literals that xgrammar copies to each place that refers to this schema.
+        """
         self._parts += 1
         _require(self._parts <= MOST_PARTS, f"it has more than {MOST_PARTS} parts. Shorten it.")
         _require(depth <= DEEPEST, f"its references lead more than {DEEPEST} deep. Flatten it.")
         if schema is True:
-            return
+            return 0
         _require(isinstance(schema, dict), f"{path} must be an object or true.")
         if "$ref" in schema:
             _only(schema, path, {"$ref"})
-            self._follow(schema["$ref"], path, depth, chain)
-        elif "anyOf" in schema:
+            return self._follow(schema["$ref"], path, depth, chain)
+        if "anyOf" in schema:
             _only(schema, path, {"anyOf"})
-            for index, option in enumerate(_filled_list(schema, "anyOf", path)):
-                self.visit(option, f"{path}/anyOf/{index}", depth + 1, chain)
-        elif "const" in schema or "enum" in schema:
+            options = enumerate(_filled_list(schema, "anyOf", path))
+            return sum(self.visit(each, f"{path}/anyOf/{index}", depth + 1, chain) for index, each in options)
+        if "const" in schema or "enum" in schema:
             _check_literals(schema, path)
-        else:
-            for place, part in _parts_of(schema, path):
-                self.visit(part, f"{path}/{place}", depth + 1, ())
+            cost = schema_costs.of_literals(schema)
+            self.costs[schema_costs.LITERALS] += cost
+            return cost
+        for place, part in _parts_of(schema, path):
+            self.visit(part, f"{path}/{place}", depth + 1, ())
+        for cause, cost in schema_costs.of_keywords(schema).items():
+            self.costs[cause] += cost
+        return 0
 
-    def _follow(self, target: Any, path: str, depth: int, chain: tuple[str, ...]) -> None:
+    def _follow(self, target: Any, path: str, depth: int, chain: tuple[str, ...]) -> float:
         plain = isinstance(target, str) and REFERENCE.fullmatch(target)
         _require(plain, f"{path}/$ref must be like #/$defs/name, in ASCII letters, digits and _.-")
         _require(target not in chain, f"{path}/$ref leads back to itself. Put it inside an object or array.")
-        if (*chain, target) in self._followed:
-            return
-        self._followed.add((*chain, target))
+        chain = (*chain, target)
+        if chain in self._followed:
+            self.costs[schema_costs.LITERALS] += self._followed[chain]
+            return self._followed[chain]
+        self._followed[chain] = 0
         schema = self._root
         for key in target.split("/")[1:]:
             _require(
                 isinstance(schema, dict) and key in schema, f"{path}/$ref names nothing. Define {target}."
             )
             schema = schema[key]
-        self.visit(schema, target, depth + 1, (*chain, target))
+        self._followed[chain] = self.visit(schema, target, depth + 1, chain)
+        return self._followed[chain]
 
 
 def _only(schema: Schema, path: str, keywords: set[str]) -> None:
