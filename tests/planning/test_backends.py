@@ -165,7 +165,7 @@ def test_adapters_bring_the_default_limits_and_their_cache():
 
 def test_on_the_cpu_an_adapter_is_a_copy_of_the_model_and_changes_no_key():
     requests = [
-        request_for({"backend": "cpu"} | edits, "llama-3.2-1b", [whole("a", memory="16Gi")])
+        request_for({"backend": "cpu"} | edits, "llama-3.2-1b", [whole("a", memory="24Gi")])
         for edits in ({}, adapters(1) | {"engine.lora.maxRank": 8}, adapters(3))
     ]
     plain, merged, too_many = map(make_plan, requests)

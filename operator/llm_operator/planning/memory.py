@@ -8,6 +8,7 @@ from llm_operator.api.quantities import MIB
 from llm_operator.models.config import DTYPE_BYTES
 from llm_operator.planning import weights
 from llm_operator.runtimes import TRAITS
+from llm_operator.runtimes.cpu.image.limits import Limits
 from llm_operator.runtimes.protocol import Recipe
 from llm_operator.runtimes.tensorrt import families, lora, tuning
 
@@ -222,13 +223,29 @@ def _with_a_build(recipe: Recipe, *, calibrates: bool) -> HostPlan:
     )
 
 
+def _cpu_pass_bytes(recipe: Recipe, limits: Limits) -> int:
+    """What reading a batch's prompts takes besides the cache."""
+    facts = recipe.facts
+    width = max(facts.hidden_size, facts.attention_heads * facts.head_size)
+    scores = limits.pairs * facts.attention_heads
+    # T5 has a bias for every pair and head, and makes a transposed copy of it.
+    bias = (2 * facts.attention_heads + 1) * limits.max_seq_len**2 if facts.encoder_layers else 0
+    return 4 * (scores + bias + limits.read_tokens * (8 * width + 3 * facts.intermediate_size))
+
+
 def cpu_memory(recipe: Recipe, *, merges: bool = False) -> tuple[MemoryPlan, HostPlan]:
-    """CTranslate2 computes in 32 bits, and grows each request's cache as it goes."""
-    full = _mib(recipe.facts.parameters * 4)
-    loaded = full // 4 if recipe.options.quantization else full
-    tokens = max(recipe.options.max_seq_len, recipe.options.max_batch_size * TYPICAL_REQUEST_TOKENS)
-    tokens *= _pools(recipe) * recipe.options.max_beam_width
-    kv_cache, runtime = _mib(tokens * kv_bytes_per_token(recipe)), GIB_IN_MIB // 2
+    """For the largest batch that the server forms. CTranslate2 computes in 32 bits."""
+    facts, options = recipe.facts, recipe.options
+    full = _mib(facts.parameters * 4)
+    loaded = full // 4 if options.quantization else full
+    limits = Limits(
+        options.max_seq_len, options.max_batch_size, options.max_beam_width, facts.encoder_layers > 0
+    )
+    # It caches a copy of the keys and values for every query head, unless they all share one.
+    heads = facts.attention_heads if facts.kv_heads > 1 else 1
+    kv_cache = _mib(limits.cached_tokens * _pools(recipe) * facts.layers * 2 * heads * facts.head_size * 4)
+    # The cache grows by copying, which leaves holes in the heap.
+    runtime = GIB_IN_MIB // 2 + kv_cache // 2 + _mib(_cpu_pass_bytes(recipe, limits))
     total = loaded + runtime + kv_cache
     memory = MemoryPlan(weights_mib=loaded, runtime_mib=runtime, kv_cache_mib=kv_cache, available_mib=total)
     host = HostPlan(

@@ -84,8 +84,10 @@ def _plan_on_cpu(runtime: Runtime, image: str, recipe: Recipe, request: Request)
     ]
     sizes = {Host(node.memory_mib, node.disk_mib) for node in eligible}
     objection = hosts.object_to_job(spec, sizes, host.build_memory_mib, hosts.build_disk_mib(request, host))
+    shorter = "" if objection else " A lower spec.engine.maxSeqLen needs less memory."
     if objection := objection or hosts.object_to_server(request, sizes, host):
-        return Objection(objection.reason, f"On the largest node it {objection.message}. {objection.advice}")
+        message = f"On the largest node it {objection.message}. {objection.advice}{shorter}"
+        return Objection(objection.reason, message)
     if objection := hosts.object_to_scratch(request, host) or hosts.object_to_memory_quota(request, host):
         return Objection(objection.reason, f"It {objection.message}. {objection.advice}")
     within_quota = cpus.within_quota(request, host)

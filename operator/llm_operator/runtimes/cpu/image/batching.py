@@ -8,6 +8,8 @@ with its output so far as part of its prompt.
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from .limits import Limits
+
 # A batch reads its shortest prompt at once, and the rest of the longer ones a token per step.
 MAX_LENGTH_SPREAD = 128
 SHORTEST_TURN = 32
@@ -66,26 +68,56 @@ class Request:
         stopped = any(self.output[-len(word) :] == word for word in self.stop_words)
         self.finished = stopped or len(self.output) >= self.max_tokens
 
-    def has_had_its_turn(self, tokens: int) -> bool:
-        """Resuming reads everything again, so longer texts get longer turns. A seed allows no break."""
+    @property
+    def turn(self) -> int:
+        """In tokens. Resuming reads everything again, so longer texts get longer turns."""
         if self.decoder_start:
             # Such a decoder reads its output again a token per step, as slowly as it wrote it.
-            turn = max(4 * SHORTEST_TURN, len(self.output) // 2)
-        else:
-            turn = max(SHORTEST_TURN, self.length // 4)
-        return self.options.seed is None and tokens >= turn
+            return max(4 * SHORTEST_TURN, len(self.output) // 2)
+        return max(SHORTEST_TURN, self.length // 4)
+
+    def has_had_its_turn(self, tokens: int) -> bool:
+        """A seed allows no break."""
+        return self.options.seed is None and tokens >= self.turn
+
+    @property
+    def cached(self) -> int:
+        """How many tokens the decoder's cache holds for one beam."""
+        return len(self.decoder_start or self.prompt) + len(self.output)
+
+    @property
+    def growth(self) -> int:
+        """How many more it needs room for. A beam search allows no break."""
+        left = self.max_tokens - len(self.output)
+        return left if self.options.beam_width > 1 else min(left, self.turn)
 
 
-def next_batch(waiting: list[Request], limit: int) -> list[Request]:
+def next_batch(waiting: list[Request], limits: Limits) -> list[Request]:
     """The oldest request, and those that can run with it."""
     first, *others = waiting
     batch = [first]
     if first.options.seed is not None:
         return batch  # a batch shares one random generator
     for request in others:
-        if len(batch) == limit:
+        if len(batch) == limits.max_batch_size:
             break
         lengths = [member.length for member in (*batch, request)]
-        if request.kind == first.kind and max(lengths) - min(lengths) <= MAX_LENGTH_SPREAD:
+        alike = request.kind == first.kind and max(lengths) - min(lengths) <= MAX_LENGTH_SPREAD
+        if alike and _fits([*batch, request], limits):
             batch.append(request)
     return batch
+
+
+def has_outgrown(running: list[Request], limits: Limits) -> bool:
+    """Whether a batch must end, so that its members resume in smaller ones."""
+    return len(running) > 1 and len(running) * max(each.cached for each in running) >= limits.cached_tokens
+
+
+def _fits(batch: list[Request], limits: Limits) -> bool:
+    read = max(len(each.prompt) if each.decoder_start else each.length for each in batch)
+    cached = max(each.cached + each.growth for each in batch) * batch[0].options.beam_width
+    return (
+        len(batch) * read <= limits.read_tokens
+        and len(batch) * read**2 <= limits.pairs
+        and len(batch) * cached <= limits.cached_tokens
+    )

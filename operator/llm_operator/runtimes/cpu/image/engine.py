@@ -4,7 +4,8 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from .batching import Request, next_batch
+from .batching import Request, has_outgrown, next_batch
+from .limits import Limits
 from .models import Model
 
 # Requests sent together arrive a little apart.
@@ -20,10 +21,10 @@ class Engine:
     """
 
     def __init__(
-        self, models: Sequence[Model], max_batch_size: int, report: Callable[[int, int, int], None]
+        self, models: Sequence[Model], limits: Limits, report: Callable[[int, int, int], None]
     ) -> None:
         self._models = models
-        self._max_batch_size = max_batch_size
+        self._limits = limits
         self._report = report
         self._steps = 0
         self._reported_at = 0.0
@@ -81,7 +82,7 @@ class Engine:
         with self._changed:
             self._waiting = [request for request in self._waiting if not request.client.has_left(request)]
             if self._waiting:
-                self._batch = next_batch(self._waiting, self._max_batch_size)
+                self._batch = next_batch(self._waiting, self._limits)
                 self._waiting = [request for request in self._waiting if request not in self._batch]
             self._publish()
 
@@ -94,16 +95,21 @@ class Engine:
 
     def _sample(self, model: Model, batch: list[Request]) -> None:
         resumed_at = [len(request.output) for request in batch]
+        running, outgrown = list(batch), False
 
         def on_token(index: int, token: int, logprob: float) -> bool:
+            nonlocal outgrown
             request = batch[index]
             if not request.client.has_left(request):
                 request.add(token, logprob)
                 request.client.send(request)
             self._step(publish=request.finished)
-            if request.finished:
+            outgrown = outgrown or has_outgrown(running, self._limits)
+            written = len(request.output) - resumed_at[index]
+            if request.finished or outgrown or (self._waiting and request.has_had_its_turn(written)):
+                running.remove(request)
                 return True
-            return bool(self._waiting) and request.has_had_its_turn(len(request.output) - resumed_at[index])
+            return False
 
         model.sample(batch, on_token)
 

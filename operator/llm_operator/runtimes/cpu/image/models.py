@@ -10,6 +10,7 @@ from typing import Any
 import ctranslate2
 
 from .batching import Options, Request
+from .limits import Limits
 
 # CTranslate2 takes 32 bits, and reads all ones as "no seed".
 SEEDS = 2**32 - 1
@@ -91,9 +92,17 @@ class Model(ABC):
 class Decoder(Model):
     _loader = ctranslate2.Generator
 
+    def __init__(self, folder: str, limits: Limits) -> None:
+        super().__init__(folder)
+        self._limits = limits
+
     def _call(self, batch: list[Request], **options: Any) -> Any:
+        # A prompt that needs two passes runs alone.
+        ahead = self._limits.first_pass(batch[0].length)
         return self._model.generate_batch(
-            [_spelled(request.context) for request in batch],
+            [_spelled(request.context[ahead:]) for request in batch],
+            static_prompt=_spelled(batch[0].context[:ahead]) or None,
+            cache_static_prompt=False,
             max_length=max(request.max_tokens - len(request.output) for request in batch),
             include_prompt_in_result=False,
             **options,

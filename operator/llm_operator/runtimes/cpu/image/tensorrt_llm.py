@@ -11,6 +11,7 @@ import triton_python_backend_utils as triton
 from . import tensors
 from .batching import Options, Request
 from .engine import Engine
+from .limits import Limits
 from .models import Decoder, Translator
 from .tensors import scalar
 from .watchdog import Watchdog
@@ -65,7 +66,9 @@ class TritonPythonModel:
         self._translates = json.loads(parameters["encoder_decoder"])
         folders = [parameters["engine_dir"], *json.loads(parameters["adapter_dirs"])]
         self._adapters = range(1, len(folders))
-        models = [(Translator if self._translates else Decoder)(folder) for folder in folders]
+        batch_size = int(parameters["max_batch_size"])
+        limits = Limits(self._max_seq_len, batch_size, self._max_beam_width, self._translates)
+        models = [Translator(folder) if self._translates else Decoder(folder, limits) for folder in folders]
         self._family = triton.MetricFamily(
             name="nv_trt_llm_request_metrics", description="Requests", kind=triton.MetricFamily.GAUGE
         )
@@ -76,7 +79,7 @@ class TritonPythonModel:
             name="nv_trt_llm_general_metrics", description="General", kind=triton.MetricFamily.GAUGE
         )
         self._steps = self._general.Metric(labels=labels | {"general_type": "iteration_counter"})
-        self._engine = Engine(models, int(parameters["max_batch_size"]), self._report)
+        self._engine = Engine(models, limits, self._report)
         self._watchdog = Watchdog()
 
     def execute(self, requests: list[Any]) -> None:
