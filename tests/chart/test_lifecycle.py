@@ -8,6 +8,7 @@ import yaml
 
 from llm_operator.api.schema import API_VERSION
 from llm_operator.local import installation
+from llm_operator.local.cluster import TRUST_THE_HOST
 from llm_operator.local.commands import LocalError
 from tests.chart.helm import objects_of, template
 from tests.support.cluster import volume_claim
@@ -15,6 +16,7 @@ from tests.support.tenant import Tenant
 from tests.support.traffic import Traffic
 
 RELEASE = ("llm-operator", "--namespace=llm-operator", "--wait")
+INSTALL = ("install", *RELEASE, TRUST_THE_HOST)
 SPEC = {
     "model": {"uri": "pvc://models/smollm"},
     "backend": "cpu",
@@ -79,7 +81,7 @@ def test_a_deployment_serves_through_upgrade_removal_and_a_new_install(own_clust
         f"customresourcedefinition.apiextensions.k8s.io/{path.stem}.llmoperator.dev"
         for path in chart.glob("files/llm*.yaml")
     }
-    notes = cluster.helm("install", *RELEASE, chart, "--create-namespace")
+    notes = cluster.helm(*INSTALL, chart, "--create-namespace")
     assert "http://llm-operator-gateway.llm-operator.svc/v1" in notes
     team = Tenant(cluster, "default")
     cluster.apply(volume_claim("models"))
@@ -105,7 +107,7 @@ def test_a_deployment_serves_through_upgrade_removal_and_a_new_install(own_clust
         with pytest.raises(LocalError, match="ownership"):
             cluster.helm("install", "other", later, "--dry-run=server")
         cluster.helm("install", "other", later, "--dry-run=server", "--take-ownership")
-        cluster.helm("install", *RELEASE, later)
+        cluster.helm(*INSTALL, later)
         wait_until_it_acts(team, "llm-operator:9.0.0")
         team.wait_for("chat")
 

@@ -32,6 +32,7 @@ def quantized(documents):
     found = [each for each in documents if each.get("kind") == "LLMDeployment"]
     if len(found) != 1 or "quantization" not in found[0].get("spec", {}).get("engine", {}):
         refuse("--manifest must hold one LLMDeployment, with spec.engine.quantization")
+    found[0]["spec"].setdefault("peers", []).append({"podLabels": {"app": "client"}})
     return found[0]
 
 

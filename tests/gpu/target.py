@@ -87,7 +87,7 @@ class Target:
         return "\n".join(parts)
 
     def start_client(self, name):
-        """A pod of the operator's image, which the deployment's NetworkPolicies are opened to."""
+        """A pod of the operator's image, which the deployment names as a peer."""
         server = self.servers()[0]["spec"]
         (image,) = (each["image"] for each in server["containers"] if each["name"] == "frontend")
         like_server = {
@@ -96,16 +96,7 @@ class Target:
         amounts = {"cpu": "500m", "memory": "256Mi"}
         container = {"resources": {"requests": amounts, "limits": amounts}}
         pod = restricted_pod("client", ["sleep", "infinity"], image=image, container=container, **like_server)
-        policy = {
-            "apiVersion": "networking.k8s.io/v1",
-            "kind": "NetworkPolicy",
-            "metadata": {"name": "client"},
-            "spec": {
-                "podSelector": {"matchLabels": {labels.COMPONENT: "server"}},
-                "ingress": [{"from": [{"podSelector": {"matchLabels": pod["metadata"]["labels"]}}]}],
-            },
-        }
-        self.apply(pod, policy)
+        self.apply(pod)
         self.kubectl("wait", "pod/client", "--for=condition=Ready", "--timeout=10m")
         wait_for("a first answer through the Service", lambda: self.ask("completion", name) is not None)
 

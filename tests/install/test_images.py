@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from llm_operator.cli import COMMANDS
+from llm_operator.local.cluster import TRUST_THE_HOST
 from llm_operator.local.programs import programs
 from tests.install.containers import BASE, Buildah, Registry
 from tests.install.workflow import ROOT, VERSION, PublishJob
@@ -105,7 +106,7 @@ def test_the_published_chart_serves_the_quickstart_from_the_published_images(
         "llm-operator",
         "--create-namespace",
     ]
-    helm = [own_cluster.bin / "helm", *install, "--wait", "--timeout=2m"]
+    helm = [own_cluster.bin / "helm", *install, TRUST_THE_HOST, "--wait", "--timeout=2m"]
     failed = subprocess.run(helm, env=published.job.variables).returncode
     assert not failed, own_cluster.kubectl("logs", "deployment/llm-operator", "--namespace=llm-operator")
 

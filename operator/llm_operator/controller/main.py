@@ -14,6 +14,8 @@ from prometheus_client import REGISTRY
 from llm_operator.api.frontend import Ports
 from llm_operator.api.settings import Platform
 from llm_operator.controller import endpoints, generated_secrets, metrics
+from llm_operator.controller.callers.publishing import publish
+from llm_operator.controller.callers.signing import KeyKeeper
 from llm_operator.controller.measuring.scraper import Scraper
 from llm_operator.controller.metrics_api.registration import Registrar
 from llm_operator.controller.metrics_api.server import Server
@@ -52,16 +54,23 @@ class Replica:
         self._registrar = Registrar(self._client, self._uncounted, self._release, cache, self._server)
         create = functools.partial(self._release.create, self._uncounted)
         self._election = Election(self._uncounted, self._release.lease, options.identity, create, Timing())
+        self._keeper = KeyKeeper(self._uncounted, self._release, self._use_gateway_key)
+        self._is_cluster_wide = not options.watch_namespaces
         self.listed = asyncio.Event()
         metrics.QUEUE_DEPTH.set_function(lambda: len(self._reconciler.queue))
         metrics.LEADER.set_function(lambda: self._election.is_leader)
         REGISTRY.register(Census(cache.all))
 
+    def _use_gateway_key(self, public: str) -> None:
+        self._reconciler.platform = self._reconciler.platform.replace(gateway_key=public)
+
     async def run(self) -> None:
         cache = self._reconciler.cache
+        await self._keeper.look()
         await self._watches.list_everything()
         async with asyncio.TaskGroup() as group:
             group.create_task(self._watches.follow(self._configuration))
+            group.create_task(self._keeper.run())
             group.create_task(Scraper(cache, self._reconciler.ledger, Ports().admin).run())
             group.create_task(self._election.run(self._lead))
             group.create_task(metrics.GPU_METER.run(cache, lambda: self._election.is_leader))
@@ -74,8 +83,15 @@ class Replica:
         await self._watches.list_everything()
         async with asyncio.TaskGroup() as group:
             group.create_task(self._reconciler.run())
+            group.create_task(self._tell_pods_their_callers())
             group.create_task(self._registrar.run())
             group.create_task(generated_secrets.keep(self._uncounted, self._release))
+
+    async def _tell_pods_their_callers(self) -> None:
+        source = self._reconciler
+        await publish(
+            self._client, source.cache, lambda: source.platform, is_cluster_wide=self._is_cluster_wide
+        )
 
     async def close(self) -> None:
         """This may be the last replica, so it leaves no APIService behind. A next leader registers it again."""

@@ -10,9 +10,11 @@ from prometheus_client import disable_created_metrics
 from llm_operator.gateway import cluster
 from llm_operator.gateway.directory import Directory
 from llm_operator.gateway.server import serve
-from llm_operator.gateway.settings import Settings
+from llm_operator.gateway.settings import Misconfigured, Settings
+from llm_operator.gateway.signing import Signer
 from llm_operator.kube.client import Client
 from llm_operator.kube.credentials import load_configuration
+from llm_operator.kube.kinds import Reference
 
 
 def write_audit_line(line: bytes) -> None:
@@ -26,15 +28,34 @@ async def run(settings: Settings) -> None:
     # Each stream takes two files, and a container may start with a limit of 1,024.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    namespace, _, name = settings.signing_key.partition("/")
+    if not (namespace and name):
+        raise Misconfigured(f"--signing-key must be a Secret's NAMESPACE/NAME, not {settings.signing_key!r}.")
     client = Client(load_configuration(), on_write=lambda method: None)
     directory, listed, stopping = Directory(), asyncio.Event(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     wake = cluster.Waker(client).wake
+    signer, has_key = Signer(), asyncio.Event()
+
+    async def follow_once_signing() -> None:
+        # Without the key no pod would answer, so the gateway stays unready.
+        await has_key.wait()
+        await cluster.follow(client, directory, listed, settings.watch_namespaces)
+
     tasks = (
-        asyncio.create_task(cluster.follow(client, directory, listed, settings.watch_namespaces)),
+        asyncio.create_task(signer.follow(client, Reference("Secret", namespace, name), has_key)),
+        asyncio.create_task(follow_once_signing()),
         asyncio.create_task(
-            serve(settings, directory, wake=wake, audit=write_audit_line, listed=listed, stopping=stopping)
+            serve(
+                settings,
+                directory,
+                wake=wake,
+                audit=write_audit_line,
+                listed=listed,
+                stopping=stopping,
+                signer=signer,
+            )
         ),
     )
     try:

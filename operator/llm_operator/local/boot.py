@@ -8,7 +8,7 @@ from pathlib import Path
 from llm_operator.local import control_plane, images, nodes, storage
 from llm_operator.local.api import Api
 from llm_operator.local.commands import wait_for
-from llm_operator.local.layout import API_SERVICE, HUB, SERVICE_RANGE, STATE, Node
+from llm_operator.local.layout import API_SERVICE, HOST_SOURCE, HUB, SERVICE_RANGE, STATE, Node
 from llm_operator.local.programs import BIN_FOLDERS
 from llm_operator.local.sandbox import Sandbox
 
@@ -48,7 +48,10 @@ def _make_network(sandbox: Sandbox, members: Sequence[Node]) -> None:
         "link set lo up",
         "link add hub type bridge",
         "link set hub up",
-        *(f"address add {address}/32 dev hub" for address in (HUB, *(node.address for node in members))),
+        *(
+            f"address add {address}/32 dev hub"
+            for address in (HUB, HOST_SOURCE, *(node.address for node in members))
+        ),
         f"route add {SERVICE_RANGE} dev hub",  # a packet needs a route before kube-proxy can rewrite it
     ]
     for step in steps:

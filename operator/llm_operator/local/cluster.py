@@ -12,12 +12,25 @@ from llm_operator.local.api import Api
 from llm_operator.local.boot import boot
 from llm_operator.local.commands import LocalError, Progress, quiet, run, wait_for
 from llm_operator.local.host import SYSTEM_PATH, why_unavailable
-from llm_operator.local.layout import API_PORT, LENT, MAX_NODES, PKI, PROGRAMS, STATE, Folder, Node
+from llm_operator.local.layout import (
+    API_PORT,
+    HOST_SOURCE,
+    LENT,
+    MAX_NODES,
+    PKI,
+    PROGRAMS,
+    STATE,
+    Folder,
+    Node,
+)
 from llm_operator.local.nodes import SNAPSHOTTER
 from llm_operator.local.programs import KUBERNETES_VERSION, programs
 from llm_operator.local.sandbox import Sandbox
 
 RELEASE = "llm-operator"
+# So that `local url` reaches a deployment's Service with no key.
+TRUST_THE_HOST = f"--set=platform.networkPolicies.trustedCidrs={{{HOST_SOURCE}/32}}"
+_KEEP_VALUES = "--reset-then-reuse-values"
 
 
 class Cluster:
@@ -82,7 +95,7 @@ class Cluster:
 
     def install_chart(self, *options: str) -> None:
         release = [RELEASE, str(installation.chart()), "--namespace", RELEASE, "--create-namespace"]
-        self.helm("upgrade", "--install", *release, "--wait", *options)
+        self.helm("upgrade", "--install", *release, "--wait", TRUST_THE_HOST, *options or [_KEEP_VALUES])
 
     def kubectl(self, *arguments: str | Path, stdin: str = "") -> str:
         return self._client("kubectl", arguments, stdin)

@@ -26,7 +26,9 @@ def is_model_hub(target: str) -> bool:
     return bool(_MODEL_HUB.fullmatch(target))
 
 
-async def proxy(allows: Callable[[str], bool], reader: Reader, writer: Writer) -> None:
+async def proxy(
+    allows: Callable[[str], bool], reader: Reader, writer: Writer, source: str | None = None
+) -> None:
     """Answers one CONNECT request. A target that is not allowed is neither resolved nor dialled."""
     with closing(writer), suppress(*_BROKEN):
         head = await asyncio.wait_for(reader.readuntil(_END_OF_HEAD), _PATIENCE_SECONDS)
@@ -37,7 +39,9 @@ async def proxy(allows: Callable[[str], bool], reader: Reader, writer: Writer) -
             return
         host, port = target.rsplit(":", 1)
         try:
-            far = await asyncio.wait_for(asyncio.open_connection(host, int(port)), _PATIENCE_SECONDS)
+            local = (source, 0) if source and host != "127.0.0.1" else None
+            dialling = asyncio.open_connection(host, int(port), local_addr=local)
+            far = await asyncio.wait_for(dialling, _PATIENCE_SECONDS)
         except _BROKEN as error:
             print(f"cannot reach {target!r}: {error!r}", flush=True)
             writer.write(b"HTTP/1.1 502 Bad Gateway" + _END_OF_HEAD)

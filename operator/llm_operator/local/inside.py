@@ -16,7 +16,7 @@ from pathlib import Path
 
 from llm_operator.local import doors
 from llm_operator.local.commands import run, wait_for
-from llm_operator.local.layout import FIRST_ID, HUB, ID_COUNT, NAMESPACES, PROXY_PORT, Folder
+from llm_operator.local.layout import FIRST_ID, HOST_SOURCE, HUB, ID_COUNT, NAMESPACES, PROXY_PORT, Folder
 
 CLONE_NEWNET = 0x40000000
 IP_FREEBIND = 15
@@ -84,7 +84,8 @@ async def serve(folder: Folder, parent: subprocess.Popen[bytes], init: int) -> N
     listener.setsockopt(socket.IPPROTO_IP, IP_FREEBIND, 1)  # the address is set up later
     listener.bind((HUB, PROXY_PORT))
     await asyncio.start_server(partial(doors.carry, doors.OUTWARD, None), sock=listener)
-    await asyncio.start_unix_server(partial(doors.proxy, lambda _: True), doors.INWARD, backlog=1024)
+    inward = partial(doors.proxy, lambda _: True, source=HOST_SOURCE)
+    await asyncio.start_unix_server(inward, doors.INWARD, backlog=1024)
     folder.init_pid.write_text(str(init))  # the caller's sign that all is in place
 
     loop, ended = asyncio.get_running_loop(), asyncio.Event()

@@ -19,6 +19,9 @@ API_PORT = 6443
 SERVICE_RANGE = "10.96.0.0/16"
 API_SERVICE = "10.96.0.1"
 POD_RANGE = "10.244.0.0/16"
+# Where the host's connections to Services come from. No node's pods have it, and kube-proxy does not
+# masquerade it as it is in their range, so serving pods can tell the host from every other caller.
+HOST_SOURCE = "10.244.0.1"
 MAX_NODES = 9
 
 # So do these paths.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from llm_operator.api import LLMDeployment, LLMEngine, frontend, labels
+from llm_operator.api import LLMDeployment, LLMEngine, callers, frontend, labels
 from llm_operator.api.adapters import StoredAdapter
 from llm_operator.api.frontend import Ports
 from llm_operator.api.schema import Object
@@ -27,6 +27,18 @@ LONGEST_LOAD_SECONDS = 3600
 SCRATCH_MIB = 1024
 # A container that fails its probe has nothing to drain, and the pod's other container stays up.
 _NO_DRAIN = {"terminationGracePeriodSeconds": 10}
+_POD_IDENTITY = [
+    {"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}}
+    for name, path in ((callers.UID_VARIABLE, "metadata.uid"), (callers.ADDRESS_VARIABLE, "status.podIP"))
+]
+_CALLERS_VOLUME = {
+    "downwardAPI": {
+        "items": [
+            {"path": file, "fieldRef": {"apiVersion": "v1", "fieldPath": f"metadata.annotations['{key}']"}}
+            for key, file in callers.FILES.items()
+        ]
+    }
+}
 
 
 def server_pod(
@@ -50,10 +62,12 @@ def server_pod(
         first.append(sync_container("pull", engine.spec, entries, platform, access))
     mounts = [] if in_bucket else access.store_mounts(engine.spec.store, entries)
     grouped = plan.gpu is not None and plan.gpu.nodes > 1
+    # Peers reach Triton through the frontend, which checks them.
+    on_loopback = ports.replace(address="127.0.0.1")
     server = containers.runtime_container(
         "server",
         containers.mirrored(plan.image, platform.image_registry),
-        launching.server_spec(engine.spec, spec, store, containers.WORKSPACE, ports, adapters),
+        launching.server_spec(engine.spec, spec, store, containers.WORKSPACE, on_loopback, adapters),
         [*(platform.multi_node.env if grouped else []), *spec.pod.env],
         containers.resources(
             cpus.for_server(plan.gpu.count if plan.gpu else 0),
@@ -67,6 +81,7 @@ def server_pod(
     )
     readable = [containers.mount("scratch", "/scratch", read_only=True)] if in_bucket else mounts[:1]
     front = _frontend(deployment, engine, f"{store}/{entries[0]}", readable, platform, ports)
+    access.volumes[callers.VOLUME] = _CALLERS_VOLUME
     template = pod_template(
         own_labels,
         [server] if worker else [server | _triton_ports_and_probes(ports), front],
@@ -83,6 +98,9 @@ def server_pod(
         labels.ENGINE_NAME: engine.metadata.name,
         labels.ENTRIES: " ".join(entries),
     }
+    if platform.gateway_key and not worker:
+        # So that the gateway can use a pod that starts while the controller is down.
+        template["metadata"]["annotations"][callers.GATEWAY_KEY] = platform.gateway_key
     template["spec"]["terminationGracePeriodSeconds"] = GRACE_SECONDS
     for container in template["spec"]["containers"]:
         # A SIGTERM that comes before Python can handle it is lost, and the GPUs held for the whole grace period.
@@ -113,7 +131,7 @@ def _triton_ports_and_probes(ports: Ports) -> Object:
     return {
         "ports": _ports(numbers),
         # Triton opens its ports only once the engine has loaded.
-        "startupProbe": _probe("/v2/health/ready", ports.triton_http, 1, LONGEST_LOAD_SECONDS) | _NO_DRAIN,
+        "startupProbe": _probe(frontend.LOADED_PATH, ports.admin, 1, LONGEST_LOAD_SECONDS) | _NO_DRAIN,
         # Triton stays live while its engine hangs, so the frontend is asked.
         "livenessProbe": _probe(ENGINE_PATH, ports.admin, 5, 6) | _NO_DRAIN,
     }
@@ -133,14 +151,14 @@ def _frontend(
         "frontend",
         platform.operator_image,
         ["frontend"],
-        [containers.variable(frontend.VARIABLE, config)],
+        [containers.variable(frontend.VARIABLE, config), *_POD_IDENTITY],
         containers.resources(
             f"{host.frontend_millicores}m",
             frontends.memory_mib(host, chosen),
             chosen,
             cpu_limit_factor=host.server_cpu_limit_factor,
         ),
-        mounts,
+        [*mounts, containers.mount(callers.VOLUME, callers.FOLDER, read_only=True)],
     )
     return container | {
         "ports": _ports({"http": ports.openai, "metrics": ports.admin}),
