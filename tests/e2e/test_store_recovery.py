@@ -10,6 +10,7 @@ from tests.support.cluster import volume_claim
 
 pytest_plugins = ["tests.standins.fixtures"]
 
+VOLUME_KIB = 128 * 1024
 # Each node has a mount namespace of its own, inside the cluster's.
 ON_EVERY_NODE = 'for pid in $(pgrep -x kubelet); do nsenter --target="$pid" --mount "$@" || exit; done'
 
@@ -33,7 +34,7 @@ def on_the_volume(tenant):
     def run(*command):
         return tenant.cluster.run_inside("sh", "-c", ON_EVERY_NODE, "sh", *command, folder)
 
-    run("mount", "-t", "tmpfs", "-o", "size=256m,mode=777", "tmpfs")
+    run("mount", "-t", "tmpfs", "-o", f"size={VOLUME_KIB}k,mode=777", "tmpfs")
     yield run
     run("umount", "--lazy")
 
@@ -46,7 +47,8 @@ def test_a_full_store_evicts_its_oldest_unused_engine_and_the_build_goes_on(tena
     _, second = build(tenant, llama, 2), build(tenant, llama, 3)
     before = used_kib()
     third = build(tenant, llama, 4)
-    on_the_volume("mount", "-o", f"remount,size={used_kib() + (used_kib() - before) // 2}k")
+    half_an_engine = (used_kib() - before) // 2
+    on_the_volume("sh", "-c", f'fallocate --length={VOLUME_KIB - used_kib() - half_an_engine}KiB "$0/filler"')
     fourth = build(tenant, llama, 5)
     assert engines(tenant) == {second, third, fourth}
 
