@@ -97,12 +97,15 @@ def by_locust(holder, folder):
 
 
 def at_the_gateway(tenant, tool, *arguments):
-    """The tool's report, with the mean milliseconds to the first event by the gateway's own clock."""
-    (pod,) = tenant.cluster.list("pods", "llm-operator", "app.kubernetes.io/component=gateway")
+    """The tool's report, with the mean milliseconds to the first event by the gateways' own clocks."""
+    pods = tenant.cluster.list("pods", "llm-operator", "app.kubernetes.io/component=gateway")
 
     def totals():
         names = (f"llm_gateway_time_to_first_byte_seconds_{part}" for part in ("sum", "count"))
-        return [metric(tenant.cluster, pod, name, namespace=tenant.namespace) for name in names]
+        return [
+            sum(metric(tenant.cluster, pod, name, namespace=tenant.namespace) for pod in pods)
+            for name in names
+        ]
 
     before, report = totals(), tool(*arguments)
     seconds, count = (now - then for now, then in zip(totals(), before, strict=True))

@@ -1,5 +1,4 @@
 # A model behind the gateway, with a response cache, a content filter and one key.
-# The cache needs gateway.redis in the chart's values.
 apiVersion: llmoperator.dev/v1alpha1
 kind: LLMDeployment
 metadata:

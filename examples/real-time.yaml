@@ -1,4 +1,4 @@
-# A latency target, 2 to 10 replicas, and a cache for repeated questions, which needs the chart's gateway.redis.
+# A latency target, 2 to 10 replicas, and a cache for repeated questions.
 # The Secret's key is HF_TOKEN, for an account that has accepted Llama's licence.
 # Plan: tensorrt on 1 x NVIDIA-H100-80GB-HBM3
 apiVersion: llmoperator.dev/v1alpha1

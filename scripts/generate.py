@@ -89,7 +89,7 @@ def values_schema():
             imagePullSecrets=platform["properties"]["imagePullSecrets"],
             **pod,
         ),
-        gateway=gateway_schema(pod),
+        gateway=gateway_schema(pod, image),
         platform=platform,
         monitoring=monitoring_schema(),
         agent=section(
@@ -110,7 +110,7 @@ def values_schema():
     return schema | {"required": ["image", "controller", "gateway", "platform", "agent"]}
 
 
-def gateway_schema(pod):
+def gateway_schema(pod, image):
     def matching(pattern):
         return {"type": "string", "pattern": f"^({pattern})?$"}
 
@@ -125,6 +125,8 @@ def gateway_schema(pod):
     schema = section(
         enabled=flag,
         replicas=between(1, 100),
+        valkey=section(image={**image}, maxMemoryMiB=between(16, 65536), resources=pod["resources"])
+        | {"required": ["image", "maxMemoryMiB"]},
         redis=section(url=matching(r"rediss?://\S+"), secretName=name),
         moderation=section(url=matching(r"https?://\S+"), model=text, secretName=name),
         tls=section(secretName=name),
@@ -144,7 +146,7 @@ def gateway_schema(pod):
         **pod,
     )
     # Helm drops a value that is set to null, and the template would take it for 0.
-    return schema | {"required": ["replicas", "maxBodyMiB", "bufferMiB", "holdSeconds"]}
+    return schema | {"required": ["replicas", "valkey", "maxBodyMiB", "bufferMiB", "holdSeconds"]}
 
 
 def monitoring_schema():

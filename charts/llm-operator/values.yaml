@@ -26,9 +26,16 @@ controller:
 # It uses controller.imagePullSecrets. Its Secrets are in the release's namespace.
 gateway:
   enabled: true  # without it no key is checked, and nothing scales to zero
-  # More than one needs Redis or Valkey.
-  replicas: 1
-  # Holds the response cache, and the limits that replicas share. Set one of the two.
+  replicas: 2  # with one, a drain of its node stops all requests until the next is ready
+  # The chart's own, for the response cache and the limits that replicas share.
+  # It uses the gateway's nodeSelector and tolerations.
+  valkey:
+    image: docker.io/valkey/valkey:9.1.0-alpine  # platform.imageRegistry replaces its registry host
+    maxMemoryMiB: 128  # beyond it, the least recently used cached answers are evicted
+    # The memory request defaults to maxMemoryMiB, and the limit to twice that plus 128Mi.
+    resources:
+      requests: {cpu: 50m}
+  # Your own Redis or Valkey, in place of the chart's. Set one of the two.
   redis:
     url: ""  # redis://HOST:6379/0, or rediss:// for TLS
     secretName: ""  # its key `url` holds the URL, password included
@@ -102,7 +109,7 @@ platform:
   #   nvlinkGroup: 8
   #   nodeSelector: {karpenter.sh/nodepool: h100}
   # For air-gapped clusters and proxies. See docs/storage.md.
-  imageRegistry: null  # takes the place of the runtime images' registry host
+  imageRegistry: null  # takes the place of the registry host of the runtime images and Valkey's
   transfers:
     hubEndpoint: null  # the URL of a mirror of the hub
     env: []

@@ -63,6 +63,7 @@ WRONG = {
         "a scheme": ("https://a.corp/llm", "no scheme"),
     },
     "image.tag": {"a bare digest": (f"sha256:{'a' * 64}", "TAG@sha256")},
+    "gateway.valkey.image": {"capitals": ("a.corp/Valkey:9", "lower case")},
     "gateway.moderation.url": {"no host": ("http:///v1/moderations", "https://HOST")},
     "controller.metricsApiPort": {"taken": (8080, "10250")},
 }

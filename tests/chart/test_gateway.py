@@ -6,6 +6,7 @@ import json
 import os
 import ssl
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -24,7 +25,7 @@ from tests.support.shared import shared_file
 pytestmark = pytest.mark.cluster
 
 EVERYTHING = {
-    "replicas": 2,
+    "replicas": 3,
     "redis": {"secretName": "valkey"},
     "moderation": {"url": "http://guard.test/v1/moderations", "model": "a: $(B)", "secretName": "guard"},
     "tls": {"secretName": "certificate"},
@@ -85,8 +86,12 @@ def everything():
 
 def test_the_defaults_are_the_commands_own_and_expose_nothing():
     objects = render({})
-    assert settings_of(container_of(objects)) == Settings(address="0.0.0.0")
-    assert objects["Deployment"]["spec"]["replicas"] == 1
+    assert settings_of(container_of(objects)) == Settings(
+        address="0.0.0.0",
+        redis_url="redis://llm-valkey:6379/0",
+        redis_password_file=Path("/secrets/valkey-password"),
+    )
+    assert objects["Deployment"]["spec"]["replicas"] == 2
     assert objects["Service"]["spec"]["type"] == "ClusterIP"
     assert [port["port"] for port in objects["Service"]["spec"]["ports"]] == [80]
     assert not {"Ingress", "HTTPRoute"} & objects.keys()
@@ -167,7 +172,7 @@ def test_both_routes_lead_to_the_services_port(everything):
 @pytest.mark.parametrize(
     ("values", "words"),
     [
-        ({"replicas": 2}, "Set gateway.redis.url"),
+        ({"valkey": {"maxMemoryMiB": None}}, "maxMemoryMiB"),
         ({"redis": {"url": "redis://a", "secretName": "b"}}, "not both"),
         ({"redis": {"url": "valkey:6379"}}, "redis/url"),
         ({"moderation": {"model": "guard"}}, "need a url"),

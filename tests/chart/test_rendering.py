@@ -74,7 +74,8 @@ def test_a_value_that_the_templates_cannot_do_without_is_asked_for(path):
 def test_every_pod_gets_the_tag_as_it_was_written(tag):
     rendered = template({"image": {"repository": "example.com/llm", "tag": tag}})
     pods = [each["spec"]["template"] for each in objects_of(rendered) if "template" in each.get("spec", {})]
-    assert [pod["spec"]["containers"][0]["image"] for pod in pods] == [f"example.com/llm:{tag}"] * 3
+    images = sorted(pod["spec"]["containers"][0]["image"] for pod in pods)
+    assert images == [VALUES["gateway"]["valkey"]["image"], *[f"example.com/llm:{tag}"] * 3]
 
 
 @pytest.mark.cluster

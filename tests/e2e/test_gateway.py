@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +12,7 @@ from openai.types import Completion, Model
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from llm_operator.api.frontend import IN_FLIGHT_METRIC, REQUESTS_METRIC
+from llm_operator.local import installation
 from llm_operator.local.cluster import RELEASE
 from tests.chaos import machines
 from tests.chaos.controllers import without_the_charts
@@ -20,7 +20,6 @@ from tests.support.cluster import new_namespace, restricted_pod
 from tests.support.keyholder import Keyholder, metric
 from tests.support.tenant import Tenant
 from tests.support.traffic import Traffic
-from tests.support.valkey import valkey_program
 
 pytest_plugins = ["tests.standins.fixtures"]
 
@@ -42,6 +41,16 @@ def ready(pods):
 
 def gateways(cluster):
     return ready(cluster.list("pods", RELEASE, "app.kubernetes.io/component=gateway"))
+
+
+def sharing_gateways(cluster):
+    """The chart's two, once both reach Valkey."""
+
+    def both():
+        pods = gateways(cluster)
+        return [metric(cluster, pod, "llm_gateway_redis_up") for pod in pods] == [1, 1] and pods
+
+    return cluster.wait_until(both, 120, "two gateways that reach Valkey")
 
 
 def validated(kind, response):
@@ -150,30 +159,29 @@ def test_a_deployment_wakes_serves_unchanged_clients_and_loses_a_pod(tenant, lla
 
 
 @pytest.fixture
-def two_gateways(cluster, tmp_path):
-    """With a Valkey that wants a password. The URL comes from a Secret."""
-    prefix = valkey_program().parents[1]
-    for folder in ("bin", "lib"):
-        shutil.copytree(prefix / folder, tmp_path / "opt/valkey" / folder, symlinks=True)
-    cluster.load_image("valkey:test", tmp_path)
-    command = ["/opt/valkey/bin/valkey-server", "--save", "", "--requirepass", "sesame"]
-    with new_namespace(cluster) as namespace:
-        cluster.apply(restricted_pod("valkey", command, image="valkey:test"), namespace)
-        address = cluster.wait_until(lambda: cluster.get("pod", "valkey", namespace)["status"]["podIP"])
-        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "valkey"}}
-        cluster.apply(secret | {"stringData": {"url": f"redis://:sesame@{address}:6379"}}, RELEASE)
-        try:
-            cluster.install_chart("--set=gateway.replicas=2,gateway.redis.secretName=valkey")
-            yield cluster.wait_until(
-                lambda: (
-                    [metric(cluster, pod, "llm_gateway_redis_up") for pod in gateways(cluster)] == [1, 1]
-                    and gateways(cluster)
-                ),
-                what="two gateways that reach Valkey",
-            )
-        finally:
-            cluster.install_chart("--reset-values")
-            cluster.kubectl("delete", "secret", "valkey", f"--namespace={RELEASE}")
+def two_gateways(cluster):
+    """New ones, whose metrics hold nothing of earlier tests."""
+    cluster.kubectl("delete", "pod", f"-n={RELEASE}", "--selector=app.kubernetes.io/component=gateway")
+    return sharing_gateways(cluster)
+
+
+@pytest.mark.alone
+@pytest.mark.long
+def test_a_valkey_of_the_users_own_takes_the_place_of_the_charts(cluster, namespace):
+    command = ["valkey-server", "--save", "", "--requirepass", "sesame"]
+    cluster.apply(restricted_pod("valkey", command, image=installation.valkey_image().name), namespace)
+    address = cluster.wait_until(lambda: cluster.get("pod", "valkey", namespace)["status"]["podIP"])
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "valkey"}}
+    cluster.apply(secret | {"stringData": {"url": f"redis://:sesame@{address}:6379"}}, RELEASE)
+    try:
+        cluster.install_chart("--set=gateway.redis.secretName=valkey")
+        assert not cluster.get("deployment", f"{RELEASE}-valkey", RELEASE)
+        addresses = [pod["status"]["podIP"] for pod in sharing_gateways(cluster)]
+        ask = ["exec", "valkey", f"-n={namespace}", "--", "valkey-cli", "-a", "sesame", "client", "list"]
+        cluster.wait_until(lambda: all(f"addr={each}:" in cluster.kubectl(*ask) for each in addresses))
+    finally:
+        cluster.install_chart("--reset-values")
+        cluster.kubectl("delete", "secret", "valkey", f"--namespace={RELEASE}")
 
 
 def client_for_each(pods, cluster, holder):
@@ -249,7 +257,7 @@ def test_the_gateway_serves_on_without_the_controller_and_the_api_server(tenant,
     cluster = tenant.cluster
     tenant.apply("chat", llama)
     tenant.wait_for("chat")
-    (before,) = gateways(cluster)
+    before = [pod["status"]["containerStatuses"] for pod in sharing_gateways(cluster)]
     with Traffic(Keyholder(tenant), "chat", asker()) as traffic, without_the_charts(cluster):
         traffic.wait_for(traffic.total + 20)
         with machines.api_server_frozen(cluster):
@@ -260,5 +268,4 @@ def test_the_gateway_serves_on_without_the_controller_and_the_api_server(tenant,
         Keyholder(tenant, name="later").client("chat").close()
     print(f"Without the control plane: {dict(traffic.answers)}")
     assert (set(traffic.answers), traffic.failures) == ({"length"}, {})
-    (after,) = gateways(cluster)
-    assert after["status"]["containerStatuses"] == before["status"]["containerStatuses"]
+    assert [pod["status"]["containerStatuses"] for pod in gateways(cluster)] == before

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from llm_operator.cli import COMMANDS
+from llm_operator.local import installation
 from llm_operator.local.cluster import TRUST_THE_HOST
 from llm_operator.local.programs import programs
 from tests.install.containers import BASE, Buildah, Registry
@@ -123,5 +124,6 @@ def test_the_published_chart_serves_the_quickstart_from_the_published_images(
     )
     pods = own_cluster.list("pods", "llm-operator") + team.list("Pod")
     assert {each["image"] for pod in pods for each in pod["spec"]["containers"]} == {
-        *published.images.values()
+        *published.images.values(),
+        installation.valkey_image().name,
     }

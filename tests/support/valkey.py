@@ -3,21 +3,19 @@
 import socket
 import subprocess
 
+from llm_operator.local import environments
 from tests.support import replica
-from tests.support.s3 import program
-
-
-def valkey_program():
-    return program("valkey-server", ">=8", "valkey-server")
 
 
 class Valkey:
-    def __init__(self):
+    def __init__(self, *options):
+        self._options = options
         self.port = replica.free_ports().openai
         self.url = f"redis://127.0.0.1:{self.port}"
 
     def start(self):
-        command = [valkey_program(), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        program = environments.valkey() / "bin/valkey-server"
+        command = [program, "--bind", "127.0.0.1", "--port", str(self.port), "--save", "", *self._options]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         replica.wait_until(self._listens, self.process)
 

@@ -10,7 +10,7 @@
 {{- if not (regexMatch (printf "^%s$" $repository) .Values.image.repository) }}
 {{- fail (printf "image.repository: %q is not like registry.example.com/ai/llm-operator. Write it in lower case with no scheme, and put the tag in image.tag" .Values.image.repository) }}
 {{- end }}
-{{- $images := dict "image.tag" (include "llm-operator.image" .) }}
+{{- $images := dict "image.tag" (include "llm-operator.image" .) "gateway.valkey.image" .Values.gateway.valkey.image }}
 {{- range $number, $entry := $platform.runtimeImages }}
 {{- $_ := set $images (printf "platform.runtimeImages[%d].image" $number) $entry.image }}
 {{- end }}

@@ -5,11 +5,9 @@
 {{- $moderation := $gateway.moderation | default dict }}
 {{- $service := $gateway.service | default dict }}
 {{- $tls := ($gateway.tls).secretName }}
+{{- $valkey := include "llm-operator.hasValkey" . }}
 {{- if and $redis.url $redis.secretName }}
 {{- fail "gateway.redis: set url or secretName, not both" }}
-{{- end }}
-{{- if and (gt (int $gateway.replicas) 1) (not (or $redis.url $redis.secretName)) }}
-{{- fail "gateway.replicas: without Redis or Valkey, each replica would grant a key its whole limit. Set gateway.redis.url or gateway.redis.secretName, or run one replica" }}
 {{- end }}
 {{- if and (or $moderation.model $moderation.secretName) (not $moderation.url) }}
 {{- fail "gateway.moderation: model and secretName need a url" }}
@@ -78,6 +76,10 @@ spec:
             {{- range .Values.watchNamespaces }}
             - --watch-namespace={{ . }}
             {{- end }}
+            {{- if $valkey }}
+            - --redis-url=redis://{{ .Release.Name }}-valkey:6379/0
+            - --redis-password-file=/secrets/valkey-password
+            {{- end }}
             {{- if $tls }}
             - --tls-dir=/tls
             {{- end }}
@@ -125,14 +127,22 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          {{- with $tls }}
-          # With a subPath, the kubelet would never bring a renewed certificate.
+          # With a subPath, the kubelet would never bring a renewed certificate or password.
           volumeMounts:
+            {{- if $tls }}
             - {name: tls, mountPath: /tls, readOnly: true}
+            {{- end }}
+            {{- if $valkey }}
+            - {name: valkey-password, mountPath: /secrets, readOnly: true}
+            {{- end }}
       volumes:
+        {{- with $tls }}
         - name: tls
           secret: {secretName: {{ quote . }}}
-          {{- end }}
+        {{- end }}
+        {{- if $valkey }}
+        - {{ include "llm-operator.valkeyPassword" . }}
+        {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -28,6 +28,11 @@ _DEFAULTS = Settings()
     help="The controller's Secret, with whose key the gateway proves itself to serving pods.",
 )
 @click.option("--redis-url", envvar="LLM_REDIS_URL", show_envvar=True, help="redis:// or rediss://.")
+@click.option(
+    "--redis-password-file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="For a URL without a password. It is read again for each connection.",
+)
 @click.option("--moderation-url", help="An endpoint like OpenAI's /v1/moderations.")
 @click.option("--moderation-model")
 @click.option("--moderation-token", envvar="LLM_MODERATION_TOKEN", show_envvar=True)

@@ -7,12 +7,14 @@ from collections import defaultdict, deque
 from pathlib import Path
 
 from llm_operator.gateway.keys import Key
-from llm_operator.gateway.limits import Account, Standing
+from llm_operator.gateway.limits import Account, Limits, Standing
 from llm_operator.gateway.shared import Shared
 
 SCRIPT = Path(__file__).with_name("limits.lua").read_text()
 SHA1 = hashlib.sha1(SCRIPT.encode(), usedforsecurity=False).hexdigest()
 RENEW_SECONDS = 10
+SETTLE_AGAIN_SECONDS = 0.25
+CLOCK_MARGIN_SECONDS = 5
 MOST_UNSETTLED = 8192
 # So that a second begins here when it does in Redis, whose Retry-After then holds here too.
 _EPOCH = time.time() - time.monotonic()
@@ -86,9 +88,16 @@ class Limiter:
         while True:
             await asyncio.sleep(RENEW_SECONDS)
             for name, account in list(self._accounts.items()):
-                if account.is_blank(_now()):
+                # With a margin, so that the minute is over by Redis's clock too.
+                if account.is_blank(_now() - CLOCK_MARGIN_SECONDS):
                     del self._accounts[name]
+                    await self._ask(name, "judge", "", 0, *Limits())  # removes what has expired
                 elif account.holds:
                     holds = [str(part) for hold in account.holds.items() for part in hold]
                     await self._shared.run_script(SCRIPT, SHA1, name, "renew", *holds)
+
+    async def settle_late(self) -> None:
+        """As soon as Redis is back: until then its holds count against their keys."""
+        while True:
+            await asyncio.sleep(SETTLE_AGAIN_SECONDS)
             await self._settle_again()

@@ -1,5 +1,6 @@
 -- One key's use on all replicas, as `Account` in limits.py keeps it for one.
 -- Fields of the hash: r<second> requests, t<second> tokens, h<request> "<reserved tokens> <expiry>".
+-- It has no TTL, which would let a full server evict it. It ends when judging removes its last field.
 local MINUTE, HOLD_SECONDS = 60, 30
 local account, action = KEYS[1], ARGV[1]
 local now = tonumber(redis.call('TIME')[1])
@@ -12,21 +13,16 @@ local function count(kind, amount)
   redis.call('HINCRBY', account, kind .. now, amount)
 end
 
-local function finish(result)
-  redis.call('EXPIRE', account, MINUTE + 1)
-  return result
-end
-
 if action == 'settle' then
   redis.call('HDEL', account, 'h' .. ARGV[2])
   if ARGV[3] ~= '0' then count('t', ARGV[3]) end
-  return finish(1)
+  return 1
 end
 
 -- The first try may have arrived though its answer did not, so this counts only with the hold.
 if action == 'settle again' then
   if redis.call('HDEL', account, 'h' .. ARGV[2]) == 1 and ARGV[3] ~= '0' then count('t', ARGV[3]) end
-  return finish(1)
+  return 1
 end
 
 -- The holds of a replica that dies are not renewed, and expire.
@@ -34,7 +30,7 @@ if action == 'renew' then
   for i = 2, #ARGV, 2 do
     if redis.call('HEXISTS', account, 'h' .. ARGV[i]) == 1 then hold(ARGV[i], ARGV[i + 1]) end
   end
-  return finish(1)
+  return 1
 end
 
 -- 'admit', or 'judge', which lets nothing in.
@@ -85,4 +81,4 @@ elseif action == 'admit' then
   count('r', 1)
   requests.total, requests.reset, reserved = requests.total + 1, MINUTE, reserved + reserve
 end
-return finish({refusal, retry, requests.total, tokens.total + reserved, requests.reset, tokens.reset})
+return {refusal, retry, requests.total, tokens.total + reserved, requests.reset, tokens.reset}

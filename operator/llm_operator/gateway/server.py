@@ -41,7 +41,7 @@ async def serve(
 ) -> None:
     """Takes requests once `listed` is set. Returns once `stopping` is set and all are answered."""
     certificate = Certificate(settings.tls_dir) if settings.tls_dir else None
-    shared = Shared(settings.redis_url)
+    shared = Shared(settings.redis_url, settings.redis_password_file)
     limiter, filters = Limiter(shared), Filters(settings)
     upstream = Upstream(settings.pod_ports, signer or Signer())
     parts = Parts(shared, limiter, Cache(shared), filters, upstream, wake, settings.hold_seconds)
@@ -71,7 +71,7 @@ async def serve(
 
         async with asyncio.TaskGroup() as group:
             taking = group.create_task(take_requests())
-            chores = [shared.watch(), limiter.renew_holds(), _forget(accounting)]
+            chores = [shared.watch(), limiter.renew_holds(), limiter.settle_late(), _forget(accounting)]
             tasks = [*map(group.create_task, chores + ([certificate.reload()] if certificate else []))]
             await stopping.wait()
             log.info("Draining")

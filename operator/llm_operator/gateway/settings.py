@@ -20,6 +20,7 @@ class Settings:
     signing_key: str = "llm-operator/llm-operator-signing-key"
     tls_dir: Path | None = None
     redis_url: str | None = field(default=None, repr=False)
+    redis_password_file: Path | None = None
     moderation_url: str | None = None
     moderation_model: str | None = None
     moderation_token: str | None = field(default=None, repr=False)

@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import logging
+from pathlib import Path
 from typing import Any
 
 from redis.asyncio import BlockingConnectionPool, Redis
+from redis.credentials import CredentialProvider
 from redis.exceptions import NoScriptError, ReadOnlyError, RedisError, ResponseError
 
 from llm_operator.gateway.pipelining import Command, Pipelining
@@ -21,8 +23,8 @@ CONNECTIONS = 64
 class Shared:
     """After a failure no request waits for it, until a write in the background succeeds."""
 
-    def __init__(self, url: str | None) -> None:
-        self._redis = Redis.from_pool(_pool(url)) if url else None
+    def __init__(self, url: str | None, password_file: Path | None = None) -> None:
+        self._redis = Redis.from_pool(_pool(url, password_file)) if url else None
         if self._redis:
             self._redis.response_callbacks.clear()  # they would turn SET's old value into a flag
         self._scripts = Pipelining(self._redis, TIMEOUT_SECONDS) if self._redis else None
@@ -93,10 +95,29 @@ class Shared:
             await self._redis.aclose()
 
 
-def _pool(url: str) -> BlockingConnectionPool:
+class _PasswordFile(CredentialProvider):
+    """Read for each connection, as the kubelet replaces the file when its Secret changes."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def get_credentials(self) -> tuple[str]:
+        return (self._path.read_text().rstrip("\n"),)
+
+    async def get_credentials_async(self) -> tuple[str]:
+        return self.get_credentials()
+
+
+def _pool(url: str, password_file: Path | None) -> BlockingConnectionPool:
+    provider = _PasswordFile(password_file) if password_file else None
     try:
         return BlockingConnectionPool.from_url(
-            url.strip(), max_connections=CONNECTIONS, timeout=None, socket_timeout=None, protocol=2
+            url.strip(),
+            max_connections=CONNECTIONS,
+            timeout=None,
+            socket_timeout=None,
+            protocol=2,
+            credential_provider=provider,
         )
     except ValueError:
         # The library's message may quote the password.

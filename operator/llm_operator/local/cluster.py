@@ -53,7 +53,7 @@ class Cluster:
         return [Node(number + 1) for number, _ in enumerate(self._folder.state.glob("nodes/*"))]
 
     def up(self, nodes: int = 1, *, keep: bool = True, progress: Progress = quiet) -> None:
-        """Starts an empty cluster that has both images. Unless kept, it ends with this process."""
+        """Starts an empty cluster that has the chart's images. Unless kept, it ends with this process."""
         if not 1 <= nodes <= MAX_NODES:
             raise LocalError(f"a cluster has 1 to {MAX_NODES} nodes, not {nodes}")
         if reason := why_unavailable():
@@ -63,7 +63,9 @@ class Cluster:
         try:
             with lock:
                 tools = programs(progress)
-                lent = installation.lent_folders(environments.cpu_runtime(progress))
+                lent = installation.lent_folders(
+                    environments.cpu_runtime(progress), environments.valkey(progress)
+                )
                 progress(f"Starting Kubernetes {KUBERNETES_VERSION}")
                 installation.compile_bytecode()
                 members = [Node(number + 1) for number in range(nodes)]
@@ -75,6 +77,7 @@ class Cluster:
             self._write_clients(tools)
             self._load(installation.operator_image())
             self._load(installation.cpu_image())
+            self._load(installation.valkey_image())
         except BaseException as error:
             self.down()
             if isinstance(error, LocalError) and any(self._folder.logs.glob("*")):

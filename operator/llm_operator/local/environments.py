@@ -1,4 +1,4 @@
-"""The `cpu` runtime's own Python environment: what its image holds, as a folder."""
+"""What the images of the `cpu` runtime and of Valkey hold, as folders."""
 
 from pathlib import Path
 
@@ -9,6 +9,19 @@ from llm_operator.local.commands import Progress, quiet, run
 CPU_IMAGE_SOURCE = Path(__file__).parents[1] / "runtimes/cpu/image"
 # Triton's Python backend needs numpy 1, which has no build for later Pythons.
 CPU_PYTHON = "3.12"
+# That of the chart's image.
+VALKEY_VERSION = "9.1.0"
+
+
+def valkey(progress: Progress = quiet) -> Path:
+    """A prefix with `bin/valkey-server` and `bin/valkey-cli`."""
+    spec = f"valkey-server =={VALKEY_VERSION}"
+
+    def fill(prefix: Path) -> None:
+        progress("Downloading Valkey (first use only)")
+        conda.install([spec], prefix)
+
+    return cached("valkey-server", spec, fill)
 
 
 def cpu_runtime(progress: Progress = quiet) -> Path:

@@ -1,4 +1,4 @@
-"""This installation of llm-operator as the cluster needs it: its chart and its two images."""
+"""This installation of llm-operator as the cluster needs it: its chart and its images."""
 
 import importlib.metadata
 import stat
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from llm_operator.local.cache import world_readable
 from llm_operator.local.commands import LocalError
+from llm_operator.local.environments import VALKEY_VERSION
 from llm_operator.local.images import BASE_PATH, Entry, Image, Link, Program
 from llm_operator.local.layout import POD_USER
 
@@ -17,6 +18,7 @@ USER = f"{POD_USER}:{POD_USER}"
 
 # Where containers see the host's folders. Their own paths would not do: a volume at /tmp may hide them.
 CPU_RUNTIME = Path("/opt/llm-cpu")
+VALKEY = Path("/opt/host/valkey")
 LENT_PYTHON = Path("/opt/host/python")
 LENT_SOURCE = Path("/opt/host/source")
 LENT_LIBRARIES = Path("/opt/host/libraries")
@@ -32,10 +34,11 @@ def _libraries() -> dict[Path, Path]:
     return {LENT_LIBRARIES / str(n): folder.resolve() for n, folder in enumerate(folders) if folder.is_dir()}
 
 
-def lent_folders(cpu_runtime: Path) -> dict[Path, Path]:
-    """The host's folders that the two images consist of, by where containers see them."""
+def lent_folders(cpu_runtime: Path, valkey: Path) -> dict[Path, Path]:
+    """The host's folders that the images consist of, by where containers see them."""
     folders = {
         CPU_RUNTIME: cpu_runtime,
+        VALKEY: valkey,
         LENT_PYTHON: Path(sys.base_prefix).resolve(),
         LENT_SOURCE / PACKAGE.name: PACKAGE,
         **_libraries(),
@@ -82,3 +85,10 @@ def operator_image() -> Image:
 
 def cpu_image() -> Image:
     return Image("llm-operator-cpu:1", env={"PATH": f"{CPU_RUNTIME}/bin:{BASE_PATH}"}, user=USER)
+
+
+def valkey_image() -> Image:
+    """conda-forge's build, under the name of the chart's image."""
+    return Image(
+        f"docker.io/valkey/valkey:{VALKEY_VERSION}-alpine", env={"PATH": f"{VALKEY}/bin:{BASE_PATH}"}
+    )
