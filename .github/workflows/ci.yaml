@@ -22,6 +22,7 @@ jobs:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           persist-credentials: false
+          fetch-depth: 0 # the upgrade tests install earlier releases from the history
       # The local cluster needs root and this module.
       - name: Test
         run: |

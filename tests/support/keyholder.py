@@ -13,9 +13,10 @@ from llm_operator.cli import main
 class Keyholder:
     """Can stand in for the tenant in `Traffic`."""
 
-    def __init__(self, tenant, *options, name="app"):
+    def __init__(self, tenant, *options, name="app", made=None):
+        """`made` is what `keys create` printed, for a key that was made elsewhere."""
         arguments = ["keys", "create", name, f"--namespace={tenant.namespace}", "--output=json", *options]
-        made = json.loads(CliRunner().invoke(main, arguments).stdout)
+        made = made or json.loads(CliRunner().invoke(main, arguments).stdout)
         tenant.cluster.apply(made["manifest"])
         self.key, self.url, self.wait_until = made["key"], tenant.cluster.gateway_url(), tenant.wait_until
 
