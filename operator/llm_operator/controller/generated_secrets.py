@@ -1,39 +1,45 @@
-"""Random values that the release's pods share. The chart cannot make them: every render must be the same."""
+"""Passwords, keys and certificates of the release. The chart cannot make them: every render must be the same."""
 
 import asyncio
 import base64
 import logging
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable
 
 from llm_operator.controller.release import Release
 from llm_operator.kube.client import TROUBLES, Client
+from llm_operator.kube.kinds import Reference
 
 log = logging.getLogger(__name__)
 
-# The keys of the Secret. Each pod mounts only those that it needs.
+Data = dict[str, str]  # in base64
+
+# The passwords in RELEASE-generated. Each pod mounts only those that it needs.
 NAMES = ("valkey-password",)
 RETRY_SECONDS, REREAD_SECONDS = 1, 10
 
 
-def completed(data: Mapping[str, str]) -> dict[str, str]:
+def completed(data: Data) -> Data:
     """A value that is there stays, whether an earlier release or the user made it."""
     made = {name: base64.b64encode(secrets.token_hex(32).encode()).decode() for name in NAMES}
     return made | {name: value for name, value in data.items() if value}
 
 
-async def ensure(client: Client, release: Release) -> dict[str, bytes]:
-    """The values. Any replica may call this: of two that fill the Secret at once, one gets a conflict."""
-    secret = await client.get(release.generated) or await release.create(client, release.generated)
-    if (data := completed(secret.get("data", {}))) != secret.get("data"):
+async def fill(
+    client: Client, release: Release, reference: Reference, complete: Callable[[Data], Data]
+) -> tuple[Data, bool]:
+    """The Secret's data, and whether this call changed it. Of two replicas that try at once, one gets a conflict."""
+    secret = await client.get(reference) or await release.create(client, reference)
+    found = secret.get("data", {})
+    if (data := complete(found)) != found:
         await client.replace(secret | {"data": data})
-    return {name: base64.b64decode(value) for name, value in data.items()}
+    return data, data != found
 
 
 async def keep(client: Client, release: Release) -> None:
     while True:
         try:
-            await ensure(client, release)
+            await fill(client, release, release.generated, completed)
         except TROUBLES as error:
             log.warning("%s cannot be written: %r", release.generated, error)
             await asyncio.sleep(RETRY_SECONDS)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from llm_operator.api.schema import Object
 from llm_operator.controller.cache import Cache
+from llm_operator.controller.generated_secrets import Data, fill
 from llm_operator.controller.measuring.targets import has_pods_metric
 from llm_operator.controller.metrics_api import GROUP, VERSION, availability, certificates
 from llm_operator.controller.metrics_api.server import Server
@@ -88,13 +89,16 @@ class Registrar:
         await self._register(None)
 
     async def _keep_certificates(self) -> str:
-        client, release, now = self._uncounted, self._release, datetime.now(UTC)
-        secret = await client.get(release.secret) or await release.create(client, release.secret)
+        release, now = self._release, datetime.now(UTC)
         host = f"{release.service.name}.{release.namespace}.svc"
-        wanted = certificates.renewed(certificates.from_secret(secret.get("data", {}), now), host, now)
-        if (data := certificates.to_secret(wanted)) != secret.get("data"):
-            await client.replace(secret | {"data": data})
-        return certificates.bundle(wanted)
+
+        def renewed(data: Data) -> Data:
+            return certificates.to_secret(
+                certificates.renewed(certificates.from_secret(data, now), host, now)
+            )
+
+        data, _ = await fill(self._uncounted, release, release.secret, renewed)
+        return certificates.bundle(certificates.from_secret(data, now))
 
     def _watch_availability(self, existing: Sequence[Object]) -> bool:
         """True while the APIService has to stay away."""
