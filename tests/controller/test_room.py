@@ -158,6 +158,30 @@ def test_the_files_of_a_deleted_llmengine_go_after_an_hour_and_then_nothing_is_w
     assert (world.all("Job", "sweep"), len(world.writes)) == ([], written)
 
 
+@pytest.mark.parametrize("whose", ["another cluster's", "a restored deployment's"])
+def test_files_that_may_be_somebodys_get_the_whole_retention_time(world, whose):
+    names = serve_in_turn(world, 2, 3)
+    if whose == "another cluster's":
+        world.all("PersistentVolumeClaim")[0]["metadata"]["labels"] = {}
+    else:
+        world.apply({"model": {"uri": "hf://org/gated"}}, name="restored")
+    delete_by_hand(world, names[0])
+    world.wait(7 * 24 * HOUR - 1)
+    assert world.jobs_made("sweep") == []
+    world.wait(1)
+    assert task_of(world, "sweep")["retentionSeconds"] > 6 * 24 * HOUR
+
+
+def test_an_engine_that_is_deleted_before_its_first_pass_leaves_time_too(world):
+    (name,) = serve_in_turn(world, 2)
+    world.delete(world.get("LLMDeployment"))
+    engine, abandoned = delete_by_hand(world, name), AbandonedStores()
+    abandoned.note_deletion(engine | {"status": {}}, world.now)
+    assert (
+        abandoned.decide("team", name, Snapshot(world.objects, {}, world.platform, world.now)).objects == []
+    )
+
+
 def test_an_engine_that_is_restored_within_the_hour_keeps_its_files_through_an_eviction(world):
     names = serve_in_turn(world, 2, 3, 4)
     world.wait(7 * 24 * HOUR - 60)

@@ -2,16 +2,21 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 
 import aiohttp
 import pytest
 from aiohttp import web
+from aiohttp.test_utils import TestClient, TestServer
 
-from llm_operator.api.callers import PROOF_HEADER, Protection
+from llm_operator.api.callers import FILES, GATEWAY_KEY, PROOF_HEADER, Protection
 from llm_operator.api.proofs import SigningKey
 from llm_operator.frontend import guard as guarding
+from llm_operator.frontend.admin import admin_application
 from llm_operator.frontend.guard import Guard
 from llm_operator.frontend.native import NativeRelay
+from llm_operator.frontend.receipts import BEGUN, Receipts
+from llm_operator.openai_api.responses import Usage
 from tests.support.replica import free_port
 
 POD, PEER, STRANGER, SIDECAR = "127.0.2.1", "127.0.2.2", "127.0.2.3", "127.0.0.6"
@@ -129,3 +134,14 @@ async def test_the_relay_closes_on_a_stranger_and_on_a_former_peer(pod):
     pod.grant(pod.openai)
     assert await reader.read() == b""
     writer.close()
+
+
+async def test_only_the_gateway_and_peers_may_ask_what_a_request_cost(pod):
+    receipts, gateway = Receipts(1), {PROOF_HEADER: KEY.proof("own")}
+    for usage in (BEGUN, Usage(3, 4)):
+        receipts.write(0, "req", usage)
+    pod.tell(FILES[GATEWAY_KEY], KEY.public)
+    app = admin_application(None, None, SimpleNamespace(receipts=receipts), pod.guard)
+    connector = aiohttp.TCPConnector(local_addr=(STRANGER, 0))
+    async with TestClient(TestServer(app, host=POD), connector=connector) as client:
+        assert [(await client.get("/usage/req", headers=each)).status for each in ({}, gateway)] == [403, 200]

@@ -3,7 +3,7 @@
 {{- end }}
 {{- $platform := set (deepCopy .Values.platform) "operatorImage" (include "llm-operator.image" .) }}
 {{- $_ := set $platform "hasGateway" (not (empty .Values.gateway.enabled)) }}
-{{- $_ = set $platform "hasModeration" (not (empty .Values.gateway.moderation.url)) }}
+{{- $_ = set $platform "hasModeration" (not (empty (.Values.gateway.moderation).url)) }}
 {{- $_ = set $platform "releaseName" .Release.Name }}
 {{- $_ = set $platform "releaseNamespace" .Release.Namespace }}
 {{- $port := int .Values.controller.metricsApiPort }}

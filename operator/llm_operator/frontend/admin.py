@@ -7,6 +7,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from llm_operator.api.frontend import LIVE_PATH, LOADED_PATH, READY_PATH, USAGE_PATH
+from llm_operator.frontend.guard import Guard
 from llm_operator.frontend.health import GAUGE_LAG_SECONDS, Health
 from llm_operator.frontend.receipts import Receipts
 from llm_operator.frontend.tallies import Phase
@@ -18,7 +19,9 @@ from llm_operator.portable.launch import ENGINE_PATH
 SILENT_WORKER_SECONDS = 5
 
 
-def admin_application(triton: Triton, health: Health, traffic: Traffic) -> web.Application:
+def admin_application(
+    triton: Triton, health: Health, traffic: Traffic, guard: Guard | None
+) -> web.Application:
     async def live(request: web.Request) -> web.Response:
         if any(time.monotonic() - row.seen_at > SILENT_WORKER_SECONDS for row in traffic.tallies.rows[1:]):
             return web.Response(status=503, text="a worker does not answer\n")
@@ -54,12 +57,13 @@ def admin_application(triton: Triton, health: Health, traffic: Traffic) -> web.A
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
         return web.Response(body=generate_latest(traffic.registry), headers=headers)
 
+    usage = partial(_usage, traffic.receipts)
     app = web.Application()
     app.router.add_get(LIVE_PATH, live)
     app.router.add_get(ENGINE_PATH, engine)
     app.router.add_get(LOADED_PATH, loaded)
     app.router.add_get(READY_PATH, ready)
-    app.router.add_get(f"{USAGE_PATH}/{{request}}", partial(_usage, traffic.receipts))
+    app.router.add_get(f"{USAGE_PATH}/{{request}}", partial(guard.check, handler=usage) if guard else usage)
     app.router.add_get("/metrics", metrics)
     return app
 

@@ -52,7 +52,7 @@ class Frontend:
         manifest = verify_entry(entry, under=TOKENIZER_FOLDER)
         self._vocabulary = load_vocabulary(entry / manifest.folder / TOKENIZER_FOLDER)
         self._prompts = Prompts(config, self._vocabulary, codec.unsupported)
-        self._guard = config.protection and Guard(config.protection, config.ports.openai)
+        self._guard = Guard(config.protection, config.ports.openai) if config.protection else None
         has_kv_cache = codec.kv_cache_gauge is not None
         self._traffic = Traffic(
             config.max_batch_size, config.max_queue, has_kv_cache=has_kv_cache, workers=config.workers
@@ -68,7 +68,9 @@ class Frontend:
             triton = self._connect(stack)
             health = Health(triton, tallies, config.stall_seconds)
             # The admin port closes last: that is the launcher's sign to stop Triton.
-            await self._listen(stack, admin_application(triton, health, traffic), config.ports.admin)
+            await self._listen(
+                stack, admin_application(triton, health, traffic, self._guard), config.ports.admin
+            )
             await self._relay(stack)
             site = await self._answer(stack, triton)
             log.info("Listening on port %d. Workers: %d", config.ports.openai, config.workers)

@@ -143,7 +143,9 @@ class Upstream:
         with contextlib.suppress(*BROKEN, ApiError):
             async with (
                 asyncio.timeout(COUNT_SECONDS),
-                self._session.get(url, allow_redirects=False) as response,
+                self._session.get(
+                    url, headers=self._signer.headers(pod.uid), allow_redirects=False
+                ) as response,
             ):
                 if response.status == 200 and 0 < (response.content_length or 0) <= MAX_COUNT_BYTES:
                     return usage_in(await response.read())

@@ -149,6 +149,7 @@ def _state(
     if any(share.cut_off for share in shares):
         message = (
             f"A worker cannot reach Service {target.revision}. Any NetworkPolicy must let the workers in."
+            " Behind a sidecar or source NAT, so must the chart's platform.networkPolicies.trustedCidrs."
         )
         return State("waiting", "DeploymentUnreachable", message)
     return of_job

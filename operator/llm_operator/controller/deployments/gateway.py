@@ -57,6 +57,8 @@ def _refuse(this: Pass, problem: State, before: GatewayStatus | None) -> State:
     kept = before or GatewayStatus(blocked=True)
     if kept.blocked:
         outcome = "Until then the gateway refuses this model's requests."
+    elif kept.filter and kept.filter.moderation and not this.snapshot.platform.has_moderation:
+        outcome = "Until then its requests fail, as the filter in status.gateway needs that endpoint too."
     elif kept.filter:
         outcome = "Until then the filter in status.gateway stays."
     else:

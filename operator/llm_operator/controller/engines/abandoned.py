@@ -37,7 +37,7 @@ class AbandonedStores:
         for store, (engine, deleted_at) in list(self._deleted.items()):
             if (engine.metadata.namespace, engine.metadata.name) != (namespace, name):
                 continue
-            grace = min(engine.status.retention_seconds or 0, sweeps.GRACE_SECONDS)
+            grace = sweeps.grace_seconds(engine, snapshot)
             left = grace - (snapshot.now - deleted_at).total_seconds()
             is_abandoned = removals.can_have_files(engine, snapshot) and not stores.sweeper(store, snapshot)
             if is_abandoned and left > 0:

@@ -1,9 +1,9 @@
 """Orphaned files: an entry that stops being needed without an eviction is removed a while later."""
 
-from llm_operator.api import LLMEngine
+from llm_operator.api import LLMEngine, labels
 from llm_operator.api.engine import Sweep
 from llm_operator.api.schema import Count, Object, Schema
-from llm_operator.api.sources import Location
+from llm_operator.api.sources import Location, Store
 from llm_operator.api.status import JobProgress
 from llm_operator.controller import attempts, claims
 from llm_operator.controller.engines import removals, room, stores
@@ -31,7 +31,7 @@ def look_after(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> Swe
         return None if sweeper and lookup(sweeper, "status", "sweep") else engine.status.sweep
     sweep = _noting_orphans(engine, stores.needed_entries(store, snapshot), snapshot)
     if sweep.orphaned_at and removals.can_have_files(engine, snapshot):
-        grace = _grace_seconds(engine, snapshot)
+        grace = grace_seconds(engine, snapshot)
         if (left := grace - snapshot.seconds_since(sweep.orphaned_at)) > 0:
             decision.recheck_in(left)
         elif not own_jobs and removals.is_a_fetch_waiting(snapshot):
@@ -42,9 +42,24 @@ def look_after(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> Swe
     return sweep
 
 
-def _grace_seconds(engine: LLMEngine, snapshot: Snapshot) -> int:
-    is_full = room.is_asked_for(room.orphans_of(engine.metadata.name), snapshot)
-    return min(engine.status.retention_seconds or 0, room.RESTORE_SECONDS if is_full else GRACE_SECONDS)
+def grace_seconds(engine: LLMEngine, snapshot: Snapshot) -> int:
+    """Files that may be somebody's are kept as long as an unused engine is, unless the store is full."""
+    retention = engine.status.retention_seconds
+    if retention is None:
+        retention = snapshot.platform.store_for(Store.model_construct()).retention_seconds
+    if room.is_asked_for(room.orphans_of(engine.metadata.name), snapshot):
+        return min(retention, room.RESTORE_SECONDS)
+    # A restored deployment finds its engine only once it has a plan.
+    all_planned = all(lookup(each, "status", "planned") for each in snapshot.all("LLMDeployment"))
+    return (
+        min(retention, GRACE_SECONDS) if all_planned and _is_ours(engine.spec.store, snapshot) else retention
+    )
+
+
+def _is_ours(store: str, snapshot: Snapshot) -> bool:
+    """Another cluster of the same name may use a bucket, or a claim that the operator did not make."""
+    claim = snapshot.get("PersistentVolumeClaim", Location.parse(store).claim) or {}
+    return bool(lookup(claim, "metadata", "labels", labels.MANAGED_BY) == labels.MANAGER)
 
 
 def _short(entries: set[str]) -> set[str]:
@@ -81,7 +96,7 @@ def sweep_job(engine: LLMEngine, attempt: int, grace: int, snapshot: Snapshot) -
     store = engine.spec.store
     node = claims.node_of_users(Location.parse(store).claim, snapshot)
     # What was written since the orphan appeared may be an adapter whose Job has yet to report.
-    idle_seconds = grace // 2
+    idle_seconds = grace - min(grace, GRACE_SECONDS) // 2
     keep = stores.needed_entries(store, snapshot)
     return jobs.removal_job("sweep", engine, snapshot.platform, attempt, keep, idle_seconds, node)
 

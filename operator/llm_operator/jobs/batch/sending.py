@@ -19,12 +19,13 @@ CONNECT_SECONDS = 5
 ANSWER_SECONDS = 600
 CUT_OFF_SECONDS = 60
 # The request was not begun. A pod gives 403 until the controller has told it this worker's address.
-_NOT_NOW = (403, 429)
+_NOT_A_PEER, _NO_ROOM = 403, 429
 # The server failed, by this request's doing or another's. A service mesh gives 502 and 504 for a broken connection.
 _BROKEN_OFF = 0
 _FAILED = (_BROKEN_OFF, 500, 502, 503, 504)
 # One failure is an ordinary restart. After the second the request runs alone, so that the blame is its own.
 TRIES_WITH_OTHERS, TRIES_ALONE = 2, 3
+_LANGUAGES = ("source_language", "target_language")
 
 
 class Reply(NamedTuple):
@@ -56,7 +57,7 @@ async def _with_pauses() -> AsyncIterator[None]:
 class Sender:
     def __init__(self, session: aiohttp.ClientSession, url: str, model: str, turns: Turns) -> None:
         self._session, self._url, self._turns = session, url, turns
-        self._probe = json.dumps({"model": model, "prompt": "Hi", "max_tokens": 1}).encode()
+        self._probe = {"model": model, "prompt": "Hi", "max_tokens": 1}
         self._failing_since: float | None = None
 
     @property
@@ -68,22 +69,25 @@ class Sender:
         for tries in range(TRIES_WITH_OTHERS):
             async with self._turns.with_others():
                 if tries:
-                    await self._until_it_works(self._session)
+                    await self._until_it_works(self._session, request)
                 reply = await self._deliver(self._session, request.url, request.body)
             if not reply.is_failure:
                 return reply
         # With one connection, the request goes to the replica that has just answered the probe.
         async with self._turns.alone(), new_session(connections=1) as session:
             for _ in range(TRIES_ALONE):
-                await self._until_it_works(session)
+                await self._until_it_works(session, request)
                 if not (reply := await self._deliver(session, request.url, request.body)).is_failure:
                     break
         return reply
 
-    async def _until_it_works(self, session: aiohttp.ClientSession) -> None:
+    async def _until_it_works(self, session: aiohttp.ClientSession, request: Request) -> None:
         """A frontend outlives its engine, so only a generated token shows that."""
+        # Without its languages, a translation model would refuse the probe before its engine saw it.
+        languages = {name: value for name, value in json.loads(request.body).items() if name in _LANGUAGES}
+        probe = json.dumps(self._probe | languages).encode()
         async for _ in _with_pauses():
-            if not (await self._deliver(session, "/v1/completions", self._probe)).is_failure:
+            if not (await self._deliver(session, "/v1/completions", probe)).is_failure:
                 return
 
     async def _deliver(self, session: aiohttp.ClientSession, path: str, data: bytes) -> Reply:
@@ -93,18 +97,24 @@ class Sender:
             try:
                 reply = await self._post(session, path, data, patience)
             except aiohttp.ClientError as error:
-                if self._failing_since is None:
-                    self._failing_since = time.monotonic()
-                    print(f"Waiting for {self._url}: {error!r}", flush=True)
+                self._note_trouble(error)
                 if not isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
                     break
             except TimeoutError:
                 patience *= 2
             else:
+                if reply.status == _NOT_A_PEER:
+                    self._note_trouble(reply.body[:500])
+                    continue
                 self._failing_since = None
-                if reply.status not in _NOT_NOW:
+                if reply.status != _NO_ROOM:
                     return reply
         return Reply(_BROKEN_OFF, b"")
+
+    def _note_trouble(self, cause: object) -> None:
+        if self._failing_since is None:
+            self._failing_since = time.monotonic()
+            print(f"Waiting for {self._url}: {cause!r}", flush=True)
 
     async def _post(self, session: aiohttp.ClientSession, path: str, data: bytes, patience: float) -> Reply:
         timeout = aiohttp.ClientTimeout(total=patience, connect=CONNECT_SECONDS)
