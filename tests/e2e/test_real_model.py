@@ -186,6 +186,7 @@ def test_the_example_batch_survives_a_deleted_worker_and_runs_once(team):
         "failed": 1,
         "promptTokens": sum(len(case["prompt_ids"]) for case in cases),
         "completionTokens": sum(each["response"]["body"]["usage"]["completion_tokens"] for each in answers),
+        "revisions": [team.get("LLMDeployment", batch()["spec"]["deployment"])["status"]["revision"]],
     }
 
     team.kubectl("delete", "llmb/questions")

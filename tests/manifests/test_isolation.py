@@ -171,7 +171,7 @@ def test_the_platforms_peer_reads_the_metrics_of_every_server_and_of_the_gateway
     assert network.callers("team/chat/server") == OF_CHAT | added
     assert network.callers("team/tuned/server") == OURS | added
     readers = {name for name, ports in network.callers("platform/gateway").items() if ADMIN in ports}
-    assert readers == {"monitoring/prometheus", "platform/controller", "platform/agent"}
+    assert readers == {"monitoring/prometheus", "platform/controller", "platform/agent", "platform/valkey"}
 
 
 @pytest.mark.cluster
