@@ -52,7 +52,9 @@ def key_with(sha256, namespace):
     return objects.key("", namespace, sha256=sha256)
 
 
-@pytest.mark.parametrize("token", [new_token("team"), "secret", "rival:secret"])
+@pytest.mark.parametrize(
+    "token", [new_token("team"), "secret", "rival:secret"], ids=["generated", "own", "prefixed"]
+)
 @pytest.mark.parametrize("copied_first", [True, False])
 def test_a_copied_hash_has_no_effect_whatever_came_first(token, copied_first):
     order = ["rival", "team"] if copied_first else ["team", "rival"]
