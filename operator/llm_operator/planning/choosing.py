@@ -128,8 +128,10 @@ def _best(
     request: Request,
 ) -> Deliberation:
     catalogue, fitting, refused = catalogue_of(request.platform), [], []
+    kept_plans = []
     for option in candidates:
-        kept = defaults.with_kept_engine(option, images, runtime, request)
+        if kept := defaults.with_kept_engine(option, images, runtime, request):
+            kept_plans.append(kept)
         verdict = kept or judge(option, images, runtime, request)
         if isinstance(verdict, Plan):
             fitting.append((_rank(option, verdict, request, catalogue), option, verdict))
@@ -139,11 +141,10 @@ def _best(
     losers, left_out = _losers(fitting, refused) + _too_small(fleets, legal), refusals.left_out(fleets)
     if fitting:
         causes = [(nodes, reason.partition("; ")[0]) for nodes, reason in left_out]
-        _, option, smallest = fitting[0]
-        kept = defaults.with_kept_engine(option, images, runtime, request)
-        return Deliberation(
-            kept or defaults.grown(smallest, option, images, runtime, request), losers + causes
-        )
+        _, option, plan = fitting[0]
+        if not any(plan is each for each in kept_plans):
+            plan = defaults.grown(plan, option, images, runtime, request)
+        return Deliberation(plan, losers + causes)
     held_back = any(_is_a_setting(obstacle, request.spec) for _, obstacle in refused)
     supported = frozenset(option.offer for option, obstacle in refused if obstacle.reason != "UnsupportedGpu")
     return Deliberation(

@@ -157,8 +157,10 @@ def _never_scheduled(this: Pass, record: PlanRecord, plan: Plan) -> list[str]:
 
 def _has_served(this: Pass, record: PlanRecord, plan: Plan) -> bool:
     """Also if its engine only replaces one that was made from misread files."""
-    if this.status.engine is None or this.status.engine.name == record.engine:
-        return this.status.engine is not None
+    if this.status.engine is None:
+        return False
+    if this.status.engine.name == record.engine:
+        return True
     spec = (this.snapshot.get("LLMEngine", this.status.engine.name) or {}).get("spec")
     if not (spec and this.status.model and lookup(spec, "origin", "choice") == record.choice):
         return False
