@@ -2,8 +2,8 @@
 
 from prometheus_client import REGISTRY
 
-from llm_operator.controller import metrics  # noqa: F401 (it fills REGISTRY)
-from llm_operator.controller.reporting.census import Census
+from llm_operator.controller.metrics import reconcile  # noqa: F401 (it fills REGISTRY)
+from llm_operator.controller.metrics.state import Census
 from llm_operator.frontend.traffic import Traffic
 from llm_operator.gateway.accounting import Accounting
 from llm_operator.gateway.directory import Directory

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from llm_operator.api import labels
 from llm_operator.api.facts import InspectedModel
-from llm_operator.controller.snapshot import timestamp
+from llm_operator.controller.decisions.snapshot import timestamp
 from llm_operator.kube.client import ApiError
 from llm_operator.kube.kinds import Reference
 from llm_operator.models.config import read_facts

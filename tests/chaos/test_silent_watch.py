@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from llm_operator.controller.watches import SELECTORS
+from llm_operator.controller.informer.watches import SELECTORS
 from tests.chaos.controllers import in_place_of_the_charts
 
 # A watch is given up after 30 quiet seconds. The next full list, 300 s away, is too late.

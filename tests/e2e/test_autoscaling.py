@@ -12,8 +12,8 @@ import pytest
 
 from llm_operator.api.frontend import IN_FLIGHT_METRIC, KV_CACHE_METRIC
 from llm_operator.api.quantities import parse_quantity
-from llm_operator.controller.metrics_api import certificates, registration
-from llm_operator.controller.metrics_api.routes import API_VERSION
+from llm_operator.controller.custom_metrics import certificates, registration
+from llm_operator.controller.custom_metrics.routes import API_VERSION
 from llm_operator.local.commands import LocalError
 from llm_operator.local.layout import PKI, Folder
 from tests.standins.nodes import CARDS, NODES

@@ -6,8 +6,8 @@ import json
 
 import pytest
 
-from llm_operator.controller import streams, watches
-from llm_operator.controller.cache import Cache
+from llm_operator.controller.informer import kopf_watch, watches
+from llm_operator.controller.informer.cache import Cache
 from llm_operator.kube.client import Client
 from llm_operator.kube.credentials import load_configuration
 from llm_operator.kube.kinds import Reference
@@ -95,7 +95,7 @@ async def watched(cluster, tmp_path, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
     monkeypatch.setattr(watches, "SELECTORS", {"Node": {}, "ResourceQuota": {}})
     for name, seconds in {"WATCH_SECONDS": 2, "SILENCE_SECONDS": 3, "RETRY_SECONDS": 0.1}.items():
-        monkeypatch.setattr(streams, name, seconds)
+        monkeypatch.setattr(kopf_watch, name, seconds)
     configuration, cache = load_configuration(), Cache(lambda item: None)
     client = Client(configuration, on_write=lambda method: None)
     task = asyncio.create_task(watches.Watches(client, cache).follow(configuration))
@@ -133,7 +133,7 @@ async def test_a_deletion_between_two_watches_is_noticed(tenant, watched, monkey
     wire.is_down = True
     wire.cut()
     with monkeypatch.context() as patch:
-        patch.setattr(streams, "UNWATCHED_SECONDS", 0)
+        patch.setattr(kopf_watch, "UNWATCHED_SECONDS", 0)
         await asyncio.sleep(1)
     asyncio.get_running_loop().call_later(3, setattr, wire, "is_down", False)
     await change_quotas(tenant, cache, "delete", "quota", "only")

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from llm_operator.controller.metrics_api.registration import API_SERVICE
-from llm_operator.controller.snapshot import timestamp
+from llm_operator.controller.custom_metrics.registration import API_SERVICE
+from llm_operator.controller.decisions.snapshot import timestamp
 from llm_operator.local.cluster import RELEASE
 from tests.support.cluster import new_namespace
 from tests.support.statuses import conditions_of

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from llm_operator.controller.reporting.gpus import TICK_SECONDS
+from llm_operator.controller.metrics.gpu_usage import TICK_SECONDS
 from llm_operator.kube.lease import Timing
 from llm_operator.local.commands import LocalError
 from scripts.metrics_reference import programs

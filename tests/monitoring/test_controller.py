@@ -6,10 +6,10 @@ from datetime import timedelta
 import pytest
 from prometheus_client import CollectorRegistry
 
-from llm_operator.controller.reporting import gpus
-from llm_operator.controller.reporting.census import Census
-from llm_operator.controller.reporting.outcomes import Outcomes
-from llm_operator.controller.snapshot import timestamp
+from llm_operator.controller.decisions.snapshot import timestamp
+from llm_operator.controller.metrics import gpu_usage
+from llm_operator.controller.metrics.outcomes import Outcomes
+from llm_operator.controller.metrics.state import Census
 from llm_operator.portable.report import Report
 from tests.standins.nodes import H100
 from tests.support.world import World
@@ -42,7 +42,7 @@ class Observed(World):
         return samples(self.registry, f"llm_operator_{name}")
 
     def held(self):
-        return gpus.by_tenant(self.all("Pod"), self.nodes, self.now)
+        return gpu_usage.by_tenant(self.all("Pod"), self.nodes, self.now)
 
 
 @pytest.fixture
@@ -204,9 +204,9 @@ class Replica:
 
     def __init__(self):
         self.now, self.registry = 0, CollectorRegistry()
-        self.meter = gpus.Meter(self.registry, lambda: self.now)
+        self.meter = gpu_usage.Meter(self.registry, lambda: self.now)
 
-    def tick(self, counts, *, leading, seconds=gpus.TICK_SECONDS):
+    def tick(self, counts, *, leading, seconds=gpu_usage.TICK_SECONDS):
         self.now += seconds
         self.meter.tick(counts, leading=leading)
 
@@ -228,7 +228,7 @@ def test_two_replicas_count_each_second_once_through_a_change_of_leader():
 def test_a_leader_that_stood_still_does_not_count_its_successors_time():
     replica = Replica()
     replica.tick({SLICE: 1}, leading=True, seconds=3600)
-    assert replica.scrape() + replica.scrape() == [0, gpus.LONGEST_TICK_SECONDS]
+    assert replica.scrape() + replica.scrape() == [0, gpu_usage.LONGEST_TICK_SECONDS]
 
 
 def test_a_prometheus_that_comes_late_sees_no_leap():
@@ -241,7 +241,7 @@ def test_a_prometheus_that_comes_late_sees_no_leap():
 def test_a_tenant_without_gpus_loses_its_series_after_the_last_scrapes():
     replica = Replica()
     replica.tick({SLICE: 1}, leading=True)
-    replica.tick({}, leading=True, seconds=gpus.FORGET_SECONDS)
+    replica.tick({}, leading=True, seconds=gpu_usage.FORGET_SECONDS)
     assert replica.scrape() == [5]
     replica.tick({}, leading=True)
     assert replica.scrape() == []

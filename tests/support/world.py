@@ -11,8 +11,9 @@ from datetime import UTC, datetime, timedelta
 from llm_operator.api.facts import INSPECTION_VERSION, InspectedModel
 from llm_operator.api.schema import API_VERSION
 from llm_operator.api.settings import Platform
-from llm_operator.controller import effects, reconciler
-from llm_operator.controller.snapshot import Snapshot, owner_uid, timestamp
+from llm_operator.controller import apply as effects
+from llm_operator.controller import reconciler
+from llm_operator.controller.decisions.snapshot import Snapshot, owner_uid, timestamp
 from llm_operator.hardware.nodes import read_node
 from llm_operator.kube import drift
 from llm_operator.kube.kinds import OWN_KINDS

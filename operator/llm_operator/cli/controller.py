@@ -41,8 +41,8 @@ def command(
     """Run the controller, in a pod or against the cluster that KUBECONFIG names."""
     import uvloop
 
+    from llm_operator.controller.helm_release import Release
     from llm_operator.controller.main import Options, run
-    from llm_operator.controller.release import Release
     from llm_operator.kube.credentials import NoCluster
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s %(message)s")

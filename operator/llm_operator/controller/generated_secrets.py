@@ -6,7 +6,7 @@ import logging
 import secrets
 from collections.abc import Callable
 
-from llm_operator.controller.release import Release
+from llm_operator.controller.helm_release import Release
 from llm_operator.kube.client import TROUBLES, Client
 from llm_operator.kube.kinds import Reference
 

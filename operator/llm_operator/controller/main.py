@@ -13,16 +13,17 @@ from prometheus_client import REGISTRY
 
 from llm_operator.api.frontend import Ports
 from llm_operator.api.settings import Platform
-from llm_operator.controller import endpoints, generated_secrets, metrics
-from llm_operator.controller.callers.publishing import publish
-from llm_operator.controller.callers.signing import KeyKeeper
-from llm_operator.controller.measuring.scraper import Scraper
-from llm_operator.controller.metrics_api.registration import Registrar
-from llm_operator.controller.metrics_api.server import Server
+from llm_operator.controller import generated_secrets, probes
+from llm_operator.controller.custom_metrics.registration import Registrar
+from llm_operator.controller.custom_metrics.server import Server
+from llm_operator.controller.helm_release import Release
+from llm_operator.controller.informer.watches import Watches
+from llm_operator.controller.metrics import reconcile
+from llm_operator.controller.metrics.state import Census
+from llm_operator.controller.pod_auth.annotator import publish
+from llm_operator.controller.pod_auth.signing_key import KeyKeeper
 from llm_operator.controller.reconciler import Reconciler
-from llm_operator.controller.release import Release
-from llm_operator.controller.reporting.census import Census
-from llm_operator.controller.watches import Watches
+from llm_operator.controller.scraping.scraper import Scraper
 from llm_operator.kube.client import TROUBLES, Client
 from llm_operator.kube.credentials import load_configuration
 from llm_operator.kube.lease import Election, Timing
@@ -44,7 +45,7 @@ class Options(NamedTuple):
 class Replica:
     def __init__(self, configuration: Configuration, platform: Platform, options: Options) -> None:
         self._configuration, self._release = configuration, options.release
-        self._client = Client(configuration, on_write=lambda method: metrics.WRITES.labels(method).inc())
+        self._client = Client(configuration, on_write=lambda method: reconcile.WRITES.labels(method).inc())
         # For the Lease and the Secrets, which change while nothing else does.
         self._uncounted = Client(configuration, on_write=lambda method: None)
         self._reconciler = Reconciler(self._client, platform)
@@ -57,8 +58,8 @@ class Replica:
         self._keeper = KeyKeeper(self._uncounted, self._release, self._use_gateway_key)
         self._is_cluster_wide = not options.watch_namespaces
         self.listed = asyncio.Event()
-        metrics.QUEUE_DEPTH.set_function(lambda: len(self._reconciler.queue))
-        metrics.LEADER.set_function(lambda: self._election.is_leader)
+        reconcile.QUEUE_DEPTH.set_function(lambda: len(self._reconciler.queue))
+        reconcile.LEADER.set_function(lambda: self._election.is_leader)
         REGISTRY.register(Census(cache.all))
 
     def _use_gateway_key(self, public: str) -> None:
@@ -73,7 +74,7 @@ class Replica:
             group.create_task(self._keeper.run())
             group.create_task(Scraper(cache, self._reconciler.ledger, Ports().admin).run())
             group.create_task(self._election.run(self._lead))
-            group.create_task(metrics.GPU_METER.run(cache, lambda: self._election.is_leader))
+            group.create_task(reconcile.GPU_METER.run(cache, lambda: self._election.is_leader))
             if self._server:
                 group.create_task(self._server.run(self._uncounted, self._release))
             self.listed.set()
@@ -107,7 +108,7 @@ class Replica:
 async def run(platform: Platform, options: Options) -> None:
     """Returns on SIGTERM or SIGINT. If any part fails, the process ends, and the kubelet starts it again."""
     replica = Replica(load_configuration(), platform, options)
-    runner = web.AppRunner(endpoints.application(replica.listed), access_log=None)
+    runner = web.AppRunner(probes.application(replica.listed), access_log=None)
     await runner.setup()
     try:
         await web.TCPSite(runner, options.address, options.port).start()

@@ -12,26 +12,22 @@ from llm_operator.api import LLMBatchJob, LLMDeployment, LLMEngine
 from llm_operator.api.errors import explain
 from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
-from llm_operator.controller import (
-    batches,
-    claims,
-    conditions,
-    deployments,
-    effects,
-    engines,
-    isolation,
-    metrics,
-    waking,
-)
-from llm_operator.controller.cache import Cache
-from llm_operator.controller.deployments.gateway import without_gateway
-from llm_operator.controller.deployments.limits import with_demanded_limits
-from llm_operator.controller.deployments.spelling import as_for_its_engine
-from llm_operator.controller.engines.abandoned import AbandonedStores
-from llm_operator.controller.measuring.ledger import Ledger
-from llm_operator.controller.measuring.targets import periods
-from llm_operator.controller.queue import KeyedQueue
-from llm_operator.controller.snapshot import Decision, Snapshot, is_terminating
+from llm_operator.controller import apply
+from llm_operator.controller.decisions import conditions, network_policies, pvc_users
+from llm_operator.controller.decisions.batch import reconcile
+from llm_operator.controller.decisions.deployment import reconcile as deployments
+from llm_operator.controller.decisions.deployment.cpu_quota import with_demanded_limits
+from llm_operator.controller.decisions.deployment.gateway_settings import without_gateway
+from llm_operator.controller.decisions.deployment.quantity_spelling import as_for_its_engine
+from llm_operator.controller.decisions.engine import reconcile as engines
+from llm_operator.controller.decisions.engine.abandoned_store import AbandonedStores
+from llm_operator.controller.decisions.snapshot import Decision, Snapshot, is_terminating
+from llm_operator.controller.informer import triggers
+from llm_operator.controller.informer.cache import Cache
+from llm_operator.controller.informer.workqueue import KeyedQueue
+from llm_operator.controller.metrics import reconcile as metrics
+from llm_operator.controller.scraping.samples import Ledger
+from llm_operator.controller.scraping.targets import periods
 from llm_operator.kube.client import ApiError, Client
 from llm_operator.kube.kinds import OWN_KINDS, Reference
 
@@ -61,13 +57,13 @@ def decide(stored: Object, snapshot: Snapshot) -> Decision:
         prepared = with_demanded_limits(as_for_its_engine(resource, snapshot), snapshot)
         decision = deployments.decide(prepared, snapshot)
     elif isinstance(resource, LLMBatchJob):
-        decision = batches.decide(resource, snapshot)
+        decision = reconcile.decide(resource, snapshot)
     else:
         decision = engines.decide(resource, snapshot)
     # The status has their results and the ends of their logs by now.
-    in_the_way = claims.jobs_in_the_way(resource.metadata.uid, snapshot)
+    in_the_way = pvc_users.jobs_in_the_way(resource.metadata.uid, snapshot)
     decision.deletions += [job for job in in_the_way if job not in decision.deletions]
-    return isolation.protect(resource, snapshot, decision)
+    return network_policies.protect(resource, snapshot, decision)
 
 
 def _new_queue() -> KeyedQueue[Reference]:
@@ -105,7 +101,7 @@ class Reconciler:
         if item["kind"] == "LLMEngine" and self.cache.get(Reference.to(item)) is None:
             self._abandoned.note_deletion(item, datetime.now(UTC))
         if item["kind"] != "Node":
-            for reference in waking.concerned_by(item, self.cache):
+            for reference in triggers.concerned_by(item, self.cache):
                 self.queue.add(reference)
         elif self._node_timer is None:
             self._node_timer = asyncio.get_running_loop().call_later(
@@ -114,7 +110,7 @@ class Reconciler:
 
     def _wake_for_nodes(self) -> None:
         self._node_timer = None
-        for reference in waking.concerned_by_nodes(self.cache):
+        for reference in triggers.concerned_by_nodes(self.cache):
             self.queue.add(reference)
 
     async def _work(self) -> None:
@@ -166,8 +162,8 @@ class Reconciler:
         )
         decision = decide(resource, snapshot)
         try:
-            await effects.carry_out(decision, resource, self._client, self.cache)
-        except effects.Refused as refusal:
+            await apply.carry_out(decision, resource, self._client, self.cache)
+        except apply.Refused as refusal:
             self._refused[reference] = str(refusal)
             return "refused", decision.recheck_seconds
         if self._refused.pop(reference, None):

@@ -1,0 +1,57 @@
+"""The revision that a batch's workers send to, and what tells its model from another."""
+
+from llm_operator.api import labels
+from llm_operator.api.batch import Target, TargetAdapter
+from llm_operator.api.schema import Object
+from llm_operator.controller.decisions.deployment.served_model import frontend_config
+from llm_operator.controller.decisions.snapshot import Snapshot, lookup
+from llm_operator.manifests import revisions
+from llm_operator.manifests.revisions import Revision
+from llm_operator.portable.digests import digest
+
+
+def in_service(deployment: Object, known: Target | None, snapshot: Snapshot) -> Target | None:
+    """Never a canary, which may be rolled back. `known` stands in while a deleted record is made again."""
+    name = deployment.get("status", {}).get("revision")
+    known = known if known and known.revision == name else None
+    if not (record := snapshot.get("ControllerRevision", name)):
+        return known
+    revision = revisions.from_record(record)
+    built_from = _inputs_of(revision.engine, deployment, snapshot)
+    if known and not built_from:
+        return known
+    try:
+        config = frontend_config(revision)
+        return Target(
+            revision=revision.name,
+            model_names=config["modelNames"],
+            model=_model_digest(built_from) if built_from else digest(revision.engine, 16),
+            adapters=_adapters(revision, config.get("adapters", [])),
+        )
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return None  # the record was made from a workload that had been edited by hand
+
+
+def _inputs_of(engine: str, deployment: Object, snapshot: Snapshot) -> Object | None:
+    """An object with the engine's `model` and `plan`."""
+    if stored := snapshot.get("LLMEngine", engine):
+        return dict(stored["spec"])
+    return deployment["status"] if lookup(deployment, "status", "planned", "engine") == engine else None
+
+
+def _model_digest(inputs: Object) -> str:
+    """The weights and their quantization. An engine's limits, its GPU and its pods make no other model."""
+    quantization = inputs["plan"]["engine"].get("quantization", {})
+    formats = {name: value for name, value in quantization.items() if value and name != "calibration"}
+    return digest([inputs["model"]["content"], inputs["model"].get("calibration"), formats], 16)
+
+
+def _adapters(revision: Revision, names: list[str]) -> list[TargetAdapter]:
+    entries = revision.template["metadata"]["annotations"].get(labels.ENTRIES, "").split()
+    stored = [entry for entry in entries if entry.startswith("adapters/")]
+    # Names that share an entry cannot be matched with theirs, so each stands for all.
+    contents = stored if len(stored) == len(names) else [" ".join(stored)] * len(names)
+    return [
+        TargetAdapter(name=name, content=digest(content, 16))
+        for name, content in zip(names, contents, strict=True)
+    ]

@@ -1,0 +1,69 @@
+"""What the steps of one decision share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from llm_operator.api import LLMDeployment, labels
+from llm_operator.api.deployment import DeploymentStatus
+from llm_operator.api.rollout import RolloutStatus
+from llm_operator.api.schema import Object
+from llm_operator.api.status import JobFailure
+from llm_operator.controller.decisions.conditions import State
+from llm_operator.controller.decisions.snapshot import Decision, Snapshot, owner_uid
+from llm_operator.manifests.workloads import group_name
+
+
+@dataclass
+class Pass:
+    deployment: LLMDeployment
+    snapshot: Snapshot
+    status: DeploymentStatus
+    decision: Decision = field(default_factory=Decision)
+    conditions: dict[str, State] = field(default_factory=dict)
+    # The names of the Jobs that are still of use. The others are deleted.
+    jobs: set[str] = field(default_factory=set)
+
+    def record(self, **changes: Any) -> None:
+        self.status = self.status.replace(**changes)
+
+    @property
+    def rollout(self) -> RolloutStatus:
+        assert self.status.rollout
+        return self.status.rollout
+
+    def record_rollout(self, **changes: Any) -> None:
+        self.record(rollout=self.rollout.replace(**changes))
+
+    def reject(self, reason: str, message: str, log: Sequence[str] = ()) -> None:
+        """Rolls the new revision back."""
+        rejection = JobFailure(reason=reason, message=message[:3000], retry=False, log=list(log))
+        self.record_rollout(rejection=rejection, stopped=False, canary=None, evaluation=None)
+
+    def own(self, kind: str, name: str | None) -> Object | None:
+        item = self.snapshot.get(kind, name)
+        return item if item and owner_uid(item) == self.deployment.metadata.uid else None
+
+    def workload(self, revision: str | None) -> Object | None:
+        """Both kinds count their replicas under the same names."""
+        return self.own("Deployment", revision) or self.own("LeaderWorkerSet", group_name(revision or ""))
+
+    def ready_pods(self, revision: str | None) -> int:
+        workload = self.workload(revision)
+        return int(workload.get("status", {}).get("readyReplicas", 0)) if workload else 0
+
+    def servers(self) -> list[Object]:
+        """The pods of all revisions that hold, or wait for, a place on a node."""
+        return [
+            pod
+            for pod in self.snapshot.unfinished_pods()
+            if pod["metadata"]["labels"].get(labels.DEPLOYMENT) == self.deployment.metadata.name
+            and revision_of(pod)
+        ]
+
+
+def revision_of(pod: Object) -> str | None:
+    name: str | None = pod["metadata"]["labels"].get(labels.REVISION) or pod["metadata"]["labels"].get(
+        labels.WORKER_OF
+    )
+    return name

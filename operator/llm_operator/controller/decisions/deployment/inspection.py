@@ -1,0 +1,102 @@
+"""Step 1: pin the model and learn its shape."""
+
+from dataclasses import replace
+
+from llm_operator.api import labels
+from llm_operator.api.facts import INSPECTION_VERSION, InspectedModel
+from llm_operator.api.schema import Object
+from llm_operator.controller.decisions import jobs
+from llm_operator.controller.decisions.conditions import State
+from llm_operator.controller.decisions.deployment import model_pin, restore, store_pvc
+from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.manifests.engines import calibration_uri, job_settings
+from llm_operator.manifests.jobs import inspect_job, source_digest
+from llm_operator.portable.digests import digest
+
+_INSPECTED = State("done", "Inspected", "")
+# About half an hour of attempts. The source of a model in service may be gone for good.
+MOST_FAILED_REPEATS = 12
+
+
+def inspect(this: Pass) -> State:
+    wanted = source_digest(this.deployment)
+    pinned = model_pin.pinned_model(this)
+    known = this.status.model if this.status.source == wanted else _known_model(this, wanted, pinned)
+    if known is None:
+        found = _run_job(this, pinned, only_calibration=pinned is not None)
+        if isinstance(found, State):
+            return found
+        known = found
+    elif known.version < INSPECTION_VERSION:
+        known = _inspected_again(this, known)
+    else:
+        this.record(inspection=None)
+    this.record(source=wanted, model=known, pin=model_pin.next_pin(this))
+    return _INSPECTED
+
+
+def _known_model(this: Pass, source: str, pinned: InspectedModel | None) -> InspectedModel | None:
+    earlier = restore.earlier_model(this, source)
+    if pinned is None:
+        return earlier or restore.known_commit(this)
+    if not calibration_uri(this.deployment.spec.engine.quantization):
+        return pinned.replace(calibration=None)
+    return earlier if earlier and earlier.content == pinned.content else None
+
+
+def _inspected_again(this: Pass, known: InspectedModel) -> InspectedModel:
+    """An earlier release may have missed what makes its engine wrong. That engine serves meanwhile."""
+    found = _run_job(this, known)
+    if isinstance(found, InspectedModel):
+        return found.replace(calibration=known.calibration)
+    unchecked = "It is not known yet whether the model's engine needs a rebuild after the operator's upgrade."
+    this.conditions["ModelInspected"] = replace(found, message=f"{unchecked} {found.message}")
+    return known
+
+
+def _run_job(
+    this: Pass, pinned: InspectedModel | None, *, only_calibration: bool = False
+) -> InspectedModel | State:
+    """`pinned` keeps the Job to that model."""
+    content = pinned.content if pinned else None
+    deployment, platform, source = this.deployment, this.snapshot.platform, this.deployment.spec.model
+    on_store = store_pvc.is_on_the_claim(
+        this, source.uri, calibration_uri(deployment.spec.engine.quantization)
+    )
+    node = store_pvc.node_of_users(this) if on_store else None
+    retry = deployment.metadata.annotations.get(labels.RETRY)
+    settings = [
+        source_digest(deployment),
+        node,
+        source.secret_name,
+        job_settings(deployment, platform).to_json(),
+        retry,
+    ]
+
+    def read(result: Object) -> InspectedModel:
+        if pinned and only_calibration:
+            result = pinned.to_json() | {"calibration": result.get("calibration", "")}
+        found = InspectedModel.from_json(result)
+        if content not in (None, found.content):
+            raise ValueError("the report is about other content")
+        return found
+
+    task = jobs.Task(
+        doing=f"Inspecting {source.location}",
+        reason="Inspecting",
+        job=lambda number: inspect_job(
+            deployment, platform, number, node, content, only_calibration=only_calibration
+        ),
+        settings=digest(settings, 16),
+        check=read,
+        most_failures=MOST_FAILED_REPEATS if content and not only_calibration else None,
+        timeout_advice="Check that the namespace's pods can reach the model.",
+        done_on_exit=True,
+    )
+    attempt = jobs.follow(task, this.status.inspection, this.snapshot, this.decision)
+    if attempt.result is None:
+        this.record(inspection=attempt.progress)
+        this.jobs.add(attempt.job_name)
+        return attempt.state
+    this.record(inspection=None)
+    return read(attempt.result)

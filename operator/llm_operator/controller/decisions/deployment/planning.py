@@ -1,0 +1,200 @@
+"""Step 2: make a plan, or keep the one that the status has."""
+
+from collections import Counter
+from dataclasses import replace
+
+from llm_operator.api import labels
+from llm_operator.api.deployment import PlanRecord, ServedPlan
+from llm_operator.api.plan import Plan
+from llm_operator.api.quantities import parse_quantity
+from llm_operator.api.schema import Object
+from llm_operator.controller.decisions import pod_status, pvc_users
+from llm_operator.controller.decisions.conditions import State
+from llm_operator.controller.decisions.deployment import restore, store_pvc
+from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.snapshot import lookup, timestamp
+from llm_operator.planning import edits, images, keys, options
+from llm_operator.planning.planner import make_plan
+from llm_operator.planning.request import Request, read_allowances
+from llm_operator.runtimes import runtime_for
+from llm_operator.runtimes.protocol import Objection
+
+
+def plan(this: Pass) -> State:
+    modes, claim = store_pvc.access_modes(this), store_pvc.claim_name(this)
+    if not {"ReadWriteMany", "ReadWriteOnce"}.intersection(modes):
+        advice = "Name a ReadWriteMany or ReadWriteOnce claim in spec.store.uri."
+        return State("stalled", "StoreUnusable", f"PersistentVolumeClaim {claim} is {modes[0]}. {advice}")
+    if objection := _refresh(this, single_node="ReadWriteMany" not in modes):
+        return State("stalled", objection.reason, objection.message)
+    chosen = this.status.plan
+    assert chosen
+    if chosen.node:
+        cause = f"PersistentVolumeClaim {claim} is ReadWriteOnce, so all its users run on node {chosen.node}."
+        message = f"{cause} Use a ReadWriteMany claim to spread them."
+        this.conditions["PinnedToNode"] = State("done", "ReadWriteOnce", message)
+    return State("done", "Planned", options.describe_plan(chosen))
+
+
+def _refresh(this: Pass, *, single_node: bool) -> Objection | None:
+    assert this.status.model
+    spec, record, present = this.deployment.spec, this.status.planned, this.status.plan
+    choice = edits.choice_digest(
+        spec, [this.status.source, this.status.model.content, this.status.model.calibration]
+    )
+    context = edits.context_digest(spec, store_pvc.claim_name(this) if single_node else None)
+    previous, passed_over = None, []
+    if record and present and record.choice == choice and not _has_outdated_image(this, present):
+        # A plan that stands is not judged again, but the platform team may have withdrawn its image.
+        if withdrawn := images.object_to(spec.image, present.backend, this.snapshot.platform):
+            return withdrawn
+        previous, passed_over = present, record.passed_over
+        stays = present.node is None or pvc_users.can_stay_on(
+            present.node, store_pvc.claim_name(this), this.snapshot
+        )
+        if record.context == context and stays and _suits_the_model(this, present):
+            if not (stuck := _never_scheduled(this, record, present)):
+                return None
+            previous, passed_over = None, sorted({*passed_over, *stuck})
+    elif this.status.served and this.status.served.choice == choice:
+        previous = this.status.served.plan  # the edit was undone
+    elif not (record and record.choice == choice):
+        previous = restore.earlier_plan(this, choice)
+    outcome = _make(this, single_node, previous, passed_over)
+    if isinstance(outcome, Plan):
+        if record and present and record.choice != choice and not this.status.served and this.status.revision:
+            this.record(served=ServedPlan(choice=record.choice, plan=present))
+        this.record(plan=outcome)
+    elif previous or not passed_over:  # a fallback that finds nothing leaves the plan as it is
+        return outcome
+    made_at, engine = timestamp(this.snapshot.now), record.engine if record else None
+    this.record(
+        planned=PlanRecord(
+            choice=choice, context=context, made_at=made_at, engine=engine, passed_over=passed_over[:64]
+        )
+    )
+    return None
+
+
+def _suits_the_model(this: Pass, present: Plan) -> bool:
+    """A later inspection may know more than the one that the plan was made from."""
+    assert this.status.model
+    facts = this.status.model.facts
+    if keys.misreads_model(present, facts):
+        return False
+    return this.status.is_true("EngineReady") or not runtime_for(present.backend).object_to_model(
+        facts, present.engine, this.deployment.spec.serving
+    )
+
+
+def _has_outdated_image(this: Pass, present: Plan) -> bool:
+    """Until something has been built with it, a default image follows the chart: it may have been wrong."""
+    listed = (entry.image for entry in this.snapshot.platform.runtime_images)
+    unused = not (this.status.revision or this.status.is_true("EngineReady"))
+    return unused and not this.deployment.spec.image and present.image not in listed
+
+
+def _make(this: Pass, single_node: bool, previous: Plan | None, passed_over: list[str]) -> Plan | Objection:
+    assert this.status.model
+    request = Request(
+        spec=this.deployment.spec,
+        facts=this.status.model.facts,
+        nodes=list(this.snapshot.nodes.values()),
+        platform=this.snapshot.platform,
+        allowances=read_allowances(this.snapshot.all("ResourceQuota"), _own_use(this)),
+        single_node=single_node,
+        has_groups=this.snapshot.has_groups,
+        previous=previous,
+        passed_over=passed_over,
+    )
+    if not single_node:
+        return make_plan(request)
+    for nodes in store_pvc.node_choices(this):
+        outcome = make_plan(replace(request, nodes=nodes))
+        if isinstance(outcome, Objection) and len(nodes) < len(request.nodes):
+            which = f"node {nodes[0].name} was" if len(nodes) == 1 else "the nodes in the volume's zone were"
+            where = f"Only {which} considered, as the store's claim is ReadWriteOnce."
+            outcome = Objection(outcome.reason, f"{outcome.message} {where}")
+        if isinstance(outcome, Plan):
+            break
+    return outcome
+
+
+def _own_pods(this: Pass) -> list[Object]:
+    """Its servers, and its engine's Jobs."""
+    engine = this.status.planned and this.status.planned.engine
+    ours = {(labels.DEPLOYMENT, this.deployment.metadata.name), (labels.ENGINE, engine)}
+    pods = this.snapshot.unfinished_pods()
+    return [pod for pod in pods if not ours.isdisjoint(pod["metadata"]["labels"].items())]
+
+
+def _own_use(this: Pass) -> Counter[str]:
+    use = Counter[str]()
+    pods = (pod["spec"] for pod in _own_pods(this))
+    for container in (each for pod in pods for each in (*pod.get("initContainers", []), *pod["containers"])):
+        limits = container["resources"].get("limits", {})
+        use.update({name: int(parse_quantity(amount)) for name, amount in limits.items() if "/" in name})
+    return use
+
+
+def _never_scheduled(this: Pass, record: PlanRecord, plan: Plan) -> list[str]:
+    """The GPUs for which all the plan's pods have waited too long. A plan that has served is never given up."""
+    if not (plan.gpu and record.engine) or _has_served(this, record, plan):
+        return []
+    waiting = _waiting_for_gpus(this, record.engine)
+    if not waiting:
+        return []
+    since = max(record.made_at, min(item["metadata"]["creationTimestamp"] for item in waiting))
+    if (left := this.deployment.spec.gpu.fallback_seconds - this.snapshot.seconds_since(since)) > 0:
+        this.decision.recheck_in(left)
+        return []
+    step = waiting[0]["metadata"]["labels"][labels.COMPONENT]
+    gpus = plan.calibration if plan.calibration and step == "quantize" else plan.gpu
+    # Where these could not be had, better linked ones of the same kind cannot either.
+    worst = options.LINKS_BEST_FIRST.index(plan.gpu.nvlink if step == "server" else "None")
+    return [options.capacity_name(gpus, link) for link in options.LINKS_BEST_FIRST[: worst + 1]]
+
+
+def _has_served(this: Pass, record: PlanRecord, plan: Plan) -> bool:
+    """Also if its engine only replaces one that was made from misread files."""
+    if this.status.engine is None:
+        return False
+    if this.status.engine.name == record.engine:
+        return True
+    spec = (this.snapshot.get("LLMEngine", this.status.engine.name) or {}).get("spec")
+    if not (spec and this.status.model and lookup(spec, "origin", "choice") == record.choice):
+        return False
+    served = Plan.from_json(spec["plan"])
+    return served.gpu == plan.gpu and keys.misreads_model(served, this.status.model.facts)
+
+
+def _waiting_for_gpus(this: Pass, engine: str) -> list[Object]:
+    """The plan's pods, if none has a node; or the Job or workload whose pods a GPU quota refuses."""
+
+    def of_the_plan(items: list[Object]) -> list[Object]:
+        return [
+            item
+            for item in items
+            if item["metadata"]["labels"].get(labels.COMPONENT) in ("quantize", "build", "server")
+            and item["metadata"]["labels"].get(labels.REVISION, "") != this.status.revision
+        ]
+
+    ready, uid = this.status.condition("Ready"), this.deployment.metadata.uid
+    refused = ready and ready.reason == "QuotaExceeded" and "nvidia.com/" in ready.message
+    groups = of_the_plan(this.snapshot.owned("LeaderWorkerSet", uid))
+    if refused and groups:
+        # A leader that has a node is of no use while its workers are refused.
+        return [group for group in groups if not group.get("status", {}).get("readyReplicas")]
+    if pods := of_the_plan(_own_pods(this)):
+        causes = (pod_status.pod_wait(pod, this.snapshot) for pod in pods)
+        for_a_claim = any(cause and cause.reason.startswith("Claim") for cause in causes)
+        return [] if for_a_claim or any(map(pod_status.is_scheduled, pods)) else pods
+    if not refused:
+        return []
+    workloads = this.snapshot.owned("Deployment", uid)
+    jobs = [
+        job
+        for job in this.snapshot.labelled("Job", {labels.ENGINE: engine})
+        if not pod_status.condition_of(job, "Complete")
+    ]
+    return of_the_plan([*workloads, *jobs])

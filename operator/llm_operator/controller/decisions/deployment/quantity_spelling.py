@@ -1,0 +1,58 @@
+"""What exists is named by digests of the spec as it was spelled then. A quantity keeps that spelling."""
+
+from collections.abc import Iterator
+
+from llm_operator.api import LLMDeployment, LLMEngine
+from llm_operator.api.pods import PodSettings
+from llm_operator.api.schema import Object
+from llm_operator.controller.decisions.deployment.adapters import stored_adapters
+from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.snapshot import Snapshot
+from llm_operator.manifests import revisions
+from llm_operator.planning.spellings import respelled, spelled_like
+
+
+def as_for_its_engine(deployment: LLMDeployment, snapshot: Snapshot) -> LLMDeployment:
+    """spec.build, which decides on new attempts of Jobs and on checking the plan again."""
+    spec, status = deployment.spec, deployment.status
+    name = (status.planned and status.planned.engine) or (status.engine and status.engine.name)
+    engine = snapshot.get("LLMEngine", name or None)
+    build = respelled(spec.build, engine and engine["spec"].get("jobs", {}).get("build"))
+    return deployment if build is spec.build else deployment.replace(spec=spec.replace(build=build))
+
+
+def as_for_its_revision(this: Pass, engine: LLMEngine) -> LLMDeployment:
+    """spec.pod, spelled so that it names a known revision if it can. A new revision takes the canonical form."""
+    deployment, rollout = this.deployment, this.status.rollout
+
+    def with_pod(pod: PodSettings) -> LLMDeployment:
+        return deployment.replace(spec=deployment.spec.replace(pod=pod))
+
+    for candidate in map(with_pod, _spellings(this, engine)):
+        name = revisions.revision_name(candidate, engine, stored_adapters(this))
+        if (
+            this.own("ControllerRevision", name)
+            or this.workload(name)
+            or (rollout and rollout.revision == name)
+        ):
+            return candidate
+    return with_pod(respelled(deployment.spec.pod))
+
+
+def _spellings(this: Pass, engine: LLMEngine) -> Iterator[PodSettings]:
+    pod = this.deployment.spec.pod
+    if not (pod.scratch or pod.resources.to_json()):
+        return
+    yield from (pod, respelled(pod))
+    for record in this.snapshot.owned("ControllerRevision", this.deployment.metadata.uid):
+        if (revision := revisions.from_record(record)).engine == engine.metadata.name:
+            yield from spelled_like(pod, _as_settings(revision.template["spec"]))
+
+
+def _as_settings(pod: Object) -> Object:
+    settings: Object = {"resources": {each["name"]: each["resources"] for each in pod["containers"]}}
+    for volume in pod["volumes"]:
+        if "ephemeral" in volume:
+            claim = volume["ephemeral"]["volumeClaimTemplate"]["spec"]
+            settings["scratch"] = {"size": claim["resources"]["requests"]["storage"]}
+    return settings

@@ -1,0 +1,1 @@
+"""Brings a new revision into service."""

@@ -1,0 +1,106 @@
+"""A canary: the Service leads to both revisions, and the new one grows step by step while it behaves."""
+
+import math
+
+from llm_operator.api import labels
+from llm_operator.api.rollout import Canary, CanaryStatus
+from llm_operator.controller.decisions import pod_status
+from llm_operator.controller.decisions.conditions import State
+from llm_operator.controller.decisions.deployment.context import Pass, revision_of
+from llm_operator.controller.decisions.deployment.rollout import health, service
+from llm_operator.controller.decisions.load import Load, Tally
+from llm_operator.controller.decisions.snapshot import is_terminating, timestamp
+from llm_operator.manifests.revisions import Revision
+
+LOOK_SECONDS = 2
+# Fewer requests count as this many, so that one early error is not a rate of 100%.
+FEWEST_REQUESTS = 20
+FEWEST_TIMINGS = 5
+
+
+def size(this: Pass, full: int, active: Revision) -> int:
+    """Enough pods for the gateway's exact share, and as near to that share of the Service as pods allow.
+
+    The old revision is never shrunk, so that a rollback is instant. Hence the Service gives at most half.
+    """
+    steps, progress = this.deployment.spec.rollout.canary.resolved_steps, this.rollout.canary
+    index = progress.step - 1 if progress else 0
+    if index >= len(steps) or not this.ready_pods(active.name):
+        return full
+    weight = steps[index].weight
+    return min(max(round(full * weight / (100 - weight)), math.ceil(full * weight / 100)), full)
+
+
+def advance(this: Pass, target: Revision, active: Revision, full: int) -> State:
+    """Done once the last step has passed. Rejects the revision if it misbehaves."""
+    settings, snapshot = this.deployment.spec.rollout.canary, this.snapshot
+    steps, progress = settings.resolved_steps, this.rollout.canary or CanaryStatus(step=1)
+    this.decision.recheck_in(LOOK_SECONDS)
+    if progress.opened_at and (fault := _fault(this, target, active, progress.opened_at)):
+        this.reject("CanaryFailed", fault)
+        return State("stalled", "CanaryFailed", fault)
+    if progress.step > len(steps):
+        return State("done", "Canary", "")
+    where, pods = f"Canary step {progress.step} of {len(steps)}", size(this, full, active)
+    # With no old pod to serve, the first new one is let in at once.
+    state = health.state_of(this, target, pods if this.ready_pods(active.name) else 1)
+    if not state.done:
+        return State(state.level, state.reason, f"{where}: {state.message}", state.log)
+    if progress.since is None:
+        if _has_strangers(this, {target.name, active.name}):
+            return State(
+                "working", "Canary", f"{where}: waiting for the pods of an earlier revision to stop."
+            )
+        now, weight = timestamp(snapshot.now), steps[progress.step - 1].weight
+        progress = progress.replace(since=now, weight=weight, opened_at=progress.opened_at or now)
+    elif snapshot.seconds_since(progress.since) >= steps[progress.step - 1].pause_seconds:
+        if not (service.is_open(this) and target.name in snapshot.loads):
+            cause = "the controller has not read the new pods' metrics. It must reach their port 8081."
+            return State("waiting", "CanaryUnmeasured", f"{where}: {cause}")
+        progress = progress.replace(step=progress.step + 1, since=None)
+    this.record_rollout(canary=progress)
+    share = f"{pods} of the {pods + this.ready_pods(active.name)} pods in service"
+    return State("working", "Canary", f"{where}: revision {target.name} has {share}.")
+
+
+def _has_strangers(this: Pass, revisions: set[str]) -> bool:
+    """The open Service would lead to them too."""
+    pods = (pod for pod in this.servers() if not is_terminating(pod))
+    return any(revision_of(pod) not in revisions for pod in pods)
+
+
+def _fault(this: Pass, target: Revision, active: Revision, opened_at: str) -> str | None:
+    if (crashes := this.status.group_crashes) and crashes.at > opened_at:
+        return f"A group was made again after a crash: {crashes.failure.message}"
+    for pod in this.snapshot.labelled("Pod", {labels.REVISION: target.name}):
+        for container in pod["status"].get("containerStatuses", []):
+            ending = pod_status.last_ending(container)
+            # A node that shuts down ends containers too.
+            if (ending.get("finishedAt") or "") > opened_at and container.get("restartCount"):
+                return f"Container {container['name']} of pod {pod['metadata']['name']} was restarted."
+    new, old = (this.snapshot.loads.get(each.name, Load()).tally for each in (target, active))
+    return judge(this.deployment.spec.rollout.canary, new, old)
+
+
+def judge(bounds: Canary, new: Tally, old: Tally) -> str | None:
+    """A 4xx is the client's fault, unless the revision in service gives next to none."""
+    clients_behave = (
+        old.requests >= FEWEST_REQUESTS and old.refused <= old.requests * bounds.max_error_rate / 2
+    )
+    errors = new.failed + (new.refused if clients_behave else 0)
+    if errors > bounds.max_error_rate * max(new.requests, FEWEST_REQUESTS):
+        return f"{errors:.0f} of its {new.requests:.0f} requests failed; maxErrorRate is {bounds.max_error_rate:g}."
+    timings = (
+        (
+            "to the first token",
+            "maxTtftMs",
+            bounds.max_ttft_ms,
+            new.first_token_seconds,
+            new.first_token_count,
+        ),
+        ("per output token", "maxTpotMs", bounds.max_tpot_ms, new.per_token_seconds, new.per_token_count),
+    )
+    for what, field, bound, seconds, count in timings:
+        if bound and count >= FEWEST_TIMINGS and (mean := 1000 * seconds / count) > bound:
+            return f"Its mean time {what} was {mean:,.0f} ms over {count:.0f} requests; {field} is {bound:g}."
+    return None

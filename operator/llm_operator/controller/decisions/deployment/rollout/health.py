@@ -1,0 +1,54 @@
+"""How a revision's pods fare."""
+
+from llm_operator.api import labels
+from llm_operator.api.schema import Object
+from llm_operator.controller.decisions import pod_status, termination
+from llm_operator.controller.decisions.conditions import State
+from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.deployment.rollout import leader_worker_set
+from llm_operator.manifests import revisions
+from llm_operator.manifests.revisions import Revision
+
+
+def state_of(this: Pass, revision: Revision, needed: int) -> State:
+    workload = this.workload(revision.name)
+    if workload is None:
+        return State("working", "Starting", f"Creating revision {revision.name}.")
+    pods = this.snapshot.labelled("Pod", revisions.selector(this.deployment, revision.name))
+    unready = [pod for pod in pods if not pod_status.is_ready(pod)]
+    ready = min(len(pods) - len(unready), workload.get("status", {}).get("readyReplicas", 0))
+    if needed == 0:
+        return State("done", "ScaledToZero", "spec.replicas is 0.")
+    refusal = pod_status.condition_of(workload, "ReplicaFailure").get("message")
+    if revision.worker:
+        refusal = leader_worker_set.refusal(this, revision, workload)
+    if ready >= needed:
+        held_back = f" Further pods cannot be created: {refusal}" if refusal else ""
+        return State("done", "Serving", f"Revision {revision.name} is serving.{held_back}")
+    count = f"{ready} of {needed} pods of revision {revision.name} are ready."
+    workers = this.snapshot.labelled("Pod", {labels.WORKER_OF: revision.name})
+    troubles = (_crash(pod) or pod_status.pod_wait(pod, this.snapshot) for pod in (*workers, *unready))
+    if trouble := leader_worker_set.crash_state(this, revision) or next(filter(None, troubles), None):
+        return State(trouble.level, trouble.reason, f"{count} {trouble.message}", trouble.log)
+    if refusal:
+        return pod_status.not_created(f"{count} {refusal}")
+    return State("working", "Starting", count)
+
+
+def _crash(pod: Object) -> State | None:
+    if not (crash := termination.last_crash(pod)):
+        return None
+    container, failure = crash
+    ending = pod_status.last_ending(container)
+    history = f"restarts: {container['restartCount']}, last termination: {ending.get('reason', 'Error')}"
+    message = f"Pod {pod['metadata']['name']} ({history}): {termination.with_last_line(failure)}"
+    # One crash may be chance, and the container may be loading its engine again right now.
+    hopeless = not failure.retry and container["restartCount"] > 1
+    return State("stalled" if hopeless else "waiting", failure.reason, message, failure.log)
+
+
+def lacks_room(state: State) -> bool:
+    """Whether stopping other pods could help."""
+    return state.reason == "QuotaExceeded" or (
+        state.reason == "Unschedulable" and "Insufficient" in state.message
+    )

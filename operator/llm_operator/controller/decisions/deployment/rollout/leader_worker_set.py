@@ -1,0 +1,70 @@
+"""What a LeaderWorkerSet's status does not tell: why it has no pods, or why they were made again."""
+
+import re
+
+from llm_operator.api import labels
+from llm_operator.api.deployment import GroupCrashes
+from llm_operator.api.schema import Object
+from llm_operator.api.status import JobFailure
+from llm_operator.controller.decisions import pod_status, termination
+from llm_operator.controller.decisions.conditions import State
+from llm_operator.controller.decisions.deployment.context import Pass, revision_of
+from llm_operator.controller.decisions.snapshot import is_terminating, timestamp
+from llm_operator.manifests.revisions import Revision
+
+
+def refusal(this: Pass, revision: Revision, workload: Object) -> str | None:
+    """Only the events of its StatefulSets say: the leaders' has its name, and each group's a number after it."""
+    pods = sum(revision_of(pod) == revision.name for pod in this.servers())
+    if pods >= workload["spec"]["replicas"] * revision.pods:
+        return None
+    names = re.compile(rf"{re.escape(workload['metadata']['name'])}(-\d+)?")
+    events = [
+        event
+        for event in this.snapshot.all("Event")
+        if event["involvedObject"].get("kind") == "StatefulSet"
+        and names.fullmatch(event["involvedObject"].get("name", ""))
+    ]
+    latest = max(events, key=lambda event: int(event["metadata"]["resourceVersion"]), default=None)
+    return latest.get("message") if latest else None
+
+
+def note_crashes(this: Pass, revision: Revision | None) -> None:
+    """A restart takes the whole group away, so the cause is kept until a later group is ready."""
+    workload = this.workload(revision.name) if revision and revision.worker else None
+    if not (revision and workload and workload["spec"]["replicas"]):
+        this.record(group_crashes=None)
+        return
+    known = this.status.group_crashes
+    known = known if known and known.revision == revision.name else None
+    # Pods from before the last crash belong to the group that it ended.
+    later = [
+        pod
+        for pod in this.servers()
+        if revision_of(pod) == revision.name
+        and pod["metadata"]["creationTimestamp"] > (known.at if known else "")
+    ]
+    if failure := next(filter(None, map(_failure, later)), None):
+        count = known.count + 1 if known else 1
+        known = GroupCrashes(
+            revision=revision.name, count=count, at=timestamp(this.snapshot.now), failure=failure
+        )
+    elif any(labels.REVISION in pod["metadata"]["labels"] and pod_status.is_ready(pod) for pod in later):
+        known = None
+    this.record(group_crashes=known)
+
+
+def _failure(pod: Object) -> JobFailure | None:
+    # A pod that is told to stop may end with any code.
+    crash = termination.last_crash(pod)
+    return crash[1] if crash and (crash[0]["restartCount"] or not is_terminating(pod)) else None
+
+
+def crash_state(this: Pass, revision: Revision) -> State | None:
+    crashes = this.status.group_crashes
+    if not (crashes and crashes.revision == revision.name):
+        return None
+    failure = crashes.failure
+    message = f"A group was made again after a crash (crashes: {crashes.count}): {termination.with_last_line(failure)}"
+    hopeless = not failure.retry and crashes.count > 1
+    return State("stalled" if hopeless else "waiting", failure.reason, message, failure.log)

@@ -1,0 +1,1 @@
+"""Reconciles an LLMEngine, and the store that holds its files."""

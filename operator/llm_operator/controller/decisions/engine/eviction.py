@@ -1,0 +1,85 @@
+"""An unused engine is kept for the retention time or until the store is full, then marked, and then removed."""
+
+from llm_operator.api import LLMEngine, labels
+from llm_operator.api.engine import EngineStatus
+from llm_operator.api.sources import Location
+from llm_operator.api.status import JobProgress
+from llm_operator.controller.decisions import jobs as attempts
+from llm_operator.controller.decisions import pod_status, pvc_users
+from llm_operator.controller.decisions.conditions import State
+from llm_operator.controller.decisions.engine import build_steps, full_store, removal_job
+from llm_operator.controller.decisions.engine import store_contents as stores
+from llm_operator.controller.decisions.snapshot import Decision, Snapshot, timestamp
+from llm_operator.manifests import jobs
+from llm_operator.manifests.engines import store_folder
+
+_FOR_EVER = 2**40
+_EVICTING = "Removing the unused engine from the store"
+
+
+def retention_seconds(engine: LLMEngine, snapshot: Snapshot) -> int:
+    """Once the store's last deployment has gone, what it asked for stands."""
+    platform = snapshot.platform
+    stores = [
+        store
+        for store in pvc_users.stores(snapshot)
+        if store_folder(store, engine.metadata.namespace, platform) == engine.spec.store
+    ]
+    if not stores and engine.status.retention_seconds is not None:
+        return engine.status.retention_seconds
+    return max(platform.store_for(store).retention_seconds for store in stores or [platform.store])
+
+
+def let_go(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> tuple[EngineStatus, State] | None:
+    """None once nothing of it is left in the store."""
+    status = engine.status.replace(unused_since=engine.status.unused_since or timestamp(snapshot.now))
+    left = (status.retention_seconds or 0) - snapshot.seconds_since(str(status.unused_since))
+    # One that was never looked for may have been restored ahead of its claim and its user.
+    if not removal_job.can_have_files(engine, snapshot) and (status.fetch or left <= 0):
+        return None
+    if status.evict:
+        return _evict(engine, snapshot, decision)
+    if left > 0 and not full_store.is_asked_for(engine.metadata.name, snapshot):
+        decision.recheck_in(left)
+        message = (
+            f"No deployment uses it. It is removed {status.retention_seconds} s after {status.unused_since}."
+        )
+        return status, State("waiting" if status.size_bytes is None else "done", "Unused", message)
+    # The mark is stored before the Job is made, so from here on no deployment takes the engine for built.
+    marked = build_steps.from_the_start(status).replace(evict=JobProgress(attempt=1, settings=""))
+    return marked, State("working", "Evicting", f"{_EVICTING}.")
+
+
+def take_back(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> EngineStatus:
+    """An evict Job under way is left to end, and the fetch waits for that."""
+    decision.deletions += [
+        job for job in removal_job.jobs_of(engine, "evict", snapshot) if pod_status.ending_of(job)
+    ]
+    return engine.status.replace(unused_since=None, evict=None)
+
+
+def _evict(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> tuple[EngineStatus, State] | None:
+    own_jobs, store = removal_job.jobs_of(engine, "evict", snapshot), engine.spec.store
+    writing = any(
+        pod["metadata"]["labels"].get(labels.ENGINE) == engine.metadata.name
+        for pod in snapshot.unfinished_pods()
+    )
+    if (removal_job.is_a_fetch_waiting(snapshot) or writing) and not own_jobs:
+        decision.recheck_in(5)
+        return engine.status, State("working", "Evicting", f"{_EVICTING}, once other Jobs allow.")
+    node = pvc_users.node_of_users(Location.parse(store).claim, snapshot)
+    keep = stores.needed_entries(store, snapshot)
+    # Orphans whose resources may yet be restored are left to the sweep.
+    idle_seconds = _FOR_EVER if stores.has_orphans(store, snapshot) else engine.status.retention_seconds or 0
+    task = attempts.Task(
+        doing=_EVICTING,
+        reason="Evicting",
+        job=lambda number: jobs.removal_job(
+            "evict", engine, snapshot.platform, number, keep, idle_seconds, node
+        ),
+        settings="",
+        check=dict,
+    )
+    assert engine.status.evict
+    attempt = removal_job.follow(task, engine.status.evict, own_jobs, snapshot, decision)
+    return None if attempt.state.done else (engine.status.replace(evict=attempt.progress), attempt.state)

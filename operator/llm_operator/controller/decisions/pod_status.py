@@ -1,0 +1,148 @@
+"""Says what a pod that is not running is waiting for."""
+
+from llm_operator.api import labels
+from llm_operator.api.schema import Object
+from llm_operator.controller.decisions.conditions import State
+from llm_operator.controller.decisions.snapshot import Snapshot
+
+# Troubles that show in no object's status, only in events.
+EVENT_REASONS = (
+    "FailedCreate",
+    "FailedMount",
+    "FailedAttachVolume",
+    "FailedCreatePodSandBox",
+    "ProvisioningFailed",
+)
+_ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing", "CrashLoopBackOff")
+_IMAGE_WAITS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+
+
+def container_statuses(pod: Object) -> list[Object]:
+    status = pod.get("status", {})
+    return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+
+
+def condition_of(item: Object, kind: str) -> Object:
+    return next(
+        (entry for entry in item.get("status", {}).get("conditions", []) if entry["type"] == kind), {}
+    )
+
+
+def ending_of(job: Object) -> Object:
+    """FailureTarget comes first, and alone if the pod's node is lost."""
+    endings = (condition_of(job, kind) for kind in ("Complete", "FailureTarget", "Failed"))
+    return next(filter(None, endings), {})
+
+
+def last_ending(container: Object) -> Object:
+    ending: Object = (
+        container.get("state", {}).get("terminated") or container.get("lastState", {}).get("terminated") or {}
+    )
+    return ending
+
+
+def is_stuck(job: Object, snapshot: Snapshot) -> bool:
+    pods = snapshot.owned("Pod", job["metadata"]["uid"])
+    return any(pod_wait(pod, snapshot) for pod in pods) if pods else bool(latest_warning(job, snapshot))
+
+
+def is_scheduled(pod: Object) -> bool:
+    return bool(pod["spec"].get("nodeName"))
+
+
+def is_ready(pod: Object) -> bool:
+    return condition_of(pod, "Ready").get("status") == "True"
+
+
+def claims_of(pod: Object) -> list[str]:
+    volumes = pod["spec"].get("volumes", [])
+    named = [
+        each["persistentVolumeClaim"]["claimName"] for each in volumes if "persistentVolumeClaim" in each
+    ]
+    return named + [f"{pod['metadata']['name']}-{each['name']}" for each in volumes if "ephemeral" in each]
+
+
+def latest_warning(item: Object, snapshot: Snapshot) -> str | None:
+    events = [
+        event
+        for event in snapshot.all("Event")
+        if event["involvedObject"].get("uid") == item["metadata"]["uid"]
+    ]
+    latest = max(events, key=lambda event: int(event["metadata"]["resourceVersion"]), default=None)
+    return latest.get("message") if latest else None
+
+
+def absent_claim(name: str, snapshot: Snapshot, advice: str = "Create it.") -> State:
+    if not snapshot.is_being_deleted("PersistentVolumeClaim", name):
+        return State("stalled", "ClaimNotFound", f"PersistentVolumeClaim {name} does not exist. {advice}")
+    holders = sorted(
+        pod["metadata"]["name"]
+        for pod in snapshot.unfinished_pods()
+        if is_scheduled(pod) and name in claims_of(pod)
+    )
+    cause = (
+        f"Pod {holders[0]} still mounts it. Stop that pod, as by setting spec.suspend of its LLMDeployment."
+        if holders
+        else f"If it stays, `kubectl describe pvc {name}` lists the pods and finalizers that hold it."
+    )
+    return State("waiting", "ClaimTerminating", f"PersistentVolumeClaim {name} is being deleted. {cause}")
+
+
+def claim_wait(name: str, snapshot: Snapshot) -> State | None:
+    claim = snapshot.get("PersistentVolumeClaim", name)
+    if claim is None:
+        return absent_claim(name, snapshot, "Create it, or fix the uri.")
+    if claim.get("status", {}).get("phase") == "Bound":
+        return None
+    spec = claim["spec"]
+    wanted = f"storage class {spec.get('storageClassName') or '(none)'}, {' '.join(spec['accessModes'])}"
+    cause = latest_warning(claim, snapshot) or "no volume has been provisioned or bound"
+    ours = labels.STORAGE_CLASS in claim["metadata"].get("annotations", {})
+    advice = " Name a class that offers ReadWriteMany in spec.store.storageClassName." if ours else ""
+    return State(
+        "waiting", "ClaimPending", f"PersistentVolumeClaim {name} ({wanted}) is Pending: {cause}.{advice}"
+    )
+
+
+def not_created(message: str) -> State:
+    if "exceeded quota" in message:
+        return State("waiting", "QuotaExceeded", f"{message}. Raise the quota, or free what holds it.")
+    return State("waiting", "PodNotCreated", message)
+
+
+def pod_wait(pod: Object, snapshot: Snapshot) -> State | None:
+    name = pod["metadata"]["name"]
+    if not is_scheduled(pod):
+        cause = condition_of(pod, "PodScheduled").get("message", "")
+        for claim in claims_of(pod):
+            stored = snapshot.get("PersistentVolumeClaim", claim)
+            # A claim that waits for its first consumer is Pending too, whatever keeps the pod back.
+            blamed = "persistentvolumeclaim" in cause.lower() or (stored and latest_warning(stored, snapshot))
+            # A scratch volume's claim is made a moment after its pod.
+            if stored is None and claim.startswith(f"{name}-"):
+                continue
+            if blamed and (wait := claim_wait(claim, snapshot)):
+                return wait
+        if cause:
+            return State("waiting", "Unschedulable", f"Pod {name} cannot be scheduled: {cause}")
+    for container in container_statuses(pod):
+        waiting = container.get("state", {}).get("waiting", {})
+        if waiting.get("reason") not in _ORDINARY_WAITS:
+            return _container_wait(name, container, waiting)
+    started = any(container.get("containerID") for container in container_statuses(pod))
+    if not started and (warning := latest_warning(pod, snapshot)):
+        return State("waiting", "PodNotStarted", f"Pod {name} cannot start: {warning}")
+    return None
+
+
+def _container_wait(pod: str, container: Object, waiting: Object) -> State:
+    cause = waiting.get("message") or waiting["reason"]
+    if waiting["reason"] in _IMAGE_WAITS:
+        advice = "Check the image's name and spec.imagePullSecrets."
+        return State(
+            "waiting", "ImageNotPulled", f"Pod {pod} cannot pull {container['image']}: {cause}. {advice}"
+        )
+    if waiting["reason"] == "CreateContainerConfigError" and ("not found" in cause or "find key" in cause):
+        advice = "Create it in this namespace, or fix the name in the spec."
+        return State("stalled", "SecretOrConfigMapMissing", f"Pod {pod} cannot start: {cause}. {advice}")
+    return State("waiting", "PodNotStarted", f"Pod {pod} cannot start: {cause}")

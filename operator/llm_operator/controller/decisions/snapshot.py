@@ -1,0 +1,103 @@
+"""What a pass sees, and what it decides."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from llm_operator.api.batch import Share
+from llm_operator.api.schema import Object
+from llm_operator.api.settings import Platform
+from llm_operator.controller.decisions.load import Load
+from llm_operator.hardware.nodes import Node
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def is_terminating(item: Object) -> bool:
+    return "deletionTimestamp" in item["metadata"]
+
+
+def owner_uid(item: Object) -> str | None:
+    references = item["metadata"].get("ownerReferences", [])
+    return next((reference["uid"] for reference in references if reference.get("controller")), None)
+
+
+def lookup(item: Object, *path: str) -> object:
+    """The value at a path of keys, or None."""
+    value: object = item
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One namespace, and the cluster's nodes."""
+
+    objects: Mapping[str, Mapping[str, Object]]  # by kind, then name
+    nodes: Mapping[str, Node]
+    platform: Platform
+    now: datetime
+    # Why the API server refused a write of this resource's last pass.
+    refused_write: str | None = None
+    # By revision, for those that are autoscaled or take part in a canary.
+    loads: Mapping[str, Load] = field(default_factory=dict)
+    # The cluster has the LeaderWorkerSet CRD.
+    has_groups: bool = False
+    # What batches' workers last said, by their pods' uids.
+    shares: Mapping[str, Share] = field(default_factory=dict)
+    # For how long this controller has been reading pods.
+    measured_seconds: float = math.inf
+    # Why the API server cannot reach the controller's metrics API.
+    metrics_outage: str | None = None
+
+    def get(self, kind: str, name: str | None) -> Object | None:
+        item = self.objects.get(kind, {}).get(name or "")
+        return None if item is None or is_terminating(item) else item
+
+    def is_being_deleted(self, kind: str, name: str) -> bool:
+        return name in self.objects.get(kind, {}) and self.get(kind, name) is None
+
+    def all(self, kind: str) -> list[Object]:
+        """Sorted, so that a message about "the first" does not change from pass to pass."""
+        items = self.objects.get(kind, {})
+        return [items[name] for name in sorted(items) if not is_terminating(items[name])]
+
+    def owned(self, kind: str, uid: str | None) -> list[Object]:
+        return [item for item in self.all(kind) if owner_uid(item) == uid]
+
+    def labelled(self, kind: str, wanted: Mapping[str, str]) -> list[Object]:
+        return [
+            item for item in self.all(kind) if wanted.items() <= item["metadata"].get("labels", {}).items()
+        ]
+
+    def unfinished_pods(self) -> list[Object]:
+        """Those being deleted too, until their grace period is over: on a lost node they stay for ever."""
+        return [
+            pod
+            for pod in self.objects.get("Pod", {}).values()
+            if pod["status"].get("phase") not in ("Succeeded", "Failed")
+            and pod["metadata"].get("deletionTimestamp", "9") > timestamp(self.now)
+        ]
+
+    def seconds_since(self, moment: str) -> float:
+        return (self.now - datetime.fromisoformat(moment)).total_seconds()
+
+
+@dataclass
+class Decision:
+    """The status is written first: it records what the other writes rely on."""
+
+    status: Object | None = None
+    # These should exist as given. Jobs, claims and ControllerRevisions are created but never changed.
+    objects: list[Object] = field(default_factory=list)
+    deletions: list[Object] = field(default_factory=list)
+    # Recorded if the status changed.
+    events: Sequence[Object] = ()
+    recheck_seconds: float | None = None
+
+    def recheck_in(self, seconds: float) -> None:
+        self.recheck_seconds = min(seconds, self.recheck_seconds or seconds)

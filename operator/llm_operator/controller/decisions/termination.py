@@ -1,0 +1,69 @@
+"""Reads a container's termination message. A tenant's pod wrote it, so nothing in it is trusted."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, ValidationError
+
+from llm_operator.api.schema import Object, Schema
+from llm_operator.api.status import JobFailure
+from llm_operator.controller.decisions import pod_status
+
+LOG_LINES = 20
+LONGEST_LINE = 500
+# Terminal escapes, and every other control character.
+_UNPRINTABLE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x1f\x7f-\x9f]")
+
+
+class Report(Schema):
+    model_config = ConfigDict(extra="ignore")
+
+    version: Literal[1]
+    ok: bool
+    reason: Annotated[str, Field(pattern=r"^([A-Z][A-Za-z0-9]{0,63})?$")]
+    message: Annotated[str, Field(max_length=1000)]
+    retry: bool
+    log: list[str]
+    result: Object
+
+
+def read_report(terminated: Object) -> Report | None:
+    try:
+        return Report.model_validate_json(terminated.get("message", ""))
+    except ValidationError:
+        return None
+
+
+def failure_of(container: str, terminated: Object, memory_advice: str) -> JobFailure:
+    report = read_report(terminated)
+    # With no report, the kubelet gives the end of the log instead.
+    lines = report.log if report else terminated.get("message", "").splitlines()
+    log = [_UNPRINTABLE.sub("", line)[:LONGEST_LINE] for line in lines[-LOG_LINES:]]
+    ending = f"{terminated.get('reason', 'Error')}, exit code {terminated.get('exitCode')}"
+    if terminated.get("reason") == "OOMKilled" or (report and report.reason == "HostOutOfMemory"):
+        message = f"Container {container} ran out of host memory, not GPU memory ({ending}). {memory_advice}"
+        return JobFailure(reason="HostOutOfMemory", message=message.strip(), retry=False, log=log)
+    if report and report.reason:
+        message = _UNPRINTABLE.sub(" ", report.message)
+        return JobFailure(reason=report.reason, message=message, retry=report.retry, log=log)
+    return JobFailure(
+        reason="ContainerFailed", message=f"Container {container} ended: {ending}.", retry=True, log=log
+    )
+
+
+def with_last_line(failure: JobFailure) -> str:
+    return f"{failure.message} Last log line: {failure.log[-1]}" if failure.log else failure.message
+
+
+def last_crash(server: Object) -> tuple[Object, JobFailure] | None:
+    """The status of the serving pod's container that failed last, and why."""
+    endings = []
+    for container in pod_status.container_statuses(server):
+        ending = pod_status.last_ending(container)
+        if ending and (ending["exitCode"] or container["name"] not in ("launcher", "pull")):
+            endings.append((container, ending))
+    if not endings:
+        return None
+    container, ending = max(endings, key=lambda pair: pair[1].get("finishedAt") or "")
+    advice = f"Raise spec.pod.resources.{container['name']}.requests.memory."
+    return container, failure_of(container["name"], ending, advice)

@@ -1,0 +1,140 @@
+"""The watched objects, fed by watches, by lists and by the answers to our own writes."""
+
+import collections
+import time
+from collections.abc import Callable, Mapping
+
+from llm_operator.api.schema import Object
+from llm_operator.controller.decisions.pod_status import EVENT_REASONS
+from llm_operator.controller.informer.interning import shared
+from llm_operator.hardware.nodes import Node, read_node
+from llm_operator.kube.drift import has_hand_edits
+from llm_operator.kube.kinds import OWN_KINDS, Reference
+
+# Longer than any request or list can be under way.
+TOMBSTONE_SECONDS = 600
+_POD_FIELDS = ("nodeName", "volumes", "activeDeadlineSeconds", "hostNetwork")
+
+
+def _version(item: Object) -> int:
+    return int(item["metadata"]["resourceVersion"])
+
+
+def _trimmed(item: Object) -> Object:
+    """Without the bulk that no decision reads."""
+    metadata = dict(item["metadata"])
+    if not has_hand_edits(item):
+        metadata.pop("managedFields", None)
+    match item["kind"]:
+        case "Pod":
+            spec = {name: item["spec"][name] for name in _POD_FIELDS if name in item["spec"]}
+            for part in ("initContainers", "containers"):
+                spec[part] = [{"resources": each.get("resources", {})} for each in item["spec"].get(part, [])]
+            return item | {"metadata": metadata, "spec": spec}
+        case "Job":
+            return item | {"metadata": metadata, "spec": {"suspend": item["spec"].get("suspend")}}
+        case "Node":
+            return {
+                "kind": "Node",
+                "metadata": {key: metadata[key] for key in ("name", "uid", "resourceVersion")},
+            }
+    return item | {"metadata": metadata}
+
+
+def _compact(item: Object, known: Object) -> Object:
+    """Most changes leave most parts as they were."""
+    return {
+        name: known[name] if name in known and known[name] == part else shared(part)
+        for name, part in item.items()
+    }
+
+
+class Cache:
+    def __init__(self, on_change: Callable[[Object], None]) -> None:
+        self._on_change = on_change
+        self._objects: dict[str, dict[str, dict[str, Object]]] = {}  # by namespace, kind and name
+        self._tombstones: collections.OrderedDict[str, tuple[int, float]] = collections.OrderedDict()
+        self.nodes: dict[str, Node] = {}
+        self.has_groups = False
+        self.metrics_outage: str | None = None
+        # The listed namespaces that are not known in full. Nothing is decided for them.
+        self.closed: set[str] = set()
+
+    def close(self, namespace: str) -> None:
+        self.closed.add(namespace)
+        self._objects.pop(namespace, None)
+
+    def reopen(self, namespace: str) -> None:
+        self.closed.remove(namespace)
+        for kind in OWN_KINDS:
+            for item in self.namespace(namespace).get(kind, {}).values():
+                self._on_change(item)
+
+    def note_groups(self, installed: bool) -> None:
+        """Like a new node, the LeaderWorkerSet CRD may give a plan to a deployment that has none."""
+        if installed != self.has_groups:
+            self.has_groups = installed
+            self._on_change({"kind": "Node"})
+
+    def note_metrics_outage(self, explanation: str | None) -> None:
+        if explanation != self.metrics_outage:
+            self.metrics_outage = explanation
+            for autoscaler in self.all("HorizontalPodAutoscaler"):
+                self._on_change(autoscaler)
+
+    def namespaces(self) -> Mapping[str, dict[str, dict[str, Object]]]:
+        return self._objects
+
+    def namespace(self, namespace: str) -> dict[str, dict[str, Object]]:
+        return self._objects.get(namespace, {})
+
+    def get(self, reference: Reference) -> Object | None:
+        return self.namespace(reference.namespace).get(reference.kind, {}).get(reference.name)
+
+    def all(self, kind: str) -> list[Object]:
+        return [item for kinds in self._objects.values() for item in kinds.get(kind, {}).values()]
+
+    def put(self, item: Object) -> None:
+        """Ignores a state older than the one known: a watch lags behind our own writes."""
+        reference = Reference.to(item)
+        known = self.get(reference)
+        removed_at, _ = self._tombstones.get(item["metadata"]["uid"], (0, 0))
+        if _version(item) <= max(removed_at, _version(known) if known else 0):
+            return
+        if item["kind"] == "Event" and item.get("reason") not in EVENT_REASONS:
+            return
+        kinds = self._objects.setdefault(reference.namespace, {})
+        kinds.setdefault(reference.kind, {})[reference.name] = _compact(_trimmed(item), known or {})
+        if reference.kind == "Node":
+            before, self.nodes[reference.name] = self.nodes.get(reference.name), read_node(item)
+            if before == self.nodes[reference.name]:
+                return  # only a heartbeat
+        if known:
+            self._on_change(known)
+        self._on_change(item)
+
+    def remove(self, item: Object) -> None:
+        reference, uid, now = Reference.to(item), item["metadata"]["uid"], time.monotonic()
+        while self._tombstones and next(iter(self._tombstones.values()))[1] < now - TOMBSTONE_SECONDS:
+            self._tombstones.popitem(last=False)
+        self._tombstones[uid] = (_version(item), now)
+        known = self.get(reference)
+        # An object that only left a label selector may have been written back into it since.
+        if known and known["metadata"]["uid"] == uid and _version(known) <= _version(item):
+            del self._objects[reference.namespace][reference.kind][reference.name]
+            if reference.kind == "Node":
+                del self.nodes[reference.name]
+            self._on_change(known)
+
+    def mark_deleted(self, item: Object) -> None:
+        """We asked for its deletion, and the watch has yet to say so."""
+        known = self.get(Reference.to(item))
+        if known and known["metadata"]["uid"] == item["metadata"]["uid"]:
+            known["metadata"] = {"deletionTimestamp": "pending"} | known["metadata"]
+
+    def prune(self, collection: Reference, listed_uids: set[str], list_version: int) -> None:
+        """Drops what was deleted while no watch was running."""
+        kind, namespace, _ = collection
+        for item in list(self.namespace(namespace).get(kind, {}).values()) if namespace else self.all(kind):
+            if item["metadata"]["uid"] not in listed_uids and _version(item) <= list_version:
+                self.remove(item)

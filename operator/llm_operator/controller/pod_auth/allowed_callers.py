@@ -1,0 +1,99 @@
+"""Which annotations each serving pod of a namespace should have. They admit whom its NetworkPolicy admits."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
+
+from llm_operator.api import labels
+from llm_operator.api.callers import CALLERS, GATEWAY_KEY, VOLUME, Callers, Grant
+from llm_operator.api.frontend import Ports
+from llm_operator.api.peers import Peer
+from llm_operator.api.schema import Object
+from llm_operator.api.settings import Platform
+from llm_operator.controller.decisions.snapshot import is_terminating, lookup
+from llm_operator.controller.pod_auth.addresses import resident, select
+from llm_operator.controller.scraping.targets import Objects
+from llm_operator.manifests import policies
+from llm_operator.manifests.revisions import COMPONENT
+
+# The addresses of a namespace's pods with some labels, or None while they are unknown.
+Find = Callable[[str, Mapping[str, str]], list[str] | None]
+
+EVERYONE = ["0.0.0.0/0", "::/0"]
+# A pod's annotations may take 256 KiB together.
+MOST_ADDRESSES = 4000
+_PORTS = Ports()
+_CHECKED_PORTS = {_PORTS.openai, _PORTS.triton_http, _PORTS.triton_grpc, _PORTS.triton_metrics}
+
+
+def _servers(objects: Objects) -> dict[str, list[Object]]:
+    """The pods that check their callers, by deployment."""
+    found: dict[str, list[Object]] = {}
+    for pod in objects.get("Pod", {}).values():
+        own = pod["metadata"].get("labels", {})
+        checks = any(volume["name"] == VOLUME for volume in pod["spec"].get("volumes", []))
+        if checks and own.get(labels.COMPONENT) == COMPONENT and not is_terminating(pod):
+            found.setdefault(own.get(labels.DEPLOYMENT, ""), []).append(pod)
+    return found
+
+
+def _ports(peer: Peer) -> list[int]:
+    return sorted(_CHECKED_PORTS.intersection(peer.ports or policies.SERVICE_PORTS))
+
+
+def _named_peers(deployment: str, objects: Objects, platform: Platform) -> list[Peer]:
+    if not platform.network_policies.enabled:
+        return []
+    own = []
+    for each in (objects.get("LLMDeployment", {}).get(deployment, {}).get("spec", {})).get("peers", []):
+        # One with a field of a later release may admit fewer pods than this release would think.
+        with contextlib.suppress(ValueError):
+            own.append(Peer.from_json(each))
+    return [peer for peer in policies.named_peers(own, platform) if _ports(peer)]
+
+
+def peer_namespaces(namespace: str, objects: Objects, platform: Platform) -> set[str]:
+    peers = (peer for name in _servers(objects) for peer in _named_peers(name, objects, platform))
+    return {peer.namespace or namespace for peer in peers}
+
+
+def _callers(pod: Object, found: Sequence[tuple[Peer, list[str] | None]], platform: Platform) -> str:
+    policy = platform.network_policies
+    # A proxy inside the pod may pass on every caller under the pod's own address.
+    own = {each["ip"] for each in pod.get("status", {}).get("podIPs", [])}
+    grants, room = [], MOST_ADDRESSES
+    for peer, addresses in found if policy.enabled else ():
+        if kept := list(islice((each for each in addresses or () if each not in own), room)):
+            grants.append(Grant(ports=_ports(peer), addresses=kept))
+            room -= len(kept)
+    ranges = policy.trusted_cidrs if policy.enabled else EVERYONE
+    if not (grants or ranges):
+        return ""
+    return json.dumps(Callers(grants=grants, ranges=ranges).to_json(), separators=(",", ":"))
+
+
+def changes(
+    namespace: str, objects: Objects, platform: Platform, find: Find
+) -> Iterator[tuple[Object, dict[str, str]]]:
+    """Each pod whose annotations differ, with those that it should have."""
+    if not (servers := _servers(objects)):
+        return
+    pods = (
+        each for each in objects["Pod"].values() if not lookup(each, "metadata", "labels", labels.REVISION)
+    )
+    jobs = [each for each in map(resident, pods) if each]
+    for name, members in servers.items():
+        found: list[tuple[Peer, list[str] | None]] = [
+            (peer, select(jobs, peer.pod_labels)) for peer in policies.job_peers(name)
+        ]
+        for peer in _named_peers(name, objects, platform):
+            found.append((peer, find(peer.namespace or namespace, peer.pod_labels)))
+        for pod in members:
+            wanted = {GATEWAY_KEY: platform.gateway_key} if platform.gateway_key else {}
+            # A new leader must not shut out peers that it has yet to list.
+            if all(addresses is not None for _, addresses in found):
+                wanted[CALLERS] = _callers(pod, found, platform)
+            present = pod["metadata"].get("annotations", {})
+            if differing := {key: value for key, value in wanted.items() if present.get(key, "") != value}:
+                yield pod, differing

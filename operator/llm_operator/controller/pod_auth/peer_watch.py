@@ -1,0 +1,65 @@
+"""Watches the pods of the namespaces that peers name. Otherwise the controller sees only its own."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from llm_operator.controller.pod_auth.addresses import AddressBook
+from llm_operator.kube.client import TROUBLES, ApiError, Client
+from llm_operator.kube.kinds import EVERYWHERE, Reference
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 2.0
+# Tenants choose the namespaces, so beyond this many, one watch of the whole cluster replaces them.
+MOST_WATCHES = 64
+
+
+class PeerPods:
+    def __init__(self, client: Client, group: asyncio.TaskGroup, *, is_cluster_wide: bool) -> None:
+        self._client, self._group, self._is_cluster_wide = client, group, is_cluster_wide
+        self._watches: dict[str, asyncio.Task[None]] = {}
+        self._books: dict[str, AddressBook] = {}
+
+    def follow(self, namespaces: set[str]) -> None:
+        if len(namespaces) > MOST_WATCHES and self._is_cluster_wide:
+            namespaces = {EVERYWHERE}
+        for namespace in self._watches.keys() - namespaces:
+            self._watches.pop(namespace).cancel()
+            self._books.pop(namespace, None)
+        for namespace in namespaces - self._watches.keys():
+            self._watches[namespace] = self._group.create_task(self._watch(namespace))
+
+    def find(self, namespace: str, labels: Mapping[str, str]) -> list[str] | None:
+        """None until the namespace has been listed."""
+        book = self._books.get(namespace) or self._books.get(EVERYWHERE)
+        return book.find(namespace, labels) if book else None
+
+    async def _watch(self, namespace: str) -> None:
+        was_forbidden = False
+        while True:
+            try:
+                await self._list_and_watch(namespace)
+            except TROUBLES as error:
+                is_forbidden = isinstance(error, ApiError) and error.status == HTTPStatus.FORBIDDEN
+                if is_forbidden:
+                    self._books[namespace] = AddressBook()
+                if not (is_forbidden and was_forbidden):
+                    advice = " Let the controller list and watch pods there." if is_forbidden else ""
+                    log.warning("The peers in namespace %s cannot be found: %r.%s", namespace, error, advice)
+                was_forbidden = is_forbidden
+            await asyncio.sleep(RETRY_SECONDS * (5 if was_forbidden else 1))
+
+    async def _list_and_watch(self, namespace: str) -> None:
+        collection, book, version = Reference("Pod", namespace), AddressBook(), ""
+        async for listed_at, pods in self._client.pages(collection, {}):
+            version = str(listed_at)
+            for pod in pods:
+                book.note(pod)
+        self._books[namespace] = book
+        while True:
+            async for change, pod in self._client.changes(collection, {}, version):
+                version = pod["metadata"]["resourceVersion"]
+                if change != "BOOKMARK":
+                    book.note(pod, is_deleted=change == "DELETED")

@@ -1,0 +1,47 @@
+"""Keeps the gateway's signing key in a Secret. Every replica does, so that none waits for the Lease."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from llm_operator.api.proofs import SigningKey
+from llm_operator.controller.generated_secrets import Data, fill
+from llm_operator.controller.helm_release import Release
+from llm_operator.kube.client import TROUBLES, Client
+
+log = logging.getLogger(__name__)
+
+# The gateway looks more often, so it has a new key before the pods drop the old one.
+LOOK_SECONDS = 2.0
+
+
+def _with_a_key(data: Data) -> Data:
+    return data if SigningKey.from_secret({"data": data}) else SigningKey().to_data()
+
+
+class KeyKeeper:
+    def __init__(self, client: Client, release: Release, on_change: Callable[[str], None]) -> None:
+        self._client, self._release, self._on_change = client, release, on_change
+        self._public: str | None = None
+
+    async def look(self) -> None:
+        reference = self._release.signing_key
+        try:
+            data, is_new = await fill(self._client, self._release, reference, _with_a_key)
+        except TROUBLES as error:
+            log.warning("%s cannot be kept: %r", reference, error)
+            return
+        if is_new:
+            log.info("%s has a new key.", reference)
+            if self._public:
+                return
+        key = SigningKey.from_secret({"data": data})
+        assert key
+        if key.public != self._public:
+            self._public = key.public
+            self._on_change(key.public)
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            await self.look()

@@ -1,0 +1,87 @@
+"""What the pods have said lately. Times are seconds of a monotonic clock."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from llm_operator.api.batch import Share
+from llm_operator.api.frontend import IDLE_METRIC, IN_FLIGHT_METRIC
+from llm_operator.controller.decisions.load import Load, Tally
+from llm_operator.controller.scraping.parsing import Reading, grown
+from llm_operator.controller.scraping.targets import Period, Target
+
+WINDOW_SECONDS = 15
+
+
+@dataclass
+class _Pod:
+    period: Period | None
+    readings: list[tuple[float, Reading]]  # never empty
+
+    def recent(self, now: float) -> list[tuple[float, Reading]]:
+        return [(at, reading) for at, reading in self.readings if at > now - WINDOW_SECONDS]
+
+
+@dataclass
+class _Revision:
+    period: Period | None = None
+    tally: Tally = field(default_factory=Tally)
+    pods: dict[str, _Pod] = field(default_factory=dict)
+    # Outlasts the pod that had the work, which an autoscaler may remove first.
+    worked_at: float = -math.inf
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._revisions: dict[str, dict[str, _Revision]] = {}  # by namespace and name
+        self.shares: dict[str, Share] = {}  # of batches' workers, by uid
+
+    def record(self, target: Target, reading: Reading, now: float) -> None:
+        revision = self._revisions.setdefault(target.namespace, {}).setdefault(target.revision, _Revision())
+        if revision.period != target.period:
+            revision.period, revision.tally = target.period, Tally()
+        if IDLE_METRIC in reading.gauges:
+            revision.worked_at = max(revision.worked_at, now - reading.gauges[IDLE_METRIC])
+        known = revision.pods.get(target.uid)
+        # A pod's first reading in a canary is its baseline: what came before, such as the gate, is no traffic.
+        if known and known.period and target.period:
+            revision.tally = grown(revision.tally, known.readings[-1][1].totals, reading.totals)
+        revision.pods[target.uid] = _Pod(
+            target.period, [*(known.recent(now) if known else ()), (now, reading)]
+        )
+
+    def keep_only(self, targets: Collection[Target], canaries: Mapping[str, Collection[str]]) -> None:
+        """`canaries` names, by namespace, the revisions whose tally must outlast their pods."""
+        uids = {target.uid for target in targets}
+        self.shares = {uid: share for uid, share in self.shares.items() if uid in uids}
+        for namespace, revisions in list(self._revisions.items()):
+            for name, revision in list(revisions.items()):
+                revision.pods = {uid: pod for uid, pod in revision.pods.items() if uid in uids}
+                if not revision.pods and name not in canaries.get(namespace, ()):
+                    del revisions[name]
+            if not revisions:
+                del self._revisions[namespace]
+
+    def loads(self, namespace: str, periods: Mapping[str, Period], now: float) -> dict[str, Load]:
+        """A tally of another step than the present one is left out."""
+        loads = {}
+        for name, revision in self._revisions.get(namespace, {}).items():
+            latest = {uid: recent[-1] for uid, pod in revision.pods.items() if (recent := pod.recent(now))}
+            if not latest:
+                continue
+            timed = {uid: at for uid, (at, reading) in latest.items() if IDLE_METRIC in reading.gauges}
+            loads[name] = Load(
+                sum(reading.gauges[IN_FLIGHT_METRIC] for _, reading in latest.values()),
+                revision.tally if revision.period == periods.get(name) else Tally(),
+                frozenset(timed),
+                # Nothing is known of a pod's time since its last reading.
+                max(min(timed.values()) - revision.worked_at, 0) if timed else 0,
+            )
+        return loads
+
+    def mean(self, namespace: str, revision: str, uid: str, gauge: str, now: float) -> float | None:
+        pod = self._revisions.get(namespace, {}).get(revision, _Revision()).pods.get(uid)
+        recent = pod.recent(now) if pod else []
+        values = [reading.gauges[gauge] for _, reading in recent if gauge in reading.gauges]
+        return fmean(values) if values else None

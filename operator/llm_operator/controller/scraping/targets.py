@@ -1,0 +1,61 @@
+"""Which pods are read."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from llm_operator.api import labels
+from llm_operator.api.schema import Object
+from llm_operator.controller.decisions.snapshot import lookup
+from llm_operator.manifests import batches
+from llm_operator.manifests.revisions import COMPONENT
+
+# One namespace's, by kind and name.
+Objects = Mapping[str, Mapping[str, Object]]
+# Stands for one step of one canary.
+Period = tuple[object, ...]
+
+
+class Target(NamedTuple):
+    uid: str
+    namespace: str
+    # Empty for a batch's worker.
+    revision: str
+    address: str
+    period: Period | None = None
+
+
+def has_pods_metric(autoscaler: Object) -> bool:
+    return any(metric["type"] == "Pods" for metric in autoscaler["spec"].get("metrics", []))
+
+
+def periods(objects: Objects) -> dict[str, Period]:
+    """By revision, for both sides of each open canary."""
+    found: dict[str, Period] = {}
+    for deployment in objects.get("LLMDeployment", {}).values():
+        if opened_at := lookup(deployment, "status", "rollout", "canary", "openedAt"):
+            status, rollout = deployment["status"], deployment["status"]["rollout"]
+            period = (rollout["settings"], rollout["canary"]["step"], opened_at)
+            found |= dict.fromkeys(filter(None, (status.get("revision"), rollout["revision"])), period)
+    return found
+
+
+def targets(objects: Objects) -> Iterator[Target]:
+    canaries = periods(objects)
+    autoscalers = objects.get("HorizontalPodAutoscaler", {})
+    wanted = canaries.keys() | {name for name, each in autoscalers.items() if has_pods_metric(each)}
+    statuses = (each.get("status", {}) for each in objects.get("LLMDeployment", {}).values())
+    # Those that may go idle.
+    wanted |= {status["revision"] for status in statuses if status.get("activity") and status.get("revision")}
+    if not (wanted or objects.get("LLMBatchJob")):
+        return
+    for pod in objects.get("Pod", {}).values():
+        metadata, status = pod["metadata"], pod.get("status", {})
+        component = metadata.get("labels", {}).get(labels.COMPONENT)
+        revision = metadata["labels"].get(labels.REVISION, "") if component == COMPONENT else ""
+        if revision not in wanted and component != batches.COMPONENT:
+            continue
+        # The address of a pod on the host's network is the node's.
+        if status.get("phase") == "Running" and status.get("podIP") and not pod["spec"].get("hostNetwork"):
+            yield Target(
+                metadata["uid"], metadata["namespace"], revision, status["podIP"], canaries.get(revision)
+            )
