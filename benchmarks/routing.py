@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from llm_operator.gateway.calls import CHAT, read_call
-from llm_operator.gateway.deployments import Pod
-from llm_operator.gateway.routing import Affinity, prefix_of
+from llm_operator.gateway.balancing.prefix_affinity import Affinity, prefix_of
+from llm_operator.gateway.dialects.requests import CHAT, read_call
+from llm_operator.gateway.discovery.deployments import Pod
 
 REPLICAS, USERS, APPLICATIONS, REQUESTS = 8, 128, 8, 4000
 # A token is 4 characters, a block 32 tokens, and a replica holds 64,000 tokens.

@@ -6,8 +6,8 @@ from llm_operator.controller.metrics import reconcile  # noqa: F401 (it fills RE
 from llm_operator.controller.metrics.state import Census
 from llm_operator.frontend.traffic import Traffic
 from llm_operator.gateway.accounting import Accounting
-from llm_operator.gateway.directory import Directory
-from llm_operator.gateway.shared import Shared
+from llm_operator.gateway.discovery.directory import Directory
+from llm_operator.gateway.redis.client import Shared
 
 INTRODUCTION = """# Metrics reference
 

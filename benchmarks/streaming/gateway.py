@@ -9,7 +9,7 @@ import sys
 import uvloop
 
 from llm_operator.api.frontend import Ports
-from llm_operator.gateway.directory import Directory
+from llm_operator.gateway.discovery.directory import Directory
 from llm_operator.gateway.main import write_audit_line
 from llm_operator.gateway.server import serve
 from llm_operator.gateway.settings import Settings

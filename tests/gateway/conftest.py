@@ -11,7 +11,7 @@ import redis
 from prometheus_client.parser import text_string_to_metric_families
 
 from llm_operator.api.access import new_token
-from llm_operator.gateway.directory import Directory
+from llm_operator.gateway.discovery.directory import Directory
 from llm_operator.gateway.server import serve
 from llm_operator.gateway.settings import Settings
 from tests.gateway import objects

@@ -11,7 +11,7 @@ from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llm_operator.gateway import answers, calls
+from llm_operator.gateway.dialects import requests, responses
 from llm_operator.openai_api.errors import ApiError
 from tests.gateway.pods import chunk, sse
 
@@ -32,7 +32,8 @@ async def connection(gateway, data=b""):
 
 def test_a_body_may_begin_with_a_byte_order_mark():
     assert (
-        calls.read_call(calls.CHAT, '{"model": "chat"}\r\n'.encode("utf-8-sig")).body == b'{"model":"chat"}'
+        requests.read_call(requests.CHAT, '{"model": "chat"}\r\n'.encode("utf-8-sig")).body
+        == b'{"model":"chat"}'
     )
 
 
@@ -73,7 +74,7 @@ def test_depth_is_counted_outside_strings(levels, text):
     for is_list in levels:
         value = [text, value] if is_list else {text: value}
     with pytest.raises(ApiError) if len(levels) > 64 else contextlib.nullcontext():
-        calls.count_values(json.dumps(value).encode())
+        requests.count_values(json.dumps(value).encode())
 
 
 @settings(derandomize=True)
@@ -81,7 +82,7 @@ def test_depth_is_counted_outside_strings(levels, text):
 def test_events_are_found_however_the_bytes_arrive(size):
     text = chunk({"content": '"choices":[] \n\n'}) * 3
     usage = sse({"choices": [], "usage": {}})
-    stream, events, passed = text + usage + b"data: [DONE]\n\n", answers.Events(), b""
+    stream, events, passed = text + usage + b"data: [DONE]\n\n", responses.Events(), b""
     for start in range(0, len(stream), size):
         if not events.usage_event:
             passed += events.take(stream[start : start + size])

@@ -8,8 +8,8 @@ import aiohttp
 import pytest
 
 from llm_operator.gateway import connections, server
+from llm_operator.gateway.redis.client import Shared
 from llm_operator.gateway.settings import Misconfigured
-from llm_operator.gateway.shared import Shared
 from tests.gateway import objects
 
 

@@ -6,8 +6,8 @@ import pytest
 import re2
 
 from llm_operator.api.patterns import NAMESPACE_LIMIT
-from llm_operator.gateway import filters, matchers
-from llm_operator.gateway.matchers import Allowance, Matcher
+from llm_operator.gateway.content_filter import deny_patterns, matching
+from llm_operator.gateway.content_filter.deny_patterns import Allowance, Matcher
 from llm_operator.gateway.settings import Settings
 from llm_operator.openai_api.errors import ApiError
 from tests.support.floods import costly_patterns
@@ -84,7 +84,7 @@ async def test_nothing_is_compiled_at_the_start_nor_for_a_suspended_deployment(s
 
 
 async def test_a_filter_over_the_namespace_s_limit_is_applied_whole_within_that_limit(monkeypatch):
-    monkeypatch.setattr(matchers, "CPU_SHARE", 1000)
+    monkeypatch.setattr(deny_patterns, "CPU_SHARE", 1000)
     matcher, patterns = Matcher(), costly_patterns(0)[:11]
     assert await matcher.matches(patterns, "id0-0:x", 0, 0)
     assert 0 < matcher.size <= NAMESPACE_LIMIT
@@ -107,9 +107,9 @@ def test_a_namespace_gets_half_a_core_and_saves_up_only_a_burst():
 
 
 async def test_a_namespace_far_over_its_cpu_time_is_refused_and_no_other(monkeypatch):
-    shared = filters.Filters(Settings())
+    shared = matching.Filters(Settings())
     with monkeypatch.context() as patch:
-        patch.setattr(matchers, "COMPILING_WEIGHT", 10**9)
+        patch.setattr(deny_patterns, "COMPILING_WEIGHT", 10**9)
         with pytest.raises(ApiError, match="have used their CPU time"):
             await shared.matcher("hog").matches([r"\pL{20}"], "Hello", 0, 0)
     assert await shared.matcher("team").matches(["Hello"], "Hello", 0, 0)
@@ -117,7 +117,7 @@ async def test_a_namespace_far_over_its_cpu_time_is_refused_and_no_other(monkeyp
 
 
 async def test_an_idle_namespace_s_patterns_are_dropped(scene, monkeypatch, compiled):
-    monkeypatch.setattr(filters, "IDLE_SECONDS", 0.01)
+    monkeypatch.setattr(matching, "IDLE_SECONDS", 0.01)
     gateway, token, _ = await scene.serving(spec={"gateway": FALCON})
     for _ in range(2):
         assert await outcomes(gateway, token, "falcon") == ["content_filter"]

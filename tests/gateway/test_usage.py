@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from llm_operator.gateway import upstream
+from llm_operator.gateway.balancing import upstream
 from tests.gateway.pods import chunk, sse
 
 COUNT = {"prompt_tokens": 811, "completion_tokens": 152}

@@ -79,7 +79,7 @@ def test_the_operators_commands_start(published):
     assert VERSION in start(image, *config["Entrypoint"], "--version")
     for command in COMMANDS:
         assert f"Usage: llm-operator {command}" in start(image, "llm-operator", command, "--help")
-    assert "llm_operator.gateway.limiter" in start(image, "python3", "-c", IMPORT_EVERYTHING)
+    assert "llm_operator.gateway.ratelimit.limiter" in start(image, "python3", "-c", IMPORT_EVERYTHING)
 
 
 def test_the_cpu_runtimes_commands_start(published):

@@ -11,10 +11,10 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from llm_operator.gateway.answers import Usage
-from llm_operator.gateway.deployments import Pod
-from llm_operator.gateway.directory import Directory
-from llm_operator.gateway.shared import Shared
+from llm_operator.gateway.dialects.responses import Usage
+from llm_operator.gateway.discovery.deployments import Pod
+from llm_operator.gateway.discovery.directory import Directory
+from llm_operator.gateway.redis.client import Shared
 from llm_operator.openai_api.errors import ApiError, for_logs
 
 CLIENT_LEFT = 499

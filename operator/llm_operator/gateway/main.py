@@ -7,11 +7,11 @@ import sys
 
 from prometheus_client import disable_created_metrics
 
-from llm_operator.gateway import cluster
-from llm_operator.gateway.directory import Directory
+from llm_operator.gateway.discovery import watch
+from llm_operator.gateway.discovery.directory import Directory
+from llm_operator.gateway.request_signing import Signer
 from llm_operator.gateway.server import serve
 from llm_operator.gateway.settings import Misconfigured, Settings
-from llm_operator.gateway.signing import Signer
 from llm_operator.kube.client import Client
 from llm_operator.kube.credentials import load_configuration
 from llm_operator.kube.kinds import Reference
@@ -35,13 +35,13 @@ async def run(settings: Settings) -> None:
     directory, listed, stopping = Directory(), asyncio.Event(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    wake = cluster.Waker(client).wake
+    wake = watch.Waker(client).wake
     signer, has_key = Signer(), asyncio.Event()
 
     async def follow_once_signing() -> None:
         # Without the key no pod would answer, so the gateway stays unready.
         await has_key.wait()
-        await cluster.follow(client, directory, listed, settings.watch_namespaces)
+        await watch.follow(client, directory, listed, settings.watch_namespaces)
 
     tasks = (
         asyncio.create_task(signer.follow(client, Reference("Secret", namespace, name), has_key)),

@@ -6,13 +6,13 @@ import time
 from aiohttp import web
 
 from llm_operator.gateway.accounting import Record
-from llm_operator.gateway.answers import Events, bad_answer, refusal_in, usage_in
-from llm_operator.gateway.cache import MAX_ENTRY_BYTES
-from llm_operator.gateway.calls import Call
-from llm_operator.gateway.filters import Filter
-from llm_operator.gateway.memory import Share
-from llm_operator.gateway.screens import Denied, Screen, screen_whole
-from llm_operator.gateway.upstream import BROKEN, Answer
+from llm_operator.gateway.balancing.upstream import BROKEN, Answer
+from llm_operator.gateway.content_filter.matching import Filter
+from llm_operator.gateway.content_filter.responses import Denied, Screen, screen_whole
+from llm_operator.gateway.dialects.requests import Call
+from llm_operator.gateway.dialects.responses import Events, bad_answer, refusal_in, usage_in
+from llm_operator.gateway.memory_budget import Share
+from llm_operator.gateway.response_cache import MAX_ENTRY_BYTES
 from llm_operator.openai_api.errors import ApiError
 from llm_operator.openai_api.responses import DONE, event
 

@@ -9,16 +9,16 @@ from aiohttp import web
 from msgspec.json import encode
 
 from llm_operator.gateway.accounting import Accounting, Record
-from llm_operator.gateway.calls import CHAT, COMPLETION, count_values, read_call
-from llm_operator.gateway.deployments import Deployment
-from llm_operator.gateway.directory import Directory
-from llm_operator.gateway.exchanges import Exchange, Parts
-from llm_operator.gateway.keys import Key
-from llm_operator.gateway.matchers import unfiltered
-from llm_operator.gateway.memory import Budget, Share
-from llm_operator.gateway.pools import unavailable
+from llm_operator.gateway.balancing.pool import unavailable
+from llm_operator.gateway.content_filter.deny_patterns import unfiltered
+from llm_operator.gateway.dialects.requests import CHAT, COMPLETION, count_values, read_call
+from llm_operator.gateway.discovery.api_keys import Key
+from llm_operator.gateway.discovery.deployments import Deployment
+from llm_operator.gateway.discovery.directory import Directory
+from llm_operator.gateway.memory_budget import Budget, Share
+from llm_operator.gateway.pipeline import Exchange, Parts
+from llm_operator.gateway.request_body import Uploads
 from llm_operator.gateway.settings import Settings
-from llm_operator.gateway.uploads import Uploads
 from llm_operator.openai_api.errors import ApiError
 from llm_operator.openai_api.responses import model_card
 

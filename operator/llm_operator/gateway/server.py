@@ -9,18 +9,18 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from llm_operator.gateway.accounting import Accounting
-from llm_operator.gateway.cache import Cache
+from llm_operator.gateway.balancing.pool import Pool
+from llm_operator.gateway.balancing.upstream import Upstream
 from llm_operator.gateway.connections import BACKLOG, Certificate, Server, listen
-from llm_operator.gateway.directory import Directory
-from llm_operator.gateway.exchanges import Parts
-from llm_operator.gateway.filters import Filters
-from llm_operator.gateway.limiter import Limiter
-from llm_operator.gateway.pools import Pool
+from llm_operator.gateway.content_filter.matching import Filters
+from llm_operator.gateway.discovery.directory import Directory
+from llm_operator.gateway.pipeline import Parts
+from llm_operator.gateway.ratelimit.limiter import Limiter
+from llm_operator.gateway.redis.client import Shared
+from llm_operator.gateway.request_signing import Signer
+from llm_operator.gateway.response_cache import Cache
 from llm_operator.gateway.routes import Routes
 from llm_operator.gateway.settings import Settings
-from llm_operator.gateway.shared import Shared
-from llm_operator.gateway.signing import Signer
-from llm_operator.gateway.upstream import Upstream
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""Load balancing: the queue in front of a deployment, and the choice of a pod."""

@@ -1,0 +1,68 @@
+"""One deployment's pods, and the requests that wait for them."""
+
+from collections.abc import Collection
+
+from llm_operator.gateway.balancing.fair_queue import Turns
+from llm_operator.gateway.balancing.prefix_affinity import Split
+from llm_operator.gateway.discovery.deployments import Deployment, Pod
+from llm_operator.openai_api.errors import ApiError
+
+# So that a deployment with no queue can be woken too.
+FEWEST_HELD = 16
+
+
+class Pool:
+    def __init__(self, namespace: str, name: str) -> None:
+        self.namespace, self.name = namespace, name
+        self.deployment: Deployment | None = None
+        self.pods: dict[str, Pod] = {}
+        self.turns = Turns()
+        self._split = Split()
+        self._stable: list[Pod] = []
+        self._canaries: list[Pod] = []
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._stable or self._canaries)
+
+    def set_deployment(self, deployment: Deployment | None) -> None:
+        self.deployment = deployment
+        self._update()
+        if deployment is None:
+            self.turns.refuse_all(lambda: unavailable("The model was removed while the request waited."))
+
+    def set_pod(self, uid: str, pod: Pod | None) -> None:
+        known = self.pods.pop(uid, None)
+        if pod:
+            self.pods[uid] = (
+                known if known and (known.host, known.revision) == (pod.host, pod.revision) else pod
+            )
+        self._update()
+
+    def _update(self) -> None:
+        deployment = self.deployment
+        if not (deployment and deployment.offer):
+            self._stable, self._canaries = [], []
+            self.turns.resize(0, 0)
+            return
+        self._stable = [pod for pod in self.pods.values() if pod.revision == deployment.revision]
+        self._canaries = [pod for pod in self.pods.values() if pod.revision == deployment.canary]
+        count, queue = len(self._stable) + len(self._canaries), deployment.offer.max_queue
+        self.turns.resize(
+            count * deployment.places_per_pod, count * queue if count else max(queue, FEWEST_HELD)
+        )
+
+    def is_canary_s_turn(self) -> bool:
+        return self._split.takes_next(self.deployment.canary_weight if self.deployment else 0)
+
+    def candidates(self, tried: Collection[Pod], *, canary: bool) -> list[Pod]:
+        """The other revision stands in for one with no healthy pod, and an ejected pod is better than none."""
+        sides = (self._canaries, self._stable) if canary else (self._stable, self._canaries)
+        for side in sides:
+            if healthy := [pod for pod in side if not (pod.ejected or pod in tried)]:
+                return healthy
+        return [pod for side in sides for pod in side if pod not in tried]
+
+
+def unavailable(cause: str) -> ApiError:
+    return ApiError(503, f"{cause} Try again shortly.", code="model_not_ready")

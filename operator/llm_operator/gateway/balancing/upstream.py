@@ -1,0 +1,201 @@
+"""Sends a request to a pod, and to another if that fails before its first byte."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+from collections.abc import AsyncIterator
+from typing import Any, NamedTuple
+
+import aiohttp
+
+from llm_operator.api.frontend import PRIORITY_HEADER, READY_PATH, REQUEST_ID_HEADER, USAGE_PATH, Ports
+from llm_operator.gateway.accounting import Record
+from llm_operator.gateway.balancing.pool import Pool, unavailable
+from llm_operator.gateway.balancing.prefix_affinity import Affinity, prefix_of
+from llm_operator.gateway.dialects.requests import Call
+from llm_operator.gateway.dialects.responses import (
+    MAX_ANSWER_BYTES,
+    MAX_ERROR_BYTES,
+    Usage,
+    bad_answer,
+    refusal_in,
+    usage_in,
+)
+from llm_operator.gateway.discovery.deployments import Pod
+from llm_operator.gateway.memory_budget import Share
+from llm_operator.gateway.request_signing import Signer
+from llm_operator.openai_api.errors import ApiError
+
+log = logging.getLogger(__name__)
+
+ATTEMPTS = 3
+CONNECT_SECONDS = 2
+PROBE_SECONDS = 1.0
+# A pod is untrusted, and the request keeps its memory and its place in the key's limits meanwhile.
+COUNT_SECONDS, MAX_COUNT_BYTES = 3, 1024
+BUFFER_BYTES = 32 << 10
+BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+
+_HEADERS = {"Content-Type": "application/json"}
+_BATCH_HEADERS = _HEADERS | {PRIORITY_HEADER: "batch"}
+# A lost node closes no connection. The kernel finds that out, at no cost per token.
+_SOCKET_OPTIONS = (
+    (socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES),
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 5),
+    (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 2),
+    (socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 15_000),
+)
+
+
+class Answer(NamedTuple):
+    # All of it, unless it is a stream from a pod.
+    first: bytes
+    rest: aiohttp.StreamReader = aiohttp.EMPTY_PAYLOAD
+
+
+class _Declined(Exception):
+    """By one pod. Another may do better."""
+
+    def __init__(self, refusal: ApiError) -> None:
+        self.refusal = refusal
+
+
+def _new_socket(address: tuple[Any, ...]) -> socket.socket:
+    made = socket.socket(*address[:3])
+    for option in _SOCKET_OPTIONS:
+        made.setsockopt(*option)
+    return made
+
+
+async def read_at_most(content: aiohttp.StreamReader, limit: int, memory: Share) -> bytes:
+    pieces, size = [], 0
+    while piece := await content.readany():
+        if (size := size + len(piece)) > limit:
+            raise bad_answer(f"sent more than {limit} bytes")
+        memory.take(2 * len(piece))
+        pieces.append(piece)
+    return b"".join(pieces)
+
+
+class Upstream:
+    def __init__(self, ports: Ports, signer: Signer) -> None:
+        self._ports, self._signer = ports, signer
+        self._affinity = Affinity()
+        self._probes: set[asyncio.Task[None]] = set()
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, socket_factory=_new_socket),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent"),
+            auto_decompress=False,
+            read_bufsize=BUFFER_BYTES // 2,
+            max_headers=16,
+        )
+
+    async def close(self) -> None:
+        for probe in self._probes:
+            probe.cancel()
+        await self._session.close()
+
+    @contextlib.asynccontextmanager
+    async def ask(
+        self, pool: Pool, call: Call, memory: Share, record: Record, *, batch: bool
+    ) -> AsyncIterator[Answer]:
+        """Leaving early closes the connection, which ends the pod's work."""
+        prefix = prefix_of(f"{pool.namespace}/{call.model}", *call.prompt())
+        canary = pool.is_canary_s_turn()
+        tried: list[Pod] = []
+        refusal = unavailable("No pod of the model can be reached.")
+        for _ in range(ATTEMPTS):
+            if not (pods := pool.candidates(tried, canary=canary)):
+                break
+            pod = self._affinity.choose(pods, prefix)
+            tried.append(pod)
+            pod.load += call.choices
+            record.pod, record.estimated = pod, True
+            try:
+                response, first = await self._open(
+                    pod, call, memory, record, _BATCH_HEADERS if batch else _HEADERS
+                )
+            except BROKEN as error:
+                record.pod, record.estimated = None, False
+                # A pod may close a connection that we kept just as we use it, so it has a second chance.
+                if isinstance(error, aiohttp.ServerDisconnectedError) and not pod.ejected:
+                    tried.pop()
+                self._eject(pool, pod, type(error).__name__)
+            except _Declined as declined:
+                refusal = declined.refusal
+                if refusal.status == 503:
+                    self._eject(pool, pod, "status 503")
+            else:
+                async with response:
+                    yield Answer(first, response.content)
+                return
+            finally:
+                pod.load -= call.choices
+        raise refusal
+
+    async def count(self, pod: Pod, request_id: str) -> Usage | None:
+        """What the pod computed for a request whose connection we have closed, if it says."""
+        url = f"http://{pod.host}:{self._ports.admin}{USAGE_PATH}/{request_id}"
+        with contextlib.suppress(*BROKEN, ApiError):
+            async with (
+                asyncio.timeout(COUNT_SECONDS),
+                self._session.get(
+                    url, headers=self._signer.headers(pod.uid), allow_redirects=False
+                ) as response,
+            ):
+                if response.status == 200 and 0 < (response.content_length or 0) <= MAX_COUNT_BYTES:
+                    return usage_in(await response.read())
+        return None
+
+    async def _open(
+        self, pod: Pod, call: Call, memory: Share, record: Record, headers: dict[str, str]
+    ) -> tuple[aiohttp.ClientResponse, bytes]:
+        url = f"http://{pod.host}:{self._ports.openai}{call.path}"
+        headers = headers | self._signer.headers(pod.uid) | {REQUEST_ID_HEADER: record.id}
+        response = await self._session.post(url, data=call.body, headers=headers, allow_redirects=False)
+        try:
+            if response.status != 200:
+                record.estimated = False
+                body = await read_at_most(response.content, MAX_ERROR_BYTES, memory)
+                raise _refusal(response.status, body)
+            if call.stream:
+                return response, await response.content.readany()
+            return response, await read_at_most(response.content, MAX_ANSWER_BYTES, memory)
+        except BaseException:
+            response.release()
+            raise
+
+    def _eject(self, pool: Pool, pod: Pod, cause: str) -> None:
+        if not pod.ejected:
+            log.warning("Pod %s/%s gets no requests until it is healthy: %s", pool.namespace, pod.name, cause)
+            pod.ejected = True
+            probe = asyncio.create_task(self._readmit(pool, pod))
+            self._probes.add(probe)
+            probe.add_done_callback(self._probes.discard)
+
+    async def _readmit(self, pool: Pool, pod: Pod) -> None:
+        url = f"http://{pod.host}:{self._ports.admin}{READY_PATH}"
+        timeout = aiohttp.ClientTimeout(total=CONNECT_SECONDS)
+        while pod.ejected:
+            await asyncio.sleep(PROBE_SECONDS)
+            if pool.pods.get(pod.uid) is not pod:
+                return  # its address may be another's by now
+            with contextlib.suppress(*BROKEN):
+                async with self._session.get(url, allow_redirects=False, timeout=timeout) as response:
+                    pod.ejected = response.status != 200
+
+
+def _refusal(status: int, body: bytes) -> Exception:
+    if status == 403:
+        # The signing key has just changed. The client's own key is not at fault.
+        return _Declined(unavailable("A pod of the model does not know the gateway's signing key."))
+    try:
+        refusal = refusal_in(status, body)
+    except ApiError as unreadable:
+        # A mesh's sidecar answers for a dead pod in plain text.
+        refusal = unavailable("A pod of the model cannot be reached.") if status == 503 else unreadable
+    return _Declined(refusal) if refusal.status >= 429 else refusal

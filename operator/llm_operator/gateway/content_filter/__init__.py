@@ -1,0 +1,1 @@
+"""Deny patterns and moderation, for prompts and answers."""

@@ -1,0 +1,1 @@
+"""What the gateway reads of each route's wire format."""

@@ -1,0 +1,1 @@
+"""What the gateway knows of the cluster: keys, deployments and pods."""

@@ -1,0 +1,111 @@
+"""The cluster as last seen. It stays as it is while the API server is away."""
+
+import logging
+
+from llm_operator.api import labels
+from llm_operator.api.schema import Object
+from llm_operator.gateway.balancing.pool import Pool
+from llm_operator.gateway.discovery.api_keys import Key, Keys, read_key
+from llm_operator.gateway.discovery.deployments import read_deployment, read_pod
+from llm_operator.openai_api.errors import ApiError
+
+log = logging.getLogger(__name__)
+
+
+class Directory:
+    def __init__(self) -> None:
+        self.keys = Keys()
+        self._pools: dict[str, dict[str, Pool]] = {}  # by namespace and deployment
+        self._models: dict[str, dict[str, Pool]] = {}  # by namespace and name; made when first needed
+        # By kind and uid: each object's namespace, and the deployment that it is or belongs to.
+        self._homes: dict[str, dict[str, tuple[str, str]]] = {
+            kind: {} for kind in ("LLMAccessKey", "LLMDeployment", "Pod")
+        }
+
+    def put(self, item: Object) -> None:
+        kind, metadata = item["kind"], item["metadata"]
+        uid, namespace = metadata["uid"], metadata["namespace"]
+        name = metadata["labels"].get(labels.DEPLOYMENT, "") if kind == "Pod" else metadata["name"]
+        if self._homes[kind].get(uid) != (namespace, name):
+            self.remove(kind, uid)
+        self._homes[kind][uid] = namespace, name
+        try:
+            if kind == "LLMAccessKey":
+                self.keys.put(read_key(item))
+            elif kind == "LLMDeployment":
+                self._put_deployment(self._pool(namespace, name), item)
+            else:
+                self._pool(namespace, name).set_pod(uid, read_pod(item))
+        except ValueError as error:
+            log.warning("%s %s/%s cannot be read, so it is not served: %r", kind, namespace, name, error)
+            self.remove(kind, uid)
+
+    def _put_deployment(self, pool: Pool, item: Object) -> None:
+        known = (
+            pool.deployment if pool.deployment and pool.deployment.uid == item["metadata"]["uid"] else None
+        )
+        try:
+            deployment = read_deployment(item, known)
+        except ValueError as error:
+            if known is None:
+                raise
+            log.warning(
+                "%s/%s cannot be read, so it is served as before: %r", pool.namespace, pool.name, error
+            )
+        else:
+            pool.set_deployment(deployment)
+            self._models.pop(pool.namespace, None)
+
+    def remove(self, kind: str, uid: str) -> None:
+        if (home := self._homes[kind].pop(uid, None)) is None:
+            return
+        if kind == "LLMAccessKey":
+            self.keys.remove(uid)
+            return
+        (namespace, name), pool = home, self._pool(*home)
+        if kind == "Pod":
+            pool.set_pod(uid, None)
+        elif pool.deployment and pool.deployment.uid == uid:
+            pool.set_deployment(None)
+            self._models.pop(namespace, None)
+        if not (pool.deployment or pool.pods):
+            del self._pools[namespace][name]
+            if not self._pools[namespace]:
+                del self._pools[namespace]
+
+    def keep_only(self, kind: str, uids: set[str], namespace: str = "") -> None:
+        """In one namespace, or in all."""
+        for uid in self._homes[kind].keys() - uids:
+            if namespace in ("", self._homes[kind][uid][0]):
+                self.remove(kind, uid)
+
+    def _pool(self, namespace: str, name: str) -> Pool:
+        pools = self._pools.setdefault(namespace, {})
+        return pools.get(name) or pools.setdefault(name, Pool(namespace, name))
+
+    def pools(self) -> list[Pool]:
+        return [pool for pools in self._pools.values() for pool in pools.values() if pool.deployment]
+
+    def models(self, namespace: str) -> dict[str, Pool]:
+        """A deployment's own name goes before another's alias, and the older one's alias before the newer's."""
+        if namespace not in self._models and namespace in self._pools:
+            claims = [
+                (model.partition(":")[0] != pool.name, pool.deployment.created, pool.name, model)
+                for pool in self._pools[namespace].values()
+                if pool.deployment
+                for model in pool.deployment.models
+            ]
+            names = self._models[namespace] = {}
+            for *_, name, model in sorted(claims):
+                names.setdefault(model, self._pools[namespace][name])
+        return self._models.get(namespace, {})
+
+    def visible_to(self, key: Key) -> list[str]:
+        return [model for model, pool in self.models(key.namespace).items() if key.allows(model, pool.name)]
+
+    def find(self, key: Key, model: str) -> Pool:
+        pool = self.models(key.namespace).get(model)
+        if pool is None or not key.allows(model, pool.name):
+            message = f"The model {model[:128]!r} does not exist, or this key may not use it. See /v1/models."
+            raise ApiError(404, message, param="model", code="model_not_found")
+        return pool

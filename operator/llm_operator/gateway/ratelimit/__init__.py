@@ -1,0 +1,1 @@
+"""Each key's rate limits: requests, tokens and concurrency."""

@@ -1,0 +1,132 @@
+"""A key's limits, over a sliding minute. window.lua decides the same for all replicas together."""
+
+from collections import deque
+from typing import NamedTuple
+
+from llm_operator.openai_api.errors import ApiError
+
+MINUTE = 60
+
+
+class Limits(NamedTuple):
+    """0 is no limit."""
+
+    requests: int = 0
+    tokens: int = 0
+    concurrent: int = 0
+
+
+class Standing(NamedTuple):
+    """A key's use, with the request that asked if that was let in."""
+
+    # Empty, or which limit is reached: requests, tokens, reserved or concurrent.
+    refusal: str
+    retry_seconds: int
+    requests: int
+    # Spent, and reserved by requests under way.
+    tokens: int
+    requests_reset_seconds: int
+    tokens_reset_seconds: int
+
+
+class Window:
+    def __init__(self) -> None:
+        self._seconds: deque[list[int]] = deque()
+        self.total = 0
+
+    def add(self, now: int, amount: int) -> None:
+        if not self._seconds or self._seconds[-1][0] != now:
+            self._seconds.append([now, 0])
+        self._seconds[-1][1] += amount
+        self.total += amount
+
+    def advance(self, now: int) -> None:
+        while self._seconds and self._seconds[0][0] + MINUTE <= now:
+            self.total -= self._seconds.popleft()[1]
+
+    def seconds_until_below(self, limit: int, now: int) -> int:
+        left = self.total
+        for second, amount in self._seconds:
+            if (left := left - amount) < limit:
+                return second + MINUTE - now
+        return 0
+
+    def seconds_until_empty(self, now: int) -> int:
+        return self._seconds[-1][0] + MINUTE - now if self._seconds else 0
+
+
+class Account:
+    """One key's use on one replica."""
+
+    def __init__(self) -> None:
+        self._requests, self._tokens = Window(), Window()
+        self._reserved = 0
+        self.holds: dict[str, int] = {}
+
+    def judge(self, limits: Limits, now: int, uploads: int = 0) -> tuple[str, int]:
+        self._requests.advance(now)
+        self._tokens.advance(now)
+        if 0 < limits.tokens <= self._tokens.total:
+            return "tokens", self._tokens.seconds_until_below(limits.tokens, now)
+        if 0 < limits.requests <= self._requests.total:
+            return "requests", self._requests.seconds_until_below(limits.requests, now)
+        if 0 < limits.concurrent <= len(self.holds) + uploads:
+            return "concurrent", 1
+        if 0 < limits.tokens <= self._tokens.total + self._reserved:
+            return "reserved", 1
+        return "", 0
+
+    def admit(self, limits: Limits, request: str, reserve: int, now: int) -> Standing:
+        refusal, retry_seconds = self.judge(limits, now)
+        if not refusal:
+            self.hold(request, reserve, now)
+        return self._standing(refusal, retry_seconds, now)
+
+    def foresee(self, limits: Limits, uploads: int, now: int) -> Standing:
+        """Lets nothing in."""
+        return self._standing(*self.judge(limits, now, uploads), now)
+
+    def _standing(self, refusal: str, retry_seconds: int, now: int) -> Standing:
+        requests, tokens = self._requests, self._tokens
+        resets = requests.seconds_until_empty(now), tokens.seconds_until_empty(now)
+        return Standing(refusal, retry_seconds, requests.total, tokens.total + self._reserved, *resets)
+
+    def hold(self, request: str, reserve: int, now: int) -> None:
+        self._requests.advance(now)
+        self._requests.add(now, 1)
+        self.holds[request] = reserve
+        self._reserved += reserve
+
+    def settle(self, request: str, tokens: int, now: int) -> None:
+        self._reserved -= self.holds.pop(request, 0)
+        if tokens:
+            self._tokens.advance(now)
+            self._tokens.add(now, tokens)
+
+    def is_blank(self, now: int) -> bool:
+        windows = self._requests, self._tokens
+        return not self.holds and all(window.seconds_until_empty(now) <= 0 for window in windows)
+
+
+def headers_for(limits: Limits, standing: Standing) -> dict[str, str]:
+    headers = {"Retry-After": str(standing.retry_seconds)} if standing.refusal else {}
+    for unit, limit, used, reset in (
+        ("requests", limits.requests, standing.requests, standing.requests_reset_seconds),
+        ("tokens", limits.tokens, standing.tokens, standing.tokens_reset_seconds),
+    ):
+        if limit:
+            headers[f"x-ratelimit-limit-{unit}"] = str(limit)
+            headers[f"x-ratelimit-remaining-{unit}"] = str(max(0, limit - used))
+            headers[f"x-ratelimit-reset-{unit}"] = f"{reset}s"
+    return headers
+
+
+def refusal_for(limits: Limits, standing: Standing) -> ApiError:
+    cause = {
+        "requests": f"This key has made its {limits.requests} requests per minute.",
+        "tokens": f"This key has spent its {limits.tokens} tokens per minute.",
+        "concurrent": f"This key has its {limits.concurrent} concurrent requests under way.",
+        "reserved": f"Requests under way may spend the rest of this key's {limits.tokens} tokens per minute."
+        " With a lower max_tokens, more run at once.",
+    }[standing.refusal]
+    return ApiError(429, f"{cause} Try again in {standing.retry_seconds} s.", code="rate_limit_exceeded")

@@ -1,0 +1,1 @@
+"""The Redis or Valkey that the replicas share."""

@@ -1,0 +1,236 @@
+import asyncio
+import json
+import os
+import signal
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from llm_operator.api.gateway import Offer
+from llm_operator.gateway.dialects.requests import CHAT, read_call
+from llm_operator.gateway.ratelimit import limiter
+from llm_operator.gateway.ratelimit.window import Account, Limits, Standing
+from tests.gateway import objects
+from tests.support.valkey import Valkey
+
+
+@pytest.fixture(params=["alone", "shared"])
+async def gateways(request, scene, valkey):
+    """One replica with no Redis, or two with one."""
+    scene.deployment(offer={"concurrency": 64})
+    if request.param == "alone":
+        return [await scene.gateway()] * 2
+    return [await scene.gateway(redis_url=valkey.url) for _ in range(2)]
+
+
+async def test_requests_per_minute(scene, gateways):
+    await scene.pod()
+    token = scene.key(requestsPerMinute=3)
+    answers = [await gateways[number % 2].ask(token) for number in range(5)]
+    assert [each.status for each in answers] == [200, 200, 200, 429, 429]
+    assert [each.headers["x-ratelimit-remaining-requests"] for each in answers] == ["2", "1", "0", "0", "0"]
+    assert answers[0].headers["x-ratelimit-limit-requests"] == "3"
+    assert answers[0].headers["x-ratelimit-reset-requests"] == "60s"
+    assert 1 < int(answers[-1].headers["Retry-After"]) <= 60
+    assert (
+        answers[-1].data["error"].items()
+        >= {"type": "rate_limit_error", "code": "rate_limit_exceeded"}.items()
+    )
+    assert (await gateways[0].ask(scene.key(requestsPerMinute=3))).status == 200
+
+
+@pytest.mark.parametrize("stream", [True, False])
+async def test_32_eager_clients_overshoot_a_token_limit_by_at_most_one_request(scene, gateways, stream):
+    pod, token = await scene.pod(), scene.key(tokensPerMinute=5000)
+    pod.say("abc" * 300)
+
+    async def ask_until_spent(gateway):
+        while True:
+            answer = await gateway.ask(token, max_tokens=300, stream=stream)
+            if answer.status == 429 and "has spent" in answer.data["error"]["message"]:
+                return answer
+            await asyncio.sleep(0.05)
+
+    pod.going.clear()
+    asking = asyncio.gather(*map(ask_until_spent, gateways * 16))
+    await scene.until(lambda: pod.running > 4)
+    pod.going.set()
+    refusals = await asking
+    assert 5000 <= len(pod.requests) * 310 < 5000 + 310
+    assert refusals[0].headers["x-ratelimit-remaining-tokens"] == "0"
+    assert refusals[0].headers["x-ratelimit-limit-tokens"] == "5000"
+
+
+async def test_concurrent_requests(scene, gateways):
+    pod, token = await scene.pod(), scene.key(maxConcurrent=2)
+    pod.going.clear()
+    running = [asyncio.create_task(gateway.ask(token)) for gateway in gateways]
+    await scene.until(lambda: pod.running == 2)
+    assert (await gateways[0].ask(token)).status == 429
+    pod.going.set()
+    assert [each.status for each in await asyncio.gather(*running)] == [200, 200]
+
+
+@pytest.mark.parametrize("stream", [True, False])
+async def test_a_place_is_free_by_the_time_its_client_has_the_answer(scene, gateways, stream):
+    await scene.pod()
+    token = scene.key(maxConcurrent=1)
+    assert {(await gateways[number % 2].ask(token, stream=stream)).status for number in range(20)} == {200}
+
+
+async def test_a_client_that_leaves_frees_its_place_and_pays_for_its_prompt(scene, gateways):
+    pod, token = await scene.pod(), scene.key(maxConcurrent=1, tokensPerMinute=500)
+    pod.going.clear()
+    asking = asyncio.create_task(gateways[0].ask(token, "word " * 500))
+    await scene.until(lambda: pod.running)
+    asking.cancel()
+    await scene.until(lambda: gateways[0].audit and not pod.running)
+    assert gateways[0].audit[0].items() >= {"status": 499, "estimated": True}.items()
+    assert "has spent" in (await gateways[1].ask(token)).data["error"]["message"]
+
+
+async def test_a_request_that_the_model_refuses_costs_no_token(scene, gateways):
+    pod, token = await scene.pod(), scene.key(tokensPerMinute=1)
+    pod.fail(400)
+    assert [(await gateway.ask(token)).status for gateway in gateways] == [400, 400]
+
+
+@pytest.mark.parametrize("fault", ["killed", "frozen"])
+async def test_with_redis_down_each_replica_limits_alone_and_nothing_is_cached(scene, fault, monkeypatch):
+    with Valkey() as valkey:
+        scene.deployment(gateway={"cache": {}})
+        await scene.pod()
+        gateway, token = await scene.gateway(redis_url=valkey.url), scene.key(requestsPerMinute=3)
+        assert (await gateway.ask(token, temperature=0)).headers["X-LLM-Cache"] == "miss"
+        with monkeypatch.context() as patch:
+            patch.setattr("llm_operator.gateway.redis.client.TIMEOUT_SECONDS", 0.1)
+            os.kill(valkey.process.pid, signal.SIGKILL if fault == "killed" else signal.SIGSTOP)
+            answers = [await gateway.ask(token, temperature=0) for _ in range(3)]
+        assert [(each.status, "X-LLM-Cache" in each.headers) for each in answers] == [
+            (200, False),
+            (200, False),
+            (429, False),
+        ]
+        assert await gateway.metric("llm_gateway_redis_up") == 0
+        valkey.stop()
+        valkey.start()
+        await redis_is(gateway, up=1)
+        assert (await gateway.ask(scene.key(), temperature=0)).headers["X-LLM-Cache"] == "miss"
+
+
+async def redis_is(gateway, *, up):
+    async with asyncio.timeout(30):
+        while await gateway.metric("llm_gateway_redis_up") != up:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+
+
+async def test_a_redis_that_has_forgotten_a_key_s_use_gives_it_no_second_allowance(scene, valkey):
+    gateway, _, _ = await scene.serving(redis_url=valkey.url)
+    token = scene.key(tokensPerMinute=10)
+    assert (await gateway.ask(token)).status == 200
+    valkey.client.flushall()
+    assert (await gateway.ask(token)).status == 429
+
+
+async def test_a_request_that_ends_while_redis_is_read_only_is_settled_afterwards(scene, valkey, monkeypatch):
+    monkeypatch.setattr("llm_operator.gateway.redis.client.RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(limiter, "RENEW_SECONDS", 0.05)
+    gateway, _, pod = await scene.serving(redis_url=valkey.url)
+    token, name = scene.key(name="held", maxConcurrent=1), "llm:limits:team:held"
+    pod.going.clear()
+    asking = asyncio.create_task(gateway.ask(token))
+    await scene.until(lambda: pod.running)
+    # What a failover makes of the old primary.
+    valkey.client.replicaof("127.0.0.1", scene.pod_ports.openai)
+    try:
+        pod.going.set()
+        await asking
+        await redis_is(gateway, up=0)
+    finally:
+        valkey.client.replicaof("NO", "ONE")
+    await redis_is(gateway, up=1)
+    await scene.until(lambda: any(field.startswith(b"t") for field in valkey.client.hkeys(name)))
+    assert (await gateway.ask(token)).status == 200
+    assert sum(int(spent) for field, spent in valkey.client.hgetall(name).items() if field[:1] == b"t") == 28
+
+
+@pytest.mark.parametrize(
+    ("fields", "prompt", "answer"),
+    [
+        ({}, None, 2048),
+        ({"max_tokens": 5, "n": 16}, None, 80),
+        ({"max_tokens": 5, "max_completion_tokens": 70}, None, 70),
+        ({"max_tokens": 10**9, "n": 2}, None, 4096),
+        ({"max_tokens": 5, "messages": [{"content": [{"image_url": {"url": "data:"}}]}]}, 2048, 5),
+    ],
+)
+def test_a_request_reserves_the_most_that_it_can_cost(fields, prompt, answer):
+    call = read_call(CHAT, json.dumps({"model": "chat"} | fields).encode())
+    offer = Offer.from_json(objects.OFFER | {"models": []})
+    assert call.most_tokens(offer) == (prompt or len(call.body) + 256) + answer
+
+
+def script_at(valkey, now, *arguments):
+    """The real script, with its one reading of the clock replaced."""
+    clock = "redis.call('TIME')[1]"
+    assert limiter.SCRIPT.count(clock) == 1
+    return valkey.client.eval(limiter.SCRIPT.replace(clock, str(now)), 1, "account", *arguments)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    limits=st.builds(Limits, st.integers(0, 6), st.sampled_from([0, 50, 200]), st.integers(0, 3)),
+    steps=st.lists(
+        st.tuples(st.integers(0, 29), st.booleans(), st.integers(0, 60)), min_size=10, max_size=30
+    ),
+)
+def test_redis_decides_as_one_replica_does(valkey, limits, steps):
+    valkey.client.flushall()
+    account, now = Account(), 1000
+    for number, (seconds, settles, tokens) in enumerate(steps):
+        now += seconds
+        script_at(valkey, now, "renew", *(part for hold in account.holds.items() for part in hold))
+        if settles and account.holds:
+            request = next(iter(account.holds))
+            account.settle(request, tokens, now)
+            script_at(valkey, now, "settle", request, tokens)
+        else:
+            refusal, *rest = script_at(valkey, now, "admit", number, tokens, *limits)
+            assert Standing(refusal.decode(), *rest) == account.admit(limits, str(number), tokens, now)
+
+
+def test_the_minute_slides_and_retry_after_is_exact():
+    account, limits = Account(), Limits(requests=2)
+    for second in (100, 130):
+        account.admit(limits, str(second), 0, second)
+    assert account.judge(limits, 131) == ("requests", 29)
+    assert (account.judge(limits, 159), account.judge(limits, 160)) == (("requests", 1), ("", 0))
+
+
+def test_a_second_try_at_settling_never_counts_twice(valkey):
+    script_at(valkey, 100, "admit", "a", 50, 0, 1000, 0)
+    for _ in range(2):
+        script_at(valkey, 100, "settle again", "a", 7)
+    for _ in range(2):
+        assert script_at(valkey, 100, "judge", "b", 50, 0, 1000, 0)[2:4] == [1, 7]
+
+
+def test_a_dead_replica_s_holds_expire(valkey):
+    asked = [script_at(valkey, now, "admit", now, 0, *Limits(concurrent=1))[0] for now in (100, 129, 130)]
+    assert asked == [b"", b"concurrent", b""]
+
+
+async def test_a_live_replica_renews_its_holds(scene, valkey, monkeypatch):
+    monkeypatch.setattr(limiter, "RENEW_SECONDS", 0.05)
+    gateway, _, pod = await scene.serving(redis_url=valkey.url)
+    pod.going.clear()
+    asking = asyncio.create_task(gateway.ask(scene.key(name="held", maxConcurrent=1)))
+    await scene.until(lambda: pod.running)
+    name = "llm:limits:team:held"
+    (field,) = (each for each in valkey.client.hkeys(name) if each.startswith(b"h"))
+    valkey.client.hset(name, field, "0 0")
+    await scene.until(lambda: valkey.client.hget(name, field) != b"0 0")
+    pod.going.set()
+    await asking
+    assert valkey.client.hget(name, field) is None
