@@ -4,7 +4,7 @@ from prometheus_client import REGISTRY
 
 from llm_operator.controller.metrics import reconcile  # noqa: F401 (it fills REGISTRY)
 from llm_operator.controller.metrics.state import Census
-from llm_operator.frontend.traffic import Traffic
+from llm_operator.frontend.admission import Traffic
 from llm_operator.gateway.accounting import Accounting
 from llm_operator.gateway.discovery.directory import Directory
 from llm_operator.gateway.redis.client import Shared

@@ -14,7 +14,7 @@ import time
 
 from tokenizers import Tokenizer
 
-from llm_operator.frontend.guides import LONGEST_SCHEMA
+from llm_operator.frontend.prompting.guided_decoding import LONGEST_SCHEMA
 from llm_operator.runtimes.schemas import against_schema
 
 TEXT = {"type": "string"}

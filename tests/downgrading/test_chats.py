@@ -3,8 +3,8 @@
 import msgspec
 
 from llm_operator.api.frontend import Ports
-from llm_operator.frontend.prompts import Prompts
-from llm_operator.frontend.vocabulary import load_vocabulary
+from llm_operator.frontend.prompting.generation import Prompts
+from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.openai_api.requests import ChatRequest
 from tests.downgrading.releases import call
 from tests.support.chat_families import FAMILIES, write_family

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from llm_operator.frontend.vocabulary import load_vocabulary
+from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.portable.report import Failure
 from tests.support.replica import free_ports, frontend_config, start_frontend
 from tests.support.tokenizer_files import write_entry, write_tokenizer

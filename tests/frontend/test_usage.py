@@ -6,8 +6,8 @@ import json
 import pytest
 
 from llm_operator.api.frontend import IN_FLIGHT_METRIC, PRIORITY_HEADER, READY_PATH
-from llm_operator.frontend import backlog, receipts
-from llm_operator.frontend.receipts import BEGUN, Receipts
+from llm_operator.frontend.usage import backlog, recent_requests
+from llm_operator.frontend.usage.recent_requests import BEGUN, Receipts
 from llm_operator.openai_api.responses import Usage
 from llm_operator.runtimes.codec import Delta
 from tests.frontend.harness import chat, get, running, until
@@ -15,8 +15,8 @@ from tests.support import replica
 
 
 async def test_a_receipt_waits_for_its_request_s_end_and_outlives_the_ring(monkeypatch):
-    monkeypatch.setattr(receipts, "ARRIVAL_SECONDS", 0)
-    monkeypatch.setattr(receipts, "ENTRIES", 4)
+    monkeypatch.setattr(recent_requests, "ARRIVAL_SECONDS", 0)
+    monkeypatch.setattr(recent_requests, "ENTRIES", 4)
     book = Receipts(workers=2)
     assert await book.read("unknown") == Usage(0, 0)
     book.write(1, "long", BEGUN)

@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 
-from llm_operator.frontend import health
-from llm_operator.frontend.health import Health
-from llm_operator.frontend.tallies import Tallies
-from llm_operator.frontend.triton import Reading
+from llm_operator.frontend.engines.triton import Reading
+from llm_operator.frontend.health import monitor
+from llm_operator.frontend.health.monitor import Health
+from llm_operator.frontend.shared_counters import Tallies
 
 
 class Scripted:
@@ -34,7 +34,7 @@ async def until(condition):
 
 @contextlib.asynccontextmanager
 async def watching(monkeypatch, stall_seconds):
-    monkeypatch.setattr(health, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(monitor, "POLL_SECONDS", 0.01)
     triton, tallies = Scripted(), Tallies()
     watch = Health(triton, tallies, stall_seconds)
     task = asyncio.create_task(watch.watch())

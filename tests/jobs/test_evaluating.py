@@ -11,8 +11,8 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
 from llm_operator.api import tasks
-from llm_operator.frontend.prompts import Prompts
-from llm_operator.frontend.vocabulary import load_vocabulary
+from llm_operator.frontend.prompting.generation import Prompts
+from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.jobs import asking
 from llm_operator.jobs.evaluating import evaluate
 from llm_operator.openai_api.errors import ApiError

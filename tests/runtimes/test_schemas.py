@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llm_operator.frontend.vocabulary import load_vocabulary
+from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.runtimes import runtime_for
 from llm_operator.runtimes.schemas import KEYWORDS, against_schema
 from llm_operator.runtimes.tensorrt.image.describe_tokenizer import describe

@@ -8,11 +8,11 @@ from tokenizers import Tokenizer
 from tritonclient.grpc import InferenceServerClient
 
 from llm_operator.api.serving import Serving
-from llm_operator.frontend.pieces import SMALLEST_PIECE
+from llm_operator.frontend.engines.continuation import SMALLEST_PIECE
 from llm_operator.portable import store
 from llm_operator.runtimes.codec import Generation, Sampling
 from llm_operator.runtimes.tensorrt import RUNTIME
-from tests.frontend.test_tools import HERMES, TIME, WEATHER
+from tests.frontend.output.test_tool_calls import HERMES, TIME, WEATHER
 from tests.standins.container import Container
 from tests.standins.guided_requests import Order, ask, assert_scored, order
 from tests.standins.nodes import H100

@@ -9,7 +9,7 @@ import pytest
 
 from llm_operator.api.sources import Source
 from llm_operator.api.tasks import InspectTask
-from llm_operator.frontend.vocabulary import load_vocabulary
+from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.jobs.amending import amendments_of
 from llm_operator.jobs.fetching import fetch
 from llm_operator.jobs.inspecting import inspect

@@ -7,12 +7,12 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from llm_operator.api.frontend import LIVE_PATH, LOADED_PATH, READY_PATH, USAGE_PATH
-from llm_operator.frontend.guard import Guard
-from llm_operator.frontend.health import GAUGE_LAG_SECONDS, Health
-from llm_operator.frontend.receipts import Receipts
-from llm_operator.frontend.tallies import Phase
-from llm_operator.frontend.traffic import Traffic
-from llm_operator.frontend.triton import Triton
+from llm_operator.frontend.admission import Traffic
+from llm_operator.frontend.caller_auth import Guard
+from llm_operator.frontend.engines.triton import Triton
+from llm_operator.frontend.health.monitor import GAUGE_LAG_SECONDS, Health
+from llm_operator.frontend.shared_counters import Phase
+from llm_operator.frontend.usage.recent_requests import Receipts
 from llm_operator.portable.launch import ENGINE_PATH
 
 # As long as a probe waits for the first worker.

@@ -22,7 +22,7 @@ from llm_operator.api.frontend import (
     PER_TOKEN_METRIC,
     REQUESTS_METRIC,
 )
-from llm_operator.frontend.tallies import Tallies, Times
+from llm_operator.frontend.shared_counters import Tallies, Times
 
 FIRST_TOKEN_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
 PER_TOKEN_BUCKETS = (0.0025, 0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.25, 0.5, 1, 2.5)

@@ -14,15 +14,15 @@ from msgspec.json import encode
 from msgspec.structs import asdict
 
 from llm_operator.api.frontend import PRIORITY_HEADER, REQUEST_ID_HEADER, FrontendConfig
-from llm_operator.frontend.choices import Choices, Parts
-from llm_operator.frontend.meter import Meter
-from llm_operator.frontend.prompts import Prompts
-from llm_operator.frontend.refusals import id_of, log_refusal
-from llm_operator.frontend.tallies import Phase
-from llm_operator.frontend.traffic import Admitted, Traffic
-from llm_operator.frontend.transcript import Transcript
-from llm_operator.frontend.triton import Triton
-from llm_operator.frontend.vocabulary import Vocabulary
+from llm_operator.frontend.admission import Admitted, Traffic
+from llm_operator.frontend.engines.triton import Triton
+from llm_operator.frontend.error_log import id_of, log_refusal
+from llm_operator.frontend.output.choices import Choices, Parts
+from llm_operator.frontend.output.detokenizer import Transcript
+from llm_operator.frontend.prompting.generation import Prompts
+from llm_operator.frontend.prompting.tokenizer import Vocabulary
+from llm_operator.frontend.shared_counters import Phase
+from llm_operator.frontend.usage.meter import Meter
 from llm_operator.openai_api.errors import ApiError, invalid
 from llm_operator.openai_api.images import MAX_ENCODED_BYTES, MAX_IMAGE_MIB
 from llm_operator.openai_api.requests import ChatRequest, CompletionRequest, Message, PredictRequest, parse

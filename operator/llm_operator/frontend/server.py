@@ -15,17 +15,17 @@ from aiohttp import web
 
 from llm_operator.api.frontend import FrontendConfig
 from llm_operator.frontend.admin import admin_application
-from llm_operator.frontend.guard import Guard
-from llm_operator.frontend.health import Health
-from llm_operator.frontend.native import NativeRelay
-from llm_operator.frontend.pieces import Limits
-from llm_operator.frontend.prompts import Prompts
+from llm_operator.frontend.admission import Traffic
+from llm_operator.frontend.caller_auth import Guard
+from llm_operator.frontend.engines.beam_width import Widths
+from llm_operator.frontend.engines.continuation import Limits
+from llm_operator.frontend.engines.triton import PROBE, Triton
+from llm_operator.frontend.health.monitor import Health
+from llm_operator.frontend.prompting.generation import Prompts
+from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.frontend.routes import Routes
-from llm_operator.frontend.tallies import Phase
-from llm_operator.frontend.traffic import Traffic
-from llm_operator.frontend.triton import PROBE, Triton
-from llm_operator.frontend.vocabulary import load_vocabulary
-from llm_operator.frontend.widths import Widths
+from llm_operator.frontend.shared_counters import Phase
+from llm_operator.frontend.triton_proxy import NativeRelay
 from llm_operator.portable.report import Failure
 from llm_operator.portable.store import verify_entry
 from llm_operator.runtimes.codec import Codec, ExecutorCodec, Generation

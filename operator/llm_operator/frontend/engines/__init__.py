@@ -1,0 +1,1 @@
+"""Clients of the inference server in the same pod."""

@@ -1,0 +1,1 @@
+"""Whether the engine works, and whether it is idle."""

@@ -1,0 +1,1 @@
+"""From an engine's tokens to text and tool calls."""

@@ -1,0 +1,149 @@
+"""Turns a backend's deltas into text that is safe to send: whole characters, and no part of a stop string."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from llm_operator.frontend.prompting.tokenizer import Vocabulary
+from llm_operator.openai_api.responses import FinishReason, ScoredToken, Usage
+from llm_operator.runtimes.codec import Delta, Generation, Score
+
+BROKEN = "\N{REPLACEMENT CHARACTER}"
+# A character has at most 4 bytes, so it spans at most 4 tokens.
+LONGEST_CHARACTER = 4
+# OpenAI's figure for an impossible token. JSON has no infinity.
+LOWEST_LOGPROB = -9999.0
+
+
+class Detokenizer:
+    """A token decoded alone can lose its leading space, so each is decoded behind those last sent."""
+
+    def __init__(self, vocabulary: Vocabulary, context: Sequence[int] = ()) -> None:
+        self._decode = partial(vocabulary.tokenizer.decode, skip_special_tokens=False)
+        self._special = vocabulary.special_ids
+        self._sent = self._last_character([token for token in context if token not in self._special])
+        self._pending: list[int] = []
+
+    def add(self, token: int) -> str:
+        if token in self._special:
+            return ""
+        self._pending.append(token)
+        text = self.rest()
+        if text.endswith(BROKEN):
+            return ""
+        self._sent = self._pending if text else self._sent + self._pending
+        self._pending = []
+        return text
+
+    def rest(self) -> str:
+        """What is held back, even if it ends within a character."""
+        known, text = self._decode(self._sent), self._decode(self._sent + self._pending)
+        # Some decoders spoil a whole run of byte tokens when its end is incomplete.
+        rest: str = text[len(known) :] if text.startswith(known) else self._decode(self._pending)
+        return rest
+
+    def _last_character(self, tokens: list[int]) -> list[int]:
+        tails = (tokens[-length:] for length in range(1, LONGEST_CHARACTER + 1))
+        return next((tail for tail in tails if BROKEN not in self._decode(tail)), [])
+
+
+class StopStrings:
+    def __init__(self, strings: Sequence[str]) -> None:
+        self._strings = strings
+        self._beginnings = {string[:length] for string in strings for length in range(1, len(string))}
+        self.held = ""
+        self.found = False
+
+    def add(self, new: str) -> str:
+        """The text that cannot belong to a stop string."""
+        if not self._strings:
+            return new
+        text, self.held = self.held + new, ""
+        # The one that is complete first wins, however the text was cut into pieces.
+        if matches := [(at + len(string), at) for string in self._strings if (at := text.find(string)) >= 0]:
+            self.found = True
+            return text[: min(matches)[1]]
+        for start in range(len(text)):
+            if text[start:] in self._beginnings:
+                self.held = text[start:]
+                return text[:start]
+        return text
+
+
+class Transcript:
+    """One answer as it grows. Once `stopped`, it takes no more."""
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        generation: Generation,
+        stop: Sequence[str],
+        *,
+        continues_prompt: bool,
+        max_seq_len: int | None = None,
+    ) -> None:
+        self._generation = generation
+        self._vocabulary = vocabulary
+        self._scores: list[Score] = []
+        self._max_seq_len = max_seq_len
+        self._prompt_tokens = len(generation.prompt_ids)
+        self._characters = 0
+        context = generation.prompt_ids[-2 * LONGEST_CHARACTER :] if continues_prompt else ()
+        self._detokenizer = Detokenizer(vocabulary, context)
+        self._stop = StopStrings(stop)
+        self.tokens = 0
+        self.stopped = False
+
+    def add(self, delta: Delta) -> str:
+        counted = self.tokens
+        text = self._text(delta)
+        if delta.scores:
+            self._scores += delta.scores[: self.tokens - counted]
+        return text
+
+    def take_tokens(self) -> list[ScoredToken]:
+        """Those that were added since the last call."""
+        scores, self._scores = self._scores, []
+        return [*map(self._spelled, scores)]
+
+    def _spelled(self, score: Score) -> ScoredToken:
+        top = [*map(self._spelled, score.top[: self._generation.top_logprobs])]
+        return ScoredToken(
+            self._vocabulary.token_bytes(score.token_id), max(score.logprob, LOWEST_LOGPROB), top
+        )
+
+    def _text(self, delta: Delta) -> str:
+        text = ""
+        if not delta.token_ids:
+            self.tokens += delta.text_tokens
+            self._prompt_tokens = delta.prompt_tokens or self._prompt_tokens
+            new = delta.text[self._characters :] if delta.cumulative else delta.text
+            self._characters += len(new)
+            text = self._stop.add(new)
+        for token in delta.token_ids:
+            if token in self._generation.end_ids:
+                self.stopped = True
+                return text
+            self.tokens += 1
+            text += self._stop.add(self._detokenizer.add(token))
+            if self._stop.found:
+                break
+        self.stopped = self._stop.found
+        return text
+
+    def finish(self) -> str:
+        """The text that was still held back."""
+        if self._stop.found:
+            return ""
+        return self._stop.add(self._detokenizer.rest()) + self._stop.held
+
+    @property
+    def finish_reason(self) -> FinishReason:
+        limit = self._generation.max_tokens
+        if self._generation.images and self._max_seq_len:
+            # Only the backend knew how much of the context the images would take.
+            limit = min(limit, self._max_seq_len - self._prompt_tokens)
+        return "stop" if self._stop.found or self.tokens < limit else "length"
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self._prompt_tokens, self.tokens)

@@ -1,0 +1,78 @@
+"""A model's chat template, and what trying it on sample chats shows."""
+
+import re
+from typing import Any
+
+from llm_operator.frontend.prompting.template_renderer import Refused, Runaway, render
+from llm_operator.openai_api.errors import invalid
+from llm_operator.openai_api.tools import Function, FunctionCall, Tool, ToolCall
+
+SAMPLE = "A sample question"
+ROLES = ("system", "user", "assistant", "user")
+# How a template writes the sample call, under the name that its model gives to a call's arguments.
+CALL_FORMATS = {
+    "arguments": re.compile(r'<tool_call>\s*\{[^<]*"sample_function"'),  # Hermes, Qwen
+    "parameters": re.compile(r'\{"name": "sample_function", "parameters": \{\}'),  # Llama 3
+}
+
+
+class ChatTemplate:
+    """Making one raises `Broken` or `Runaway` if the template cannot render the shortest chats."""
+
+    def __init__(self, source: str, special_tokens: dict[str, str]) -> None:
+        self.source = source
+        self._special_tokens = special_tokens
+        # Templates of models with images differ: some drop plain strings, and some print parts as Python.
+        text = {"type": "text", "text": SAMPLE}
+        plain, in_parts = self._try(SAMPLE), self._try([text])
+        with_image = self._try([{"type": "image"}, text])
+        reads_parts = SAMPLE in in_parts and str(text) not in in_parts
+        self.needs_parts = reads_parts and SAMPLE not in plain
+        self.shows_images = reads_parts and len(with_image) > len(in_parts)
+        self.arguments_key = self._call_format()
+        turns = [{"role": role, "content": [text] if self.needs_parts else SAMPLE} for role in ROLES]
+        # What it writes around plain messages. Some templates take no system message.
+        self.plain_chats = self._try_chat(turns) + self._try_chat(turns[1:])
+
+    def render(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]] | None = None) -> str:
+        try:
+            return self._render(messages, tools)
+        except Refused as error:
+            raise invalid("messages", f"the model's chat template refused them: {error}") from None
+        except Runaway as error:
+            fix = "Send fewer messages, or have the model's owner repair the template."
+            raise invalid("messages", f"the model's chat template {error} and was stopped. {fix}") from None
+
+    def _render(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]] | None) -> str:
+        chat = {
+            "messages": messages,
+            "add_generation_prompt": True,
+            "tools": tools or None,
+            "documents": None,
+        }
+        return render(self.source, self._special_tokens | chat)
+
+    def _call_format(self) -> str | None:
+        tool = Tool("function", Function("sample_function", "What it does")).for_template()
+        call = ToolCall(FunctionCall("sample_function", "{}"), "sample123").for_template("")
+        text = self._try(
+            [{"type": "text", "text": SAMPLE}] if self.needs_parts else SAMPLE,
+            {"role": "assistant", "content": "", "tool_calls": [call]},
+            tools=[tool],
+        )
+        known = (key for key, pattern in CALL_FORMATS.items() if pattern.search(text))
+        return next(known, None) if "What it does" in text else None
+
+    def _try(
+        self,
+        content: str | list[dict[str, str]],
+        *later: dict[str, Any],
+        tools: list[dict[str, Any]] | None = None,
+    ) -> str:
+        return self._try_chat([{"role": "user", "content": content}, *later], tools)
+
+    def _try_chat(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]] | None = None) -> str:
+        try:
+            return self._render(messages, tools)
+        except Refused:
+            return ""

@@ -1,0 +1,123 @@
+"""Tells the markers that a chat template writes from those that a client spells.
+
+A template may join, trim and rewrite what it is given, so searching the client's strings would miss some.
+Instead the chat is rendered once more, with a stand-in for each of the client's characters that could open or
+close a marker. The markers in that text are the template's own.
+"""
+
+import json
+import re
+import unicodedata
+from typing import Any
+
+from llm_operator.frontend.prompting.special_tokens import Markers
+from llm_operator.openai_api.errors import invalid
+
+# Rare ideographs: no filter trims them or changes their case, and `repr` leaves them as they are.
+STAND_INS = range(0x20000, 0x2A6D7)
+ESCAPED_PAIR = re.compile(r"\\ud8[4-6][0-9a-f]\\ud[c-f][0-9a-f]{2}")
+# SentencePiece's, which its normalizer puts before every text.
+SPACE_SIGN = "\N{LOWER ONE EIGHTH BLOCK}"
+EDGES = re.compile(r"\A[\W_]+|[\W_]+\Z")
+# A client's text in these roles may hold the inline tags, as in an earlier answer or in instructions on them.
+INLINE_ROLES = ("system", "assistant")
+
+
+class Alphabet:
+    """What a client must write to spell one of a model's markers."""
+
+    def __init__(self, markers: Markers) -> None:
+        self.normalized = markers.normalized
+        spellings = {*markers.spellings.values()}
+        self.delimiters = {
+            character for text in spellings for character in _delimiters(text.strip(SPACE_SIGN) or text)
+        }
+        # For a template that puts the brackets around a name itself.
+        self.names = {_name(text) for text in spellings} - {""}
+        self.longest = max(map(len, spellings), default=0)
+        self.inline = re.compile(f"({'|'.join(map(re.escape, sorted(markers.inline)))})")
+
+
+class Mask(dict[int, str]):
+    """For one request, whose prompt is `text`. As a table for `str.translate`, it fills itself."""
+
+    def __init__(self, alphabet: Alphabet, text: str) -> None:
+        self._alphabet = alphabet
+        taken = {*text, *(_unescaped(pair) for pair in ESCAPED_PAIR.findall(text))}
+        self._free = (chr(code) for code in STAND_INS if chr(code) not in taken)
+        self._stand_ins: dict[str, str] = {}
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        delimits = self._alphabet.delimiters & {character, *self._alphabet.normalized(character)}
+        self[code] = self._stand_in(character) if delimits else character
+        return self[code]
+
+    @property
+    def hides_anything(self) -> bool:
+        return bool(self._stand_ins)
+
+    def message(self, message: dict[str, Any]) -> dict[str, Any]:
+        hide = self._around_inline_tags if message["role"] in INLINE_ROLES else self._value
+        masked = message | {key: self._value(message[key]) for key in {"name", "tool_call_id"} & {*message}}
+        if isinstance(content := message["content"], str):
+            masked["content"] = hide(content)
+        else:
+            masked["content"] = [
+                part | {"text": hide(part["text"])} if "text" in part else part for part in content
+            ]
+        if "tool_calls" in message:
+            masked["tool_calls"] = [
+                self.tool(call) | {"id": self._value(call["id"])} for call in message["tool_calls"]
+            ]
+        return masked
+
+    def tool(self, tool: dict[str, Any]) -> dict[str, Any]:
+        return tool | {"function": {key: self._value(value) for key, value in tool["function"].items()}}
+
+    def lifted(self, text: str) -> str:
+        """With the client's own characters again, also where the template wrote JSON in ASCII."""
+        for character, stand_in in self._stand_ins.items():
+            text = text.replace(stand_in, character).replace(_escaped(stand_in), _escaped(character))
+        return text
+
+    def _value(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._value(key): self._value(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self._value(each) for each in value]
+        if not isinstance(value, str):
+            return value
+        if len(bare := value.strip()) <= self._alphabet.longest and _name(bare) in self._alphabet.names:
+            return "".join(each if each.isspace() else self._stand_in(each) for each in value)
+        return value.translate(self)
+
+    def _around_inline_tags(self, text: str) -> str:
+        pieces = self._alphabet.inline.split(text)
+        pieces[::2] = map(self._value, pieces[::2])
+        return "".join(pieces)
+
+    def _stand_in(self, character: str) -> str:
+        if character not in self._stand_ins:
+            if (free := next(self._free, None)) is None:
+                raise invalid("messages", "they hold nearly all of CJK Extension B. Remove some of it.")
+            self._stand_ins[character] = free
+        return self._stand_ins[character]
+
+
+def _delimiters(spelling: str) -> list[str]:
+    """Letters only as a last resort, since templates compare the words in a tool's schema."""
+    ends = [each for each in (spelling[0], spelling[-1]) if not each.isalnum()]
+    return ends or [each for each in spelling if not (each.isalnum() or each.isspace())] or [spelling[0]]
+
+
+def _name(text: str) -> str:
+    return EDGES.sub("", unicodedata.normalize("NFKC", text)).casefold()
+
+
+def _escaped(character: str) -> str:
+    return json.dumps(character)[1:-1]
+
+
+def _unescaped(pair: str) -> str:
+    return str(json.loads(f'"{pair}"'))

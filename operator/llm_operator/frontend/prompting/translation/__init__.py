@@ -1,0 +1,1 @@
+"""Prompts of encoder-decoder models."""

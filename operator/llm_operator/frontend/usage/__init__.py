@@ -1,0 +1,1 @@
+"""Token counts, also of requests whose client has left."""
