@@ -14,7 +14,8 @@ from pydantic import ValidationError
 from llm_operator.api import LLMAccessKey, LLMDeployment
 from llm_operator.api.crds import definitions
 from llm_operator.api.schema import API_VERSION
-from llm_operator.cli import inputs, main
+from llm_operator.cli import main
+from llm_operator.cli.common import inputs
 from tests.support.deployments import manifest, objects_for
 
 SECRET = {"name": "s", "key": "k"}

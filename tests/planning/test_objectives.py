@@ -2,7 +2,7 @@
 
 import pytest
 
-from llm_operator.cli.estimate_text import estimate_rows
+from llm_operator.cli.plan.render_estimate import estimate_rows
 from llm_operator.planning.planner import make_plan
 from tests.support.deployments import request_for
 from tests.support.fleets import H100, L4, L40S, T4, whole

@@ -9,7 +9,7 @@ KINDS = {"controllerrevisions": "ControllerRevision", "pods": "Pod", "llmengines
 class Kubectl:
     def __init__(self, world, monkeypatch):
         self.world, self.logs, self.forbidden, self.commands = world, {}, set(), []
-        monkeypatch.setattr("llm_operator.cli.kubectl.subprocess.run", self._run)
+        monkeypatch.setattr("llm_operator.cli.common.kubectl.subprocess.run", self._run)
 
     def _run(self, command, **_):
         self.commands.append(command)

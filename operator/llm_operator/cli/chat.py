@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from llm_operator.cli import targets
-from llm_operator.cli.documents import Unreadable, read_bytes
-from llm_operator.cli.terminal import printable
+from llm_operator.cli.common import endpoints
+from llm_operator.cli.common.terminal import printable
+from llm_operator.cli.common.yaml_files import Unreadable, read_bytes
 from llm_operator.openai_api.client import CHAT, Endpoint, connect
 
 MAX_INPUT_MIB = 16
@@ -22,7 +22,7 @@ _ENDINGS = {
 
 
 @click.command("chat")
-@targets.options
+@endpoints.options
 @click.option("--prompt", help="Print the answer to this, then stop. - stands for standard input.")
 @click.option("--system", help="The system message.")
 @click.option("--max-tokens", type=click.IntRange(min=1), help="Of each answer. Default: the server's.")
@@ -44,7 +44,7 @@ def command(
         raise Unreadable("The prompt is empty. Give --prompt, or pipe text in.")
     given = {"max_tokens": max_tokens, "temperature": temperature}
     options = {name: value for name, value in given.items() if value is not None}
-    conversation = Conversation(targets.find(**where), options, system)
+    conversation = Conversation(endpoints.find(**where), options, system)
     if prompt is None:
         _converse(conversation)
     else:
@@ -53,7 +53,7 @@ def command(
 
 @dataclass
 class Conversation:
-    target: targets.Target
+    target: endpoints.Target
     options: dict[str, Any]
     system: str | None
     history: list[dict[str, str]] = field(default_factory=list)
@@ -65,7 +65,7 @@ class Conversation:
         body = {"model": self.target.model, "messages": [*opening, *self.history, question], **self.options}
         try:
             # A port is forwarded for each answer, as kubectl drops one that is idle or was cut off.
-            with targets.reporting_failures(), self.target.reached() as endpoint:
+            with endpoints.reporting_failures(), self.target.reached() as endpoint:
                 asyncio.run(_print_answer(endpoint, body, pieces))
         except click.ClickException:
             pieces.clear()

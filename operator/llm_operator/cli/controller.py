@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from llm_operator.api import settings
 from llm_operator.api.errors import explain
 from llm_operator.api.settings import Platform
-from llm_operator.cli import scope
+from llm_operator.cli.common import watch_namespaces as scope
 
 
 @click.command("controller")

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from llm_operator.cli import scope
+from llm_operator.cli.common import watch_namespaces
 from llm_operator.gateway.settings import Settings
 
 _DEFAULTS = Settings()
@@ -49,7 +49,7 @@ _DEFAULTS = Settings()
     default=_DEFAULTS.hold_seconds,
     help="How long a request may wait for its turn, or for its deployment to wake.",
 )
-@scope.watch_namespaces
+@watch_namespaces.watch_namespaces
 def command(**options: Any) -> None:
     """Run the gateway, in a pod or against the cluster that KUBECONFIG names."""
     import uvloop

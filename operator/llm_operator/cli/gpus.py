@@ -6,8 +6,8 @@ from typing import BinaryIO
 import click
 
 from llm_operator.api.schema import Object
-from llm_operator.cli import inputs, kubectl
-from llm_operator.cli.tables import gib, table
+from llm_operator.cli.common import inputs, kubectl
+from llm_operator.cli.common.tables import gib, table
 from llm_operator.hardware.offers import SHARED_KINDS
 from llm_operator.planning.inventory import inventory
 

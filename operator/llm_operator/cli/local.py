@@ -12,7 +12,7 @@ from typing import Any, TextIO
 import click
 import yaml
 
-from llm_operator.cli.progress import stopwatch
+from llm_operator.cli.common.progress import stopwatch
 from llm_operator.local import trial
 from llm_operator.local.cache import cache_root
 from llm_operator.local.cluster import Cluster

@@ -7,9 +7,9 @@ from typing import BinaryIO
 
 import click
 
-from llm_operator.cli import inputs
-from llm_operator.cli.documents import Unreadable
-from llm_operator.cli.progress import stopwatch
+from llm_operator.cli.common import inputs
+from llm_operator.cli.common.progress import stopwatch
+from llm_operator.cli.common.yaml_files import Unreadable
 from llm_operator.local import standalone, trial
 from llm_operator.local.commands import LocalError
 

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import click
 
-from llm_operator.cli.documents import Unreadable, name_of, read_bytes
+from llm_operator.cli.common.yaml_files import Unreadable, name_of, read_bytes
 from llm_operator.hardware.topology import BadMatrix, parse
 from llm_operator.portable.nvlink import Topology
 

@@ -10,8 +10,8 @@ from pydantic.alias_generators import to_camel, to_snake
 from llm_operator.api.access import AccessKeySpec, LLMAccessKey
 from llm_operator.api.errors import explain_with_paths
 from llm_operator.api.schema import API_VERSION, SUBDOMAIN, Object
-from llm_operator.cli.documents import Document, Unreadable
-from llm_operator.cli.inputs import unknown_metadata
+from llm_operator.cli.common.inputs import unknown_metadata
+from llm_operator.cli.common.yaml_files import Document, Unreadable
 
 KIND = "LLMAccessKey"
 LONGEST_NAME = 253

@@ -12,7 +12,7 @@ from llm_operator.api.plan import Plan
 from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
 from llm_operator.api.sources import Source
-from llm_operator.cli import inputs
+from llm_operator.cli.common import inputs
 from llm_operator.hardware.nodes import Node
 from llm_operator.hardware.pools import catalogue_of, typical_nodes
 from llm_operator.planning import edits, groups

@@ -15,7 +15,7 @@ from typing import BinaryIO
 import click
 
 from llm_operator.api.schema import GROUP, SUBDOMAIN, Object
-from llm_operator.cli.terminal import one_line
+from llm_operator.cli.common.terminal import one_line
 
 PATIENCE_SECONDS = 60
 

@@ -14,8 +14,8 @@ import click
 
 from llm_operator.api import labels
 from llm_operator.api.schema import Object
-from llm_operator.cli import kubectl
-from llm_operator.cli.terminal import one_line
+from llm_operator.cli.common import kubectl
+from llm_operator.cli.common.terminal import one_line
 from llm_operator.openai_api.client import CHAT, Endpoint, RequestFailed, connect
 
 URL_VARIABLE = "OPENAI_BASE_URL"

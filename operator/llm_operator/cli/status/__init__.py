@@ -9,7 +9,9 @@ import click
 
 from llm_operator.api import labels
 from llm_operator.api.schema import GROUP
-from llm_operator.cli import kubectl, status_facts, status_text
+from llm_operator.cli.common import kubectl
+from llm_operator.cli.status import render
+from llm_operator.cli.status import summary as status_facts
 
 Item = TypeVar("Item")
 
@@ -25,7 +27,7 @@ def command(name: str, namespace: str | None, context: str | None, output: str |
     if output:
         click.echo(json.dumps(summary.model_dump(mode="json"), indent=2))
     else:
-        click.echo(status_text.render(summary, sighting, datetime.now(UTC)))
+        click.echo(render.render(summary, sighting, datetime.now(UTC)))
 
 
 def look(scope: kubectl.Scope, name: str) -> status_facts.Sighting:

@@ -12,9 +12,10 @@ import yaml
 
 from llm_operator.api.access import hash_of, namespace_of, new_token
 from llm_operator.api.schema import Object
-from llm_operator.cli import key_manifests, kubectl
-from llm_operator.cli.documents import name_of, read_documents
-from llm_operator.cli.inputs import MAX_MANIFEST_MIB
+from llm_operator.cli.common import kubectl
+from llm_operator.cli.common.inputs import MAX_MANIFEST_MIB
+from llm_operator.cli.common.yaml_files import name_of, read_documents
+from llm_operator.cli.keys import manifests as key_manifests
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST = timedelta(days=36500)

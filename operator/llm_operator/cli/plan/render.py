@@ -8,9 +8,9 @@ import click
 from llm_operator.api.deployment import LLMDeployment, Objective
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import MemoryPlan, Plan
-from llm_operator.cli.estimate_text import estimate_rows, requests
-from llm_operator.cli.tables import gib, table
-from llm_operator.cli.verdicts import Verdict
+from llm_operator.cli.common.tables import gib, table
+from llm_operator.cli.plan.evaluate import Verdict
+from llm_operator.cli.plan.render_estimate import estimate_rows, requests
 from llm_operator.planning.options import describe, describe_choice
 
 BAR_WIDTH = 48

@@ -7,8 +7,8 @@ import click
 from llm_operator.bench import findings
 from llm_operator.bench.findings import PERCENTILES, percentile
 from llm_operator.bench.results import Level, Run
-from llm_operator.cli.tables import table
-from llm_operator.cli.terminal import one_line
+from llm_operator.cli.common.tables import table
+from llm_operator.cli.common.terminal import one_line
 
 _TIMES = ["First ms P50", "P95", "P99", "Per token ms P50", "P95", "P99"]
 

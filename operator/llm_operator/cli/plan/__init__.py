@@ -10,10 +10,10 @@ import yaml
 
 from llm_operator.api.plan import Plan
 from llm_operator.api.settings import Platform
-from llm_operator.cli import inputs
-from llm_operator.cli.documents import name_of, read_documents
-from llm_operator.cli.plan_text import render, render_removal
-from llm_operator.cli.verdicts import Judge, Verdict
+from llm_operator.cli.common import inputs
+from llm_operator.cli.common.yaml_files import name_of, read_documents
+from llm_operator.cli.plan.evaluate import Judge, Verdict
+from llm_operator.cli.plan.render import render, render_removal
 
 FILE = click.File("rb")
 

@@ -12,7 +12,7 @@ from llm_operator.api.schema import GROUP
 from llm_operator.api.settings import Platform
 from llm_operator.api.sources import Source
 from llm_operator.api.tasks import InspectTask
-from llm_operator.cli.documents import (
+from llm_operator.cli.common.yaml_files import (
     Document,
     Unreadable,
     name_of,

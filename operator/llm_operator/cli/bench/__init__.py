@@ -17,8 +17,9 @@ from click.core import ParameterSource
 
 from llm_operator.bench import findings, sweep
 from llm_operator.bench.results import FORMAT_VERSION, Level, Load, Run
-from llm_operator.cli import bench_inputs, bench_text, targets
-from llm_operator.cli.progress import stopwatch
+from llm_operator.cli.bench import inputs, render
+from llm_operator.cli.common import endpoints
+from llm_operator.cli.common.progress import stopwatch
 from llm_operator.openai_api.client import Endpoint, connect
 
 MOST_AT_ONCE = 4096
@@ -36,7 +37,7 @@ def _levels(text: str) -> list[int]:
 
 
 @click.command("bench")
-@targets.options
+@endpoints.options
 @click.option(
     "--concurrency",
     type=_levels,
@@ -81,20 +82,20 @@ def command(
     _check_files(save, plot)
     if compare:
         _refuse_given("save", *options)
-        runs = bench_inputs.read_runs(compare)
+        runs = inputs.read_runs(compare)
         click.echo(
             json.dumps(findings.comparison(*runs.values()), indent=2)
             if output
-            else bench_text.render_comparison(runs)
+            else render.render_comparison(runs)
         )
         _draw(plot, runs)
         return
     run, is_whole = _measure(**options)
     as_json = json.dumps(run.to_json(), indent=2)
-    click.echo(as_json if output else bench_text.render(run))
+    click.echo(as_json if output else render.render(run))
     if save:
         _write(save, as_json)
-    _draw(plot, {bench_inputs.legend(run.subject.model): run})
+    _draw(plot, {inputs.legend(run.subject.model): run})
     if not is_whole or any(level.errors for level in run.levels):
         sys.exit(1)
 
@@ -108,8 +109,8 @@ def _measure(
     **where: str | None,
 ) -> tuple[Run, bool]:
     """The run, and whether it has every level. Ctrl-C keeps those that were finished."""
-    target, progress = targets.find(**where), stopwatch()
-    subject, usual = bench_inputs.subject_of(target, progress)
+    target, progress = endpoints.find(**where), stopwatch()
+    subject, usual = inputs.subject_of(target, progress)
     load = Load(
         input_tokens=input_tokens or usual.input_tokens, output_tokens=output_tokens or usual.output_tokens
     )
@@ -140,7 +141,7 @@ def _measure(
                     )
 
     try:
-        with targets.reporting_failures(), target.reached() as endpoint:
+        with endpoints.reporting_failures(), target.reached() as endpoint:
             asyncio.run(send(endpoint))
     except KeyboardInterrupt:
         if not levels:

@@ -5,10 +5,10 @@ from datetime import datetime
 import click
 
 from llm_operator.api.deployment import DeploymentStatus, Objective
-from llm_operator.cli.estimate_text import estimate_rows
-from llm_operator.cli.status_facts import EngineSummary, Log, RevisionSummary, Sighting, Summary
-from llm_operator.cli.tables import gib, table
-from llm_operator.cli.terminal import one_line, printable
+from llm_operator.cli.common.tables import gib, table
+from llm_operator.cli.common.terminal import one_line, printable
+from llm_operator.cli.plan.render_estimate import estimate_rows
+from llm_operator.cli.status.summary import EngineSummary, Log, RevisionSummary, Sighting, Summary
 from llm_operator.planning.options import describe_choice
 
 Rows = list[tuple[str, str]]

@@ -9,9 +9,9 @@ from pydantic import ValidationError
 from llm_operator.api import errors
 from llm_operator.api.deployment import DeploymentStatus, Objective
 from llm_operator.bench.results import FORMAT_VERSION, Estimate, Run, Subject
-from llm_operator.cli.documents import Unreadable, read_bytes
-from llm_operator.cli.targets import Target
-from llm_operator.cli.terminal import one_line
+from llm_operator.cli.common.endpoints import Target
+from llm_operator.cli.common.terminal import one_line
+from llm_operator.cli.common.yaml_files import Unreadable, read_bytes
 from llm_operator.planning.estimates import load_of
 from llm_operator.planning.options import describe_choice
 

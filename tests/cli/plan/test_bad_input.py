@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from llm_operator.cli import inputs
+from llm_operator.cli.common import inputs
 from tests.cli.samples import NODES, TEXT, text_of
 from tests.support.deployments import FLEET
 
