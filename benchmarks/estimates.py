@@ -15,9 +15,9 @@ from llm_operator.api.deployment import Objective
 from llm_operator.api.plan import EngineOptions, Quantization
 from llm_operator.hardware.catalogue import Catalogue
 from llm_operator.models.config import read_facts
-from llm_operator.planning import memory
-from llm_operator.planning.estimates import estimate
-from llm_operator.planning.steps import step_seconds
+from llm_operator.planning.performance.estimates import estimate
+from llm_operator.planning.performance.forward_pass import step_seconds
+from llm_operator.planning.sizing import memory
 from llm_operator.runtimes.protocol import Recipe
 from tests.support.vllm_runs import RUNS
 

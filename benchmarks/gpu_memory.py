@@ -17,7 +17,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from llm_operator.api.plan import EngineOptions
 from llm_operator.api.quantities import MIB
 from llm_operator.models.config import read_facts
-from llm_operator.planning import memory
+from llm_operator.planning.sizing import memory
 from llm_operator.runtimes.protocol import Recipe
 
 TOLERANCE = 0.03

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from llm_operator.api.facts import Amendments
-from llm_operator.planning.keys import misreads_model
 from llm_operator.planning.planner import make_plan, recipe_of
+from llm_operator.planning.store_keys import misreads_model
 from llm_operator.planning.suggestions import suggestions
 from llm_operator.runtimes.tensorrt import RUNTIME
 from tests.standins.nvidia_standin.flags import parser_for

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from llm_operator.api.plan import Plan
-from llm_operator.planning.options import describe_plan
+from llm_operator.planning.placement.options import describe_plan
 from llm_operator.planning.planner import deliberate, make_plan
 from llm_operator.planning.request import Allowance
 from llm_operator.runtimes import automatic_order

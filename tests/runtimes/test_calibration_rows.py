@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from llm_operator.models import calibration
-from llm_operator.planning import memory
+from llm_operator.planning.sizing import memory
 from llm_operator.runtimes.tensorrt import RUNTIME
 from llm_operator.runtimes.tensorrt.image import pack_samples
 from tests.standins.nvidia_standin.flags import parser_for

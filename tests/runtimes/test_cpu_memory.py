@@ -9,7 +9,7 @@ import pytest
 from tritonclient.grpc import InferenceServerClient
 
 from llm_operator.models.config import read_facts
-from llm_operator.planning.memory import cpu_memory
+from llm_operator.planning.sizing.memory import cpu_memory
 from llm_operator.runtimes.codec import Generation, Sampling
 from llm_operator.runtimes.cpu import RUNTIME
 from llm_operator.runtimes.protocol import Recipe

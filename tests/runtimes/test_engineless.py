@@ -12,7 +12,7 @@ from llm_operator.api.frontend import Ports
 from llm_operator.api.plan import BuildArguments, EngineOptions, Lora, Quantization
 from llm_operator.api.serving import Serving
 from llm_operator.models.config import read_facts
-from llm_operator.planning import memory
+from llm_operator.planning.sizing import memory
 from llm_operator.runtimes import runtime_for
 from llm_operator.runtimes.codec import Delta, Generation, Sampling, tensor
 from llm_operator.runtimes.protocol import Recipe, Workspace

@@ -15,8 +15,8 @@ from llm_operator.api import LLMDeployment
 from llm_operator.api.engine import EngineSpec
 from llm_operator.api.facts import InspectedModel
 from llm_operator.manifests import launching
-from llm_operator.planning import memory
 from llm_operator.planning.planner import make_plan, recipe_of
+from llm_operator.planning.sizing import memory
 from llm_operator.runtimes.codec import Generation, Sampling
 from tests.frontend.harness import until
 from tests.standins.container import NAMESPACE

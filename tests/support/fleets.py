@@ -2,7 +2,7 @@
 
 from llm_operator.api.settings import Platform
 from llm_operator.hardware.nodes import read_node
-from llm_operator.planning.inventory import inventory
+from llm_operator.planning.fleet.inventory import inventory
 from tests.support.deployments import node
 
 H100, A100, L40S, L4, T4 = (

@@ -9,7 +9,7 @@ from llm_operator.api.schema import Object
 from llm_operator.cli.common import inputs, kubectl
 from llm_operator.cli.common.tables import gib, table
 from llm_operator.hardware.offers import SHARED_KINDS
-from llm_operator.planning.inventory import inventory
+from llm_operator.planning.fleet.inventory import inventory
 
 HEADER = ("NODE", "RESOURCE", "PRODUCT", "KIND", "COUNT", "MEMORY", "USABLE")
 

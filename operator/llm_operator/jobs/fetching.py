@@ -7,7 +7,7 @@ from llm_operator.jobs import calibrating, entries
 from llm_operator.jobs.amending import amendments_of, rewritten_files
 from llm_operator.jobs.inspecting import files_to_make, weight_files
 from llm_operator.models import files
-from llm_operator.planning.keys import weights_inputs
+from llm_operator.planning.store_keys import weights_inputs
 from llm_operator.portable.report import Failure
 from llm_operator.portable.store import Manifest
 from llm_operator.runtimes.protocol import TOKENIZER_FOLDER

@@ -28,7 +28,7 @@ from llm_operator.local.commands import LocalError, Progress, last_lines, run
 from llm_operator.manifests import launching
 from llm_operator.manifests.engines import calibration_uri, engine_entry, engine_for
 from llm_operator.manifests.preview import in_a_namespace
-from llm_operator.planning.options import describe_plan
+from llm_operator.planning.placement.options import describe_plan
 from llm_operator.planning.planner import make_plan
 from llm_operator.planning.request import Request
 from llm_operator.portable import launch, report

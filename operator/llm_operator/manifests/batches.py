@@ -16,7 +16,7 @@ from llm_operator.manifests.access import Access
 from llm_operator.manifests.metadata import owned_by, owner_labels
 from llm_operator.manifests.pods import pod_template
 from llm_operator.manifests.tasks import job, task_container
-from llm_operator.planning.spellings import respelled
+from llm_operator.planning.quantity_spelling import respelled
 
 COMPONENT = "batch"
 SCRATCH = "/scratch"

@@ -8,9 +8,9 @@ from llm_operator.api.plan import Gpus
 from llm_operator.api.pods import Amounts, Resources, Variable
 from llm_operator.api.quantities import canonical, parse_quantity, to_millicores
 from llm_operator.api.schema import Object, Schema
-from llm_operator.planning.cpus import INSTALLING_LIMIT
-from llm_operator.planning.hosts import MEMORY_LIMIT_FACTOR
-from llm_operator.planning.keys import without_registry
+from llm_operator.planning.placement.host_limits import MEMORY_LIMIT_FACTOR
+from llm_operator.planning.sizing.cpu_requests import INSTALLING_LIMIT
+from llm_operator.planning.store_keys import without_registry
 from llm_operator.portable import launch
 from llm_operator.portable.launch import LaunchSpec
 from llm_operator.runtimes.protocol import Workspace

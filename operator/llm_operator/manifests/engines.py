@@ -9,7 +9,7 @@ from llm_operator.api.settings import Platform
 from llm_operator.api.sources import Location, Store
 from llm_operator.api.status import Metadata
 from llm_operator.manifests.metadata import common_labels, engine_name
-from llm_operator.planning import keys
+from llm_operator.planning import store_keys
 
 
 def job_settings(deployment: LLMDeployment, platform: Platform) -> JobSettings:
@@ -35,7 +35,7 @@ def store_folder(wanted: Store, namespace: str | None, platform: Platform) -> st
 def engine_for(deployment: LLMDeployment, model: InspectedModel, plan: Plan, platform: Platform) -> LLMEngine:
     source, namespace = deployment.spec.model, deployment.metadata.namespace
     store = store_folder(deployment.spec.store, namespace, platform)
-    key = keys.engine_key(source, model, plan)
+    key = store_keys.engine_key(source, model, plan)
     return LLMEngine(
         api_version=API_VERSION,
         kind="LLMEngine",
@@ -60,15 +60,15 @@ def engine_entry(spec: EngineSpec) -> str:
 
 
 def weights_entry(spec: EngineSpec) -> str:
-    return f"weights/{keys.weights_key(spec.source, spec.model.content, spec.plan.engine.amendments)}"
+    return f"weights/{store_keys.weights_key(spec.source, spec.model.content, spec.plan.engine.amendments)}"
 
 
 def checkpoint_entry(spec: EngineSpec) -> str:
-    return f"checkpoints/{keys.checkpoint_key(spec.source, spec.model, spec.plan)}"
+    return f"checkpoints/{store_keys.checkpoint_key(spec.source, spec.model, spec.plan)}"
 
 
 def calibration_entry(spec: EngineSpec) -> str:
-    return f"calibration/{keys.calibration_key(spec.model)}"
+    return f"calibration/{store_keys.calibration_key(spec.model)}"
 
 
 def entries_of(spec: EngineSpec) -> list[str]:

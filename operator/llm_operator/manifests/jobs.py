@@ -23,7 +23,7 @@ from llm_operator.manifests.engines import (
 from llm_operator.manifests.metadata import child_name, owned_by, owner_labels
 from llm_operator.manifests.pods import pod_template
 from llm_operator.manifests.tasks import FETCHING, SMALL, job, sync_container, task_container
-from llm_operator.planning import cpus
+from llm_operator.planning.sizing import cpu_requests
 from llm_operator.portable.digests import digest
 
 # A scratch volume lives, and is paid for, as long as its pod.
@@ -236,7 +236,7 @@ def _runtime_job(
         launch,
         build.env,
         containers.resources(
-            cpus.for_build(gpus.count if gpus else 0),
+            cpu_requests.for_build(gpus.count if gpus else 0),
             memory_mib,
             build.resources,
             disk_mib=disk_mib,

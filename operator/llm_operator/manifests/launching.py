@@ -19,9 +19,9 @@ from llm_operator.manifests.engines import (
     weights_entry,
 )
 from llm_operator.models.files import SMALL_FILES
-from llm_operator.planning import frontends, memory
-from llm_operator.planning.keys import checkpoint_inputs, engine_inputs
 from llm_operator.planning.planner import recipe_of
+from llm_operator.planning.sizing import frontend_workers, memory
+from llm_operator.planning.store_keys import checkpoint_inputs, engine_inputs
 from llm_operator.portable.launch import Copy, LaunchSpec, Output, Server, Signature
 from llm_operator.runtimes import runtime_for
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
@@ -171,7 +171,7 @@ def frontend_config(
         adapters=[adapter.name for adapter in deployment.spec.adapters],
         max_queue=serving.max_queue,
         stall_seconds=serving.stall_seconds,
-        workers=frontends.workers(plan.host, deployment.spec.pod.resources.frontend),
+        workers=frontend_workers.workers(plan.host, deployment.spec.pod.resources.frontend),
         defaults=serving.defaults,
         ports=ports,
         drain_delay_seconds=drain_delay_seconds,

@@ -10,7 +10,7 @@ from llm_operator.api.sources import Location
 from llm_operator.manifests import jobs, policies, revisions, services, serving
 from llm_operator.manifests.claims import store_claim
 from llm_operator.manifests.engines import engine_for
-from llm_operator.planning.spellings import in_canonical_form
+from llm_operator.planning.quantity_spelling import in_canonical_form
 from llm_operator.portable.digests import digest
 from llm_operator.runtimes import runtime_for
 

@@ -14,7 +14,7 @@ from llm_operator.api.sources import Location
 from llm_operator.manifests.affinity import spread
 from llm_operator.manifests.metadata import child_name, owned_by, owner_labels
 from llm_operator.manifests.servers import server_pod
-from llm_operator.planning import frontends
+from llm_operator.planning.sizing import frontend_workers
 
 FORMAT_VERSION = 1
 COMPONENT = "server"
@@ -39,7 +39,7 @@ def revision_name(
 ) -> str:
     """Covers what users chose, and nothing that another release of the operator would render differently."""
     spec, plan, identity = deployment.spec, engine.spec.plan, engine.spec.jobs
-    workers = frontends.workers(plan.host, spec.pod.resources.frontend)
+    workers = frontend_workers.workers(plan.host, spec.pod.resources.frontend)
     inputs = {
         "engine": engine.metadata.name,
         "image": plan.image,

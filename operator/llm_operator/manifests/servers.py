@@ -14,8 +14,8 @@ from llm_operator.manifests.affinity import in_one_clique
 from llm_operator.manifests.engines import engine_entry
 from llm_operator.manifests.pods import pod_template
 from llm_operator.manifests.tasks import sync_container
-from llm_operator.planning import cpus, frontends
-from llm_operator.planning.hosts import server_disk_mib
+from llm_operator.planning.placement.host_limits import server_disk_mib
+from llm_operator.planning.sizing import cpu_requests, frontend_workers
 from llm_operator.portable.launch import ENGINE_PATH
 
 # Time for every node's kube-proxy to drop a pod that is ending.
@@ -70,7 +70,7 @@ def server_pod(
         launching.server_spec(engine.spec, spec, store, containers.WORKSPACE, on_loopback, adapters),
         [*(platform.multi_node.env if grouped else []), *spec.pod.env],
         containers.resources(
-            cpus.for_server(plan.gpu.count if plan.gpu else 0),
+            cpu_requests.for_server(plan.gpu.count if plan.gpu else 0),
             plan.host.server_memory_mib + len(adapters) * plan.host.adapter_memory_mib,
             spec.pod.resources.server,
             disk_mib=0 if spec.pod.scratch else staged_mib,
@@ -154,7 +154,7 @@ def _frontend(
         [containers.variable(frontend.VARIABLE, config), *_POD_IDENTITY],
         containers.resources(
             f"{host.frontend_millicores}m",
-            frontends.memory_mib(host, chosen),
+            frontend_workers.memory_mib(host, chosen),
             chosen,
             cpu_limit_factor=host.server_cpu_limit_factor,
         ),

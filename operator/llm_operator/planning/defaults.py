@@ -13,10 +13,11 @@ from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import BuildFlag, Dtype, EngineOptions, Lora, Plan, Quantization
 from llm_operator.api.settings import RuntimeImage
-from llm_operator.planning import keys, memory
-from llm_operator.planning.judging import judge
-from llm_operator.planning.options import Option
+from llm_operator.planning import store_keys
+from llm_operator.planning.placement.feasibility import judge
+from llm_operator.planning.placement.options import Option
 from llm_operator.planning.request import Request
+from llm_operator.planning.sizing import memory
 from llm_operator.runtimes import TRAITS
 from llm_operator.runtimes.protocol import Runtime
 from llm_operator.runtimes.tensorrt import tuning
@@ -66,7 +67,9 @@ def kept(runtime: Runtime, request: Request) -> EngineOptions | None:
     if previous is None or previous.backend != runtime.name:
         return None
     engine = previous.engine
-    return engine.replace(amendments=facts.amendments) if keys.misreads_model(previous, facts) else engine
+    return (
+        engine.replace(amendments=facts.amendments) if store_keys.misreads_model(previous, facts) else engine
+    )
 
 
 def with_kept_engine(

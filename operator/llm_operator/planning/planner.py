@@ -4,11 +4,13 @@ from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions, Plan
 from llm_operator.hardware.offers import Offer
-from llm_operator.planning import attempts, cpus, defaults, hosts, images, memory
-from llm_operator.planning.attempts import Attempt
-from llm_operator.planning.choosing import Deliberation, choose_group, choose_on_one_node
+from llm_operator.planning import backend_order, defaults, runtime_images
+from llm_operator.planning.backend_order import Attempt
+from llm_operator.planning.fleet.gpu_kinds import Host
+from llm_operator.planning.placement import host_limits
+from llm_operator.planning.placement.gpu_choice import Deliberation, choose_group, choose_on_one_node
 from llm_operator.planning.request import Request
-from llm_operator.planning.supplies import Host
+from llm_operator.planning.sizing import cpu_requests, memory
 from llm_operator.runtimes import runtime_for
 from llm_operator.runtimes.protocol import Objection, Recipe, Runtime
 
@@ -19,15 +21,15 @@ def make_plan(request: Request) -> Plan | Objection:
 
 def deliberate(request: Request) -> Deliberation:
     refused: dict[Attempt, Deliberation] = {}
-    for attempt in attempts.in_order(request):
-        if (found := _try(attempt, request, attempts.withheld_from(attempt, refused, request))) is None:
+    for attempt in backend_order.in_order(request):
+        if (found := _try(attempt, request, backend_order.withheld_from(attempt, refused, request))) is None:
             continue
         if isinstance(found.outcome, Plan):
             alone = refused.get(Attempt(attempt.backend))
             losers = [*alone.losers[:1], *found.losers] if alone else found.losers
-            return Deliberation(attempts.explained(found.outcome, refused, request), losers)
+            return Deliberation(backend_order.explained(found.outcome, refused, request), losers)
         refused[attempt] = found
-    return attempts.most_useful(refused, request)
+    return backend_order.most_useful(refused, request)
 
 
 def recipe_of(facts: ModelFacts, plan: Plan) -> Recipe:
@@ -41,12 +43,15 @@ def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> Deli
     runtime, spec, facts = runtime_for(attempt.backend), request.spec, request.facts
     if attempt.across_nodes and not runtime.spans_nodes:
         return None
-    permitted, engine = images.permitted(attempt.backend, request), defaults.smallest(runtime, spec, facts)
+    permitted, engine = (
+        runtime_images.permitted(attempt.backend, request),
+        defaults.smallest(runtime, spec, facts),
+    )
     if isinstance(permitted, Objection):
         return None if attempt.across_nodes else Deliberation(permitted)
     if objection := (
         runtime.object_to_model(facts, engine, spec.serving)
-        or attempts.object_to_scaling(runtime, spec)
+        or backend_order.object_to_scaling(runtime, spec)
         or _object_to_limits(engine, spec, facts)
     ):
         return None if attempt.across_nodes else Deliberation(objection)
@@ -83,14 +88,18 @@ def _plan_on_cpu(runtime: Runtime, image: str, recipe: Recipe, request: Request)
         node for node in request.nodes if not node.obstacle(spec.pod.node_selector, spec.pod.tolerations)
     ]
     sizes = {Host(node.memory_mib, node.disk_mib) for node in eligible}
-    objection = hosts.object_to_job(spec, sizes, host.build_memory_mib, hosts.build_disk_mib(request, host))
+    objection = host_limits.object_to_job(
+        spec, sizes, host.build_memory_mib, host_limits.build_disk_mib(request, host)
+    )
     shorter = "" if objection else " A lower spec.engine.maxSeqLen needs less memory."
-    if objection := objection or hosts.object_to_server(request, sizes, host):
+    if objection := objection or host_limits.object_to_server(request, sizes, host):
         message = f"On the largest node it {objection.message}. {objection.advice}{shorter}"
         return Objection(objection.reason, message)
-    if objection := hosts.object_to_scratch(request, host) or hosts.object_to_memory_quota(request, host):
+    if objection := host_limits.object_to_scratch(request, host) or host_limits.object_to_memory_quota(
+        request, host
+    ):
         return Objection(objection.reason, f"It {objection.message}. {objection.advice}")
-    within_quota = cpus.within_quota(request, host)
+    within_quota = cpu_requests.within_quota(request, host)
     if isinstance(within_quota, Objection):
         return Objection(within_quota.reason, f"It {within_quota.message}. {within_quota.advice}")
     node = None

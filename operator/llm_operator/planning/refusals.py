@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from llm_operator.api.deployment import DeploymentSpec
-from llm_operator.planning import memory
-from llm_operator.planning.obstacles import Obstacle
-from llm_operator.planning.options import Option
-from llm_operator.planning.supplies import Fleet
+from llm_operator.planning.fleet.gpu_kinds import Fleet
+from llm_operator.planning.placement.obstacles import Obstacle
+from llm_operator.planning.placement.options import Option
+from llm_operator.planning.sizing import memory
 from llm_operator.runtimes.protocol import Objection, Recipe, Runtime
 
 MOST_REASONS_NAMED = 4

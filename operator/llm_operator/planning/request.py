@@ -12,7 +12,7 @@ from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
 from llm_operator.hardware.nodes import Node
 from llm_operator.hardware.offers import RESOURCE
-from llm_operator.planning.scopes import Scope, scopes_of
+from llm_operator.planning.fleet.quota_scopes import Scope, scopes_of
 
 _HOST_KEYS = re.compile(r"(?:(requests|limits)\.)?(cpu|memory)")
 

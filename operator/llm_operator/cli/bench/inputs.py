@@ -12,8 +12,8 @@ from llm_operator.bench.results import FORMAT_VERSION, Estimate, Run, Subject
 from llm_operator.cli.common.endpoints import Target
 from llm_operator.cli.common.terminal import one_line
 from llm_operator.cli.common.yaml_files import Unreadable, read_bytes
-from llm_operator.planning.estimates import load_of
-from llm_operator.planning.options import describe_choice
+from llm_operator.planning.performance.estimates import load_of
+from llm_operator.planning.placement.options import describe_choice
 
 MAX_RUN_MIB = 4
 LONGEST_LEGEND = 32

@@ -15,11 +15,12 @@ from llm_operator.api.sources import Source
 from llm_operator.cli.common import inputs
 from llm_operator.hardware.nodes import Node
 from llm_operator.hardware.pools import catalogue_of, typical_nodes
-from llm_operator.planning import edits, groups
-from llm_operator.planning.options import describe_plan
+from llm_operator.planning import spec_edits
+from llm_operator.planning.placement import multi_node
+from llm_operator.planning.placement.options import describe_plan
 from llm_operator.planning.planner import deliberate
+from llm_operator.planning.quantity_spelling import in_canonical_form
 from llm_operator.planning.request import Allowance, Request
-from llm_operator.planning.spellings import in_canonical_form
 from llm_operator.planning.suggestions import suggestions
 from llm_operator.portable.digests import digest
 from llm_operator.portable.report import Failure
@@ -27,7 +28,9 @@ from llm_operator.runtimes.protocol import Objection
 
 Change = Literal["Create", "Rebuild", "Restart", "Scale", "None"]
 NO_FLEET = "No --nodes and no gpuPools were given, so this is planned on every GPU that the operator knows."
-NEEDS_GROUPS = f"A replica on several nodes needs the LeaderWorkerSet CRD. {groups.INSTALL} if it is missing."
+NEEDS_GROUPS = (
+    f"A replica on several nodes needs the LeaderWorkerSet CRD. {multi_node.INSTALL} if it is missing."
+)
 
 
 @dataclass
@@ -132,4 +135,6 @@ class Judge:
 
 def _choice(deployment: LLMDeployment, model: InspectedModel | None) -> str:
     replan = deployment.metadata.annotations.get(labels.REPLAN)
-    return edits.choice_digest(deployment.spec, [deployment.spec.model.uri, model and model.content, replan])
+    return spec_edits.choice_digest(
+        deployment.spec, [deployment.spec.model.uri, model and model.content, replan]
+    )

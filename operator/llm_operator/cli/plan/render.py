@@ -11,7 +11,7 @@ from llm_operator.api.plan import MemoryPlan, Plan
 from llm_operator.cli.common.tables import gib, table
 from llm_operator.cli.plan.evaluate import Verdict
 from llm_operator.cli.plan.render_estimate import estimate_rows, requests
-from llm_operator.planning.options import describe, describe_choice
+from llm_operator.planning.placement.options import describe, describe_choice
 
 BAR_WIDTH = 48
 MOST_IMAGINED_LOSERS = 6

@@ -2,7 +2,7 @@
 
 from llm_operator.api.deployment import Objective
 from llm_operator.api.plan import Plan
-from llm_operator.planning.estimates import load_of
+from llm_operator.planning.performance.estimates import load_of
 
 
 def requests(count: int) -> str:

@@ -9,7 +9,7 @@ from llm_operator.cli.common.tables import gib, table
 from llm_operator.cli.common.terminal import one_line, printable
 from llm_operator.cli.plan.render_estimate import estimate_rows
 from llm_operator.cli.status.summary import EngineSummary, Log, RevisionSummary, Sighting, Summary
-from llm_operator.planning.options import describe_choice
+from llm_operator.planning.placement.options import describe_choice
 
 Rows = list[tuple[str, str]]
 LONGEST_MESSAGE = 800

@@ -2,8 +2,8 @@
 
 from llm_operator.api import LLMDeployment
 from llm_operator.controller.decisions.snapshot import Snapshot
-from llm_operator.planning import cpus
 from llm_operator.planning.request import Request, read_allowances
+from llm_operator.planning.sizing import cpu_requests
 
 _REFUSAL = "must specify limits.cpu"
 
@@ -16,5 +16,7 @@ def with_demanded_limits(deployment: LLMDeployment, snapshot: Snapshot) -> LLMDe
         return deployment
     allowances = read_allowances(snapshot.all("ResourceQuota"), {})
     request = Request(deployment.spec, status.model.facts, (), snapshot.platform, allowances)
-    host = cpus.with_limits(request, plan.host, *((plan.gpu.count, plan.gpu.nodes) if plan.gpu else (0, 1)))
+    host = cpu_requests.with_limits(
+        request, plan.host, *((plan.gpu.count, plan.gpu.nodes) if plan.gpu else (0, 1))
+    )
     return deployment.replace(status=status.replace(plan=plan.replace(host=host)))

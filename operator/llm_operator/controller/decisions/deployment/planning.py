@@ -13,7 +13,8 @@ from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment import restore, store_pvc
 from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.snapshot import lookup, timestamp
-from llm_operator.planning import edits, images, keys, options
+from llm_operator.planning import runtime_images, spec_edits, store_keys
+from llm_operator.planning.placement import options
 from llm_operator.planning.planner import make_plan
 from llm_operator.planning.request import Request, read_allowances
 from llm_operator.runtimes import runtime_for
@@ -39,14 +40,14 @@ def plan(this: Pass) -> State:
 def _refresh(this: Pass, *, single_node: bool) -> Objection | None:
     assert this.status.model
     spec, record, present = this.deployment.spec, this.status.planned, this.status.plan
-    choice = edits.choice_digest(
+    choice = spec_edits.choice_digest(
         spec, [this.status.source, this.status.model.content, this.status.model.calibration]
     )
-    context = edits.context_digest(spec, store_pvc.claim_name(this) if single_node else None)
+    context = spec_edits.context_digest(spec, store_pvc.claim_name(this) if single_node else None)
     previous, passed_over = None, []
     if record and present and record.choice == choice and not _has_outdated_image(this, present):
         # A plan that stands is not judged again, but the platform team may have withdrawn its image.
-        if withdrawn := images.object_to(spec.image, present.backend, this.snapshot.platform):
+        if withdrawn := runtime_images.object_to(spec.image, present.backend, this.snapshot.platform):
             return withdrawn
         previous, passed_over = present, record.passed_over
         stays = present.node is None or pvc_users.can_stay_on(
@@ -80,7 +81,7 @@ def _suits_the_model(this: Pass, present: Plan) -> bool:
     """A later inspection may know more than the one that the plan was made from."""
     assert this.status.model
     facts = this.status.model.facts
-    if keys.misreads_model(present, facts):
+    if store_keys.misreads_model(present, facts):
         return False
     return this.status.is_true("EngineReady") or not runtime_for(present.backend).object_to_model(
         facts, present.engine, this.deployment.spec.serving
@@ -165,7 +166,7 @@ def _has_served(this: Pass, record: PlanRecord, plan: Plan) -> bool:
     if not (spec and this.status.model and lookup(spec, "origin", "choice") == record.choice):
         return False
     served = Plan.from_json(spec["plan"])
-    return served.gpu == plan.gpu and keys.misreads_model(served, this.status.model.facts)
+    return served.gpu == plan.gpu and store_keys.misreads_model(served, this.status.model.facts)
 
 
 def _waiting_for_gpus(this: Pass, engine: str) -> list[Object]:

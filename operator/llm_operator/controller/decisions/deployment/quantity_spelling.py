@@ -9,7 +9,7 @@ from llm_operator.controller.decisions.deployment.adapters import stored_adapter
 from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.snapshot import Snapshot
 from llm_operator.manifests import revisions
-from llm_operator.planning.spellings import respelled, spelled_like
+from llm_operator.planning.quantity_spelling import respelled, spelled_like
 
 
 def as_for_its_engine(deployment: LLMDeployment, snapshot: Snapshot) -> LLMDeployment:

@@ -6,8 +6,8 @@ from llm_operator.api.deployment import Gpu
 from llm_operator.api.plan import GpuPlan, Gpus, Link, NodeRequirement, Plan
 from llm_operator.api.settings import Platform, RuntimeImage
 from llm_operator.hardware.offers import Offer
-from llm_operator.planning import drivers
-from llm_operator.planning.supplies import Fleet, Host, same_gpus
+from llm_operator.planning.fleet import drivers
+from llm_operator.planning.fleet.gpu_kinds import Fleet, Host, same_gpus
 from llm_operator.runtimes.protocol import Recipe
 
 SPLIT_SIZES = (1, 2, 4, 8)

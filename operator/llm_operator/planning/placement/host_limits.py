@@ -8,10 +8,10 @@ from llm_operator.api.plan import HostPlan
 from llm_operator.api.pods import Resources
 from llm_operator.api.quantities import to_mib
 from llm_operator.api.sources import Location
-from llm_operator.planning import frontends
-from llm_operator.planning.obstacles import Obstacle
+from llm_operator.planning.fleet.gpu_kinds import Host
+from llm_operator.planning.placement.obstacles import Obstacle
 from llm_operator.planning.request import Request
-from llm_operator.planning.supplies import Host
+from llm_operator.planning.sizing import frontend_workers
 
 # The planned memory is an estimate: the scheduler reserves that, and the container may take more.
 MEMORY_LIMIT_FACTOR = 1.5
@@ -103,7 +103,7 @@ def object_to_memory_quota(request: Request, plan: HostPlan) -> Obstacle | None:
         "calibrate": [(build, plan.quantize_memory_mib)] if plan.quantize_memory_mib else [],
         "serve": [
             (serve.server, _server_memory_mib(request.spec, plan)),
-            (serve.frontend, frontends.memory_mib(plan, serve.frontend)),
+            (serve.frontend, frontend_workers.memory_mib(plan, serve.frontend)),
         ],
     }
     for part in ("requests", "limits"):

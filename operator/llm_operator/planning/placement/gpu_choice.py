@@ -11,11 +11,13 @@ from llm_operator.api.settings import RuntimeImage
 from llm_operator.hardware.catalogue import Catalogue
 from llm_operator.hardware.offers import Offer
 from llm_operator.hardware.pools import catalogue_of, pool_as_node
-from llm_operator.planning import defaults, groups, options, refusals, supplies
-from llm_operator.planning.calibration import AMPERE
-from llm_operator.planning.judging import judge
-from llm_operator.planning.obstacles import Obstacle
-from llm_operator.planning.options import SPLIT_SIZES, Option
+from llm_operator.planning import defaults, refusals
+from llm_operator.planning.fleet import gpu_kinds
+from llm_operator.planning.placement import multi_node, options
+from llm_operator.planning.placement.calibration_gpus import AMPERE
+from llm_operator.planning.placement.feasibility import judge
+from llm_operator.planning.placement.obstacles import Obstacle
+from llm_operator.planning.placement.options import SPLIT_SIZES, Option
 from llm_operator.planning.request import Request
 from llm_operator.runtimes.protocol import Objection, Recipe, Runtime
 
@@ -90,9 +92,9 @@ def choose_on_one_node(
     if not legal:
         return Deliberation(cast(Objection, runtime.object_to_split(recipes[0])))
     if request.single_node:
-        fleets = supplies.survey_each(request.spec, request.nodes, catalogue_of(request.platform))
+        fleets = gpu_kinds.survey_each(request.spec, request.nodes, catalogue_of(request.platform))
         pools_left_out = {_NO_POOLS: [f"pool {pool.name}" for pool in request.platform.gpu_pools]}
-        fleets += [supplies.Fleet(left_out=pools_left_out)] if request.platform.gpu_pools else []
+        fleets += [gpu_kinds.Fleet(left_out=pools_left_out)] if request.platform.gpu_pools else []
     else:
         fleets = [_whole_fleet(request)]
     return _best(_options(fleets, legal, request, withheld), fleets, legal, runtime, images, request)
@@ -106,22 +108,24 @@ def choose_group(
     withheld: frozenset[Offer],
 ) -> Deliberation | None:
     """None if there is no such split, or no node for a part of it."""
-    legal = [each for each in groups.recipes(whole, request.spec.gpu) if not runtime.object_to_split(each)]
+    legal = [
+        each for each in multi_node.recipes(whole, request.spec.gpu) if not runtime.object_to_split(each)
+    ]
     fleets = [_whole_fleet(request)]
     candidates = [each for each in _options(fleets, legal, request, withheld) if each.offer.kind == "Whole"]
     return _best(candidates, fleets, legal, runtime, images, request) if candidates else None
 
 
-def _whole_fleet(request: Request) -> supplies.Fleet:
+def _whole_fleet(request: Request) -> gpu_kinds.Fleet:
     wanted = [*request.spec.pod.node_selector.items(), *request.spec.build.node_selector.items()]
     usable = [] if request.single_node else request.platform.gpu_pools
     pools = (pool_as_node(pool, request.nodes, wanted) for pool in usable)
-    return supplies.survey(request.spec, [*request.nodes, *pools], catalogue_of(request.platform))
+    return gpu_kinds.survey(request.spec, [*request.nodes, *pools], catalogue_of(request.platform))
 
 
 def _best(
     candidates: Sequence[Option],
-    fleets: Sequence[supplies.Fleet],
+    fleets: Sequence[gpu_kinds.Fleet],
     legal: Sequence[Recipe],
     runtime: Runtime,
     images: Sequence[RuntimeImage],
@@ -163,7 +167,7 @@ def _is_a_setting(obstacle: Obstacle, spec: DeploymentSpec) -> bool:
 
 
 def _options(
-    fleets: Sequence[supplies.Fleet], legal: Sequence[Recipe], request: Request, withheld: frozenset[Offer]
+    fleets: Sequence[gpu_kinds.Fleet], legal: Sequence[Recipe], request: Request, withheld: frozenset[Offer]
 ) -> list[Option]:
     spec = request.spec
     return [
@@ -197,7 +201,7 @@ def _rank(option: Option, plan: Plan, request: Request, catalogue: Catalogue) ->
         passed_over=options.capacity_name(offer, option.link) in request.passed_over,
         needs_rebuild=not previous or _built_for(previous) != _built_for(plan),
         moves=not present or options.describe(present) != option.name,
-        product_order=supplies.product_order(spec.gpu, offer, catalogue) or 0,
+        product_order=gpu_kinds.product_order(spec.gpu, offer, catalogue) or 0,
         too_few=not offer.pool and _room_for_replicas(option, spec.gpu) < spec.least_replicas,
         nodes=recipe.nodes,
         # With times to keep, the estimate has already charged for PCIe.
@@ -239,7 +243,7 @@ def _room_for_replicas(option: Option, gpu: Gpu) -> int:
     )
 
 
-def _too_small(fleets: Sequence[supplies.Fleet], legal: Sequence[Recipe]) -> list[tuple[str, str]]:
+def _too_small(fleets: Sequence[gpu_kinds.Fleet], legal: Sequence[Recipe]) -> list[tuple[str, str]]:
     """The offers that make no option at all."""
     wanted = min(recipe.ranks // recipe.nodes for recipe in legal)
     small = {offer for fleet in fleets for offer in fleet.servers if offer.most_per_pod < wanted}

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from llm_operator.planning.options import capacity_name
+from llm_operator.planning.placement.options import capacity_name
 from llm_operator.planning.planner import deliberate, make_plan
 from llm_operator.planning.request import Allowance, read_allowances
 from tests.support.deployments import request_for

@@ -3,8 +3,8 @@
 import pytest
 
 from llm_operator.api.plan import Plan
-from llm_operator.planning.images import matches
 from llm_operator.planning.planner import make_plan
+from llm_operator.planning.runtime_images import matches
 from tests.support.deployments import plan_for, request_for
 
 NVIDIA = "nvcr.io/nvidia/tritonserver:*-trtllm-python-py3"

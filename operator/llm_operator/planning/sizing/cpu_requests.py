@@ -7,9 +7,9 @@ from llm_operator.api.plan import HostPlan
 from llm_operator.api.pods import Resources
 from llm_operator.api.quantities import to_millicores
 from llm_operator.api.sources import Location
-from llm_operator.planning.frontends import CPUS_PER_RANK, LEAST_MILLICORES, STEP_MILLICORES
-from llm_operator.planning.obstacles import Obstacle
+from llm_operator.planning.placement.obstacles import Obstacle
 from llm_operator.planning.request import Request
+from llm_operator.planning.sizing.frontend_workers import CPUS_PER_RANK, LEAST_MILLICORES, STEP_MILLICORES
 
 GPU_BUILD_CPUS = 4
 # Of the containers that users cannot size. They always have a limit, as a quota may demand one.

@@ -2,9 +2,11 @@
 
 from llm_operator.api.deployment import DeploymentSpec, Objective
 from llm_operator.api.plan import Backend, Estimate, MemoryPlan
-from llm_operator.planning import calibration, estimates, memory
-from llm_operator.planning.obstacles import Obstacle
-from llm_operator.planning.options import Option
+from llm_operator.planning.performance import estimates
+from llm_operator.planning.placement import calibration_gpus
+from llm_operator.planning.placement.obstacles import Obstacle
+from llm_operator.planning.placement.options import Option
+from llm_operator.planning.sizing import memory
 
 
 def request_tokens(load: Objective) -> int:
@@ -17,7 +19,7 @@ def _unknown_speed(option: Option) -> tuple[str, str] | None:
         return "encoder-decoder models are not covered", ""
     if option.recipe.nodes > 1:
         return "a replica across nodes is not covered", ""
-    if option.offer.compute_capability < calibration.AMPERE:
+    if option.offer.compute_capability < calibration_gpus.AMPERE:
         return "GPUs before Ampere are not covered", ""
     if option.offer.speed is None:
         advice = "Give its bandwidthGbs and tflops in the chart's gpuProducts."

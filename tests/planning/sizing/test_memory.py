@@ -4,7 +4,7 @@ import pytest
 
 from llm_operator.api.plan import EngineOptions, MemoryPlan, Quantization
 from llm_operator.models.config import read_facts
-from llm_operator.planning import memory
+from llm_operator.planning.sizing import memory
 from llm_operator.runtimes.protocol import Recipe
 from tests.support import models
 

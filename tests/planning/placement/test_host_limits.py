@@ -5,10 +5,10 @@ import pytest
 from llm_operator.api.plan import Plan
 from llm_operator.api.quantities import to_mib
 from llm_operator.hardware.nodes import read_node
-from llm_operator.planning.edits import context_digest
-from llm_operator.planning.options import describe_plan
+from llm_operator.planning.placement.options import describe_plan
 from llm_operator.planning.planner import make_plan
 from llm_operator.planning.request import read_allowances
+from llm_operator.planning.spec_edits import context_digest
 from tests.support.deployments import request_for
 from tests.support.fleets import whole
 from tests.support.world import World

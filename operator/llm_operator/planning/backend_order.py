@@ -7,8 +7,8 @@ from typing import NamedTuple
 from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.plan import Backend, Plan
 from llm_operator.hardware.offers import Offer
-from llm_operator.planning import edits, images, refusals
-from llm_operator.planning.choosing import Deliberation
+from llm_operator.planning import refusals, runtime_images, spec_edits
+from llm_operator.planning.placement.gpu_choice import Deliberation
 from llm_operator.planning.request import Request
 from llm_operator.runtimes import AUTOMATIC, TRAITS, automatic_order
 from llm_operator.runtimes.protocol import Objection, Runtime
@@ -29,7 +29,7 @@ def backends(request: Request) -> list[Backend]:
     spec = request.spec
     if spec.backend != "auto":
         return [spec.backend]
-    owners = images.backends_of(spec.image, request.platform) if spec.image else AUTOMATIC
+    owners = runtime_images.backends_of(spec.image, request.platform) if spec.image else AUTOMATIC
     return [backend for backend in automatic_order(request.facts) if backend in owners] or [AUTOMATIC[0]]
 
 
@@ -57,7 +57,7 @@ def withheld_from(
 
 
 def object_to_scaling(runtime: Runtime, spec: DeploymentSpec) -> Objection | None:
-    if runtime.uses_gpu and edits.scales_on_kv_cache(spec) and not TRAITS[runtime.name].reports_kv_cache:
+    if runtime.uses_gpu and spec_edits.scales_on_kv_cache(spec) and not TRAITS[runtime.name].reports_kv_cache:
         cause = f"spec.autoscaling.metrics has KVCache, which the {runtime.name} backend does not report"
         return Objection("UnsupportedOption", f"{cause}. Scale on Concurrency.")
     return None

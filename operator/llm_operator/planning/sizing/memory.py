@@ -6,7 +6,7 @@ from llm_operator.api.facts import ANY_LENGTH
 from llm_operator.api.plan import Backend, HostPlan, MemoryPlan
 from llm_operator.api.quantities import MIB
 from llm_operator.models.config import DTYPE_BYTES
-from llm_operator.planning import weights
+from llm_operator.planning.sizing import weights
 from llm_operator.runtimes import TRAITS
 from llm_operator.runtimes.cpu.image.limits import Limits
 from llm_operator.runtimes.protocol import Recipe

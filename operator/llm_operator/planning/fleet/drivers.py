@@ -6,8 +6,8 @@ from llm_operator.api.plan import NodeRequirement
 from llm_operator.api.settings import RuntimeImage
 from llm_operator.hardware.catalogue import is_for_data_centres
 from llm_operator.hardware.offers import UNNAMED, Offer
-from llm_operator.planning.obstacles import Obstacle
-from llm_operator.planning.supplies import same_gpus
+from llm_operator.planning.fleet.gpu_kinds import same_gpus
+from llm_operator.planning.placement.obstacles import Obstacle
 
 # NVIDIA numbers its branches in fives.
 BRANCH_STEP = 5

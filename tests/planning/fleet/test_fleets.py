@@ -4,8 +4,8 @@ import pytest
 
 from llm_operator.api.facts import InspectedModel
 from llm_operator.api.sources import Source
-from llm_operator.planning.keys import engine_key
 from llm_operator.planning.planner import make_plan
+from llm_operator.planning.store_keys import engine_key
 from tests.support.deployments import node, request_for
 from tests.support.fleets import (
     A100,

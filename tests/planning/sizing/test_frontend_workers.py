@@ -3,8 +3,8 @@ import json
 import pytest
 
 from llm_operator.api.plan import HostPlan
-from llm_operator.planning.frontends import with_frontend
-from llm_operator.planning.supplies import Host
+from llm_operator.planning.fleet.gpu_kinds import Host
+from llm_operator.planning.sizing.frontend_workers import with_frontend
 from tests.support import fleets
 from tests.support.deployments import container_of, objects_for, plan_for, variables_of
 from tests.support.world import World

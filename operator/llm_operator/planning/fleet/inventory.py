@@ -7,7 +7,7 @@ from llm_operator.api.settings import Platform
 from llm_operator.hardware.nodes import Node
 from llm_operator.hardware.offers import Offer, completed
 from llm_operator.hardware.pools import catalogue_of, pool_as_node
-from llm_operator.planning import drivers
+from llm_operator.planning.fleet import drivers
 from llm_operator.runtimes import TRAITS
 from llm_operator.runtimes.protocol import Objection
 

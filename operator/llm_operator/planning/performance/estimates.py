@@ -7,7 +7,7 @@ from typing import NamedTuple
 from llm_operator.api.deployment import Objective
 from llm_operator.api.plan import Backend, Estimate, Plan
 from llm_operator.hardware.catalogue import Speed
-from llm_operator.planning.steps import step_seconds
+from llm_operator.planning.performance.forward_pass import step_seconds
 from llm_operator.runtimes.protocol import Recipe
 
 # Measured with vLLM on an H100, and assumed for pytorch, whose server is Python too.

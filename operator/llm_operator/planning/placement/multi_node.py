@@ -5,9 +5,11 @@ from dataclasses import replace
 from llm_operator.api.deployment import Gpu
 from llm_operator.api.plan import HostPlan
 from llm_operator.api.settings import RuntimeImage
-from llm_operator.planning import drivers, hosts, options, refusals
-from llm_operator.planning.obstacles import Obstacle
-from llm_operator.planning.options import SPLIT_SIZES, Option
+from llm_operator.planning import refusals
+from llm_operator.planning.fleet import drivers
+from llm_operator.planning.placement import host_limits, options
+from llm_operator.planning.placement.obstacles import Obstacle
+from llm_operator.planning.placement.options import SPLIT_SIZES, Option
 from llm_operator.planning.request import Request
 from llm_operator.runtimes.protocol import Recipe
 
@@ -45,7 +47,7 @@ def object_to_nodes(option: Option, image: RuntimeImage, host: HostPlan, request
         if (
             against := driver
             if isinstance(driver, Obstacle)
-            else hosts.object_to_server(request, [size], host)
+            else host_limits.object_to_server(request, [size], host)
         ):
             found -= count
             obstacles.append(against)

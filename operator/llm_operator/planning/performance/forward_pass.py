@@ -5,7 +5,7 @@ import math
 from llm_operator.api.facts import ModelFacts
 from llm_operator.hardware.catalogue import Speed
 from llm_operator.models.config import DTYPE_BYTES
-from llm_operator.planning import memory, weights
+from llm_operator.planning.sizing import memory, weights
 from llm_operator.runtimes.protocol import Recipe
 from llm_operator.runtimes.tensorrt import families
 

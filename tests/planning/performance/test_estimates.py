@@ -6,8 +6,8 @@ import pytest
 from llm_operator.api.deployment import Objective
 from llm_operator.api.plan import Quantization
 from llm_operator.hardware.catalogue import Catalogue
-from llm_operator.planning.estimates import estimate
-from llm_operator.planning.steps import ROUTING_SECONDS, step_seconds
+from llm_operator.planning.performance.estimates import estimate
+from llm_operator.planning.performance.forward_pass import ROUTING_SECONDS, step_seconds
 from tests.standins.recipes import recipe_for
 from tests.support.shared import shared_file
 from tests.support.vllm_runs import RUNS

@@ -7,9 +7,9 @@ from llm_operator.api.facts import InspectedModel
 from llm_operator.api.plan import Plan
 from llm_operator.api.quantities import to_millicores
 from llm_operator.manifests.preview import all_objects
-from llm_operator.planning import cpus
 from llm_operator.planning.planner import make_plan
 from llm_operator.planning.request import read_allowances
+from llm_operator.planning.sizing import cpu_requests
 from tests.support.deployments import manifest, pod_of, request_for
 from tests.support.fleets import whole
 
@@ -92,7 +92,8 @@ def test_limits_leave_room_for_the_autoscaler_and_a_rollout():
 def test_the_frontend_gives_way_before_a_plan_is_refused():
     eager = plan({}).host.replace(frontend_millicores=2000)
     granted = [
-        cpus.within_quota(request({"cpu": hard}), eager, gpus=2).frontend_millicores for hard in (8, "4750m")
+        cpu_requests.within_quota(request({"cpu": hard}), eager, gpus=2).frontend_millicores
+        for hard in (8, "4750m")
     ]
     assert granted == [2000, 750]
 

@@ -7,11 +7,11 @@ import pytest
 
 from llm_operator.api.facts import InspectedModel
 from llm_operator.api.settings import Platform
-from llm_operator.planning.keys import engine_key
-from llm_operator.planning.memory import least_kv_cache_mib
-from llm_operator.planning.options import describe_plan
+from llm_operator.planning.placement.options import describe_plan
 from llm_operator.planning.planner import make_plan, recipe_of
 from llm_operator.planning.request import Allowance
+from llm_operator.planning.sizing.memory import least_kv_cache_mib
+from llm_operator.planning.store_keys import engine_key
 from llm_operator.runtimes import TRAITS, runtime_for
 from llm_operator.runtimes.tensorrt import lora
 from tests.support.deployments import request_for

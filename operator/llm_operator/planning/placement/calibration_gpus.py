@@ -6,10 +6,12 @@ from dataclasses import replace
 from llm_operator.api.plan import Gpus, HostPlan
 from llm_operator.api.settings import RuntimeImage
 from llm_operator.hardware.offers import SHARED_KINDS, Offer
-from llm_operator.planning import drivers, hosts, memory, options
-from llm_operator.planning.obstacles import Obstacle
-from llm_operator.planning.options import Option
+from llm_operator.planning.fleet import drivers
+from llm_operator.planning.placement import host_limits, options
+from llm_operator.planning.placement.obstacles import Obstacle
+from llm_operator.planning.placement.options import Option
 from llm_operator.planning.request import Request
+from llm_operator.planning.sizing import memory
 from llm_operator.runtimes.protocol import Runtime
 
 AMPERE = 80
@@ -33,7 +35,9 @@ def choose(
 
     obstacle = None
     for offer, count in sorted(_large_enough(option, image), key=preference):
-        against = hosts.object_to_quota(request, offer.resource, count, job=True) or hosts.object_to_job(
+        against = host_limits.object_to_quota(
+            request, offer.resource, count, job=True
+        ) or host_limits.object_to_job(
             request.spec, option.fleet.builders[offer], host.quantize_memory_mib or 0, 0
         )
         if against is None:

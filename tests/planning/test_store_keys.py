@@ -8,7 +8,7 @@ from llm_operator.api.facts import Amendments, InspectedModel
 from llm_operator.api.plan import Plan
 from llm_operator.api.sources import Source
 from llm_operator.models.config import read_facts
-from llm_operator.planning.keys import checkpoint_key, engine_key, weights_key
+from llm_operator.planning.store_keys import checkpoint_key, engine_key, weights_key
 from tests.support.deployments import plan_for
 from tests.support.models import config
 

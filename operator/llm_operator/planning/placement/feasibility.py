@@ -7,22 +7,14 @@ from llm_operator.api.deployment import Objective
 from llm_operator.api.plan import HostPlan, Plan
 from llm_operator.api.settings import RuntimeImage
 from llm_operator.hardware.offers import SHARED_KINDS
-from llm_operator.planning import (
-    calibration,
-    cpus,
-    drivers,
-    estimates,
-    frontends,
-    groups,
-    hosts,
-    memory,
-    objectives,
-    options,
-)
-from llm_operator.planning.obstacles import Obstacle, from_sentences
-from llm_operator.planning.options import Option
+from llm_operator.planning.fleet import drivers
+from llm_operator.planning.fleet.gpu_kinds import same_gpus
+from llm_operator.planning.performance import estimates, objectives
+from llm_operator.planning.placement import calibration_gpus, host_limits, multi_node, options
+from llm_operator.planning.placement.obstacles import Obstacle, from_sentences
+from llm_operator.planning.placement.options import Option
 from llm_operator.planning.request import Request
-from llm_operator.planning.supplies import same_gpus
+from llm_operator.planning.sizing import cpu_requests, frontend_workers, memory
 from llm_operator.runtimes import TRAITS
 from llm_operator.runtimes.protocol import Runtime
 
@@ -40,7 +32,7 @@ def judge(
         return image
     calibrates = runtime.calibrates(recipe.facts, recipe.options)
     host = memory.gpu_host(recipe, calibrates=calibrates, compiles=runtime.compiles)
-    if obstacle := groups.object_to_nodes(option, image, host, request):
+    if obstacle := multi_node.object_to_nodes(option, image, host, request):
         return obstacle
     if spec.gpu.nvlink == "Required" and option.count > 1 and option.link == "None":
         found = f"its largest NVLink group is {offer.nvlink_group}"
@@ -59,23 +51,23 @@ def judge(
     )
     full = estimates.within(load, recipe.options.max_seq_len).replace(concurrency=concurrency)
     if peak := objectives.speed(option, full, spec, runtime.name):
-        host = frontends.with_frontend(
+        host = frontend_workers.with_frontend(
             host, peak.tokens_per_second, option.fleet.servers[offer], option.count
         )
     if (
         obstacle := objectives.object_to_objective(option, on_gpu, estimate, spec.objective)
         or (runtime.compiles and _object_to_builders(option, image, host, request))
         or _object_to_servers(option, host, request)
-        or hosts.object_to_quota(request, offer.resource, int(runtime.compiles), job=True)
+        or host_limits.object_to_quota(request, offer.resource, int(runtime.compiles), job=True)
     ):
         return obstacle
-    within_quota = cpus.within_quota(request, host, option.count, recipe.nodes)
+    within_quota = cpu_requests.within_quota(request, host, option.count, recipe.nodes)
     if isinstance(within_quota, Obstacle):
         return within_quota
-    calibrating = calibration.choose(option, image, host, runtime, request) if calibrates else None
+    calibrating = calibration_gpus.choose(option, image, host, runtime, request) if calibrates else None
     if isinstance(calibrating, Obstacle):
         return calibrating
-    if obstacle := groups.object_to_cluster(option, request):
+    if obstacle := multi_node.object_to_cluster(option, request):
         return obstacle
     return Plan(
         backend=runtime.name,
@@ -129,16 +121,18 @@ def _object_to_builders(
     if not builders:
         advice = "An engine is built on the kind of GPU that serves it, so widen that selector."
         return Obstacle("NoGpu", "has no node to build on that matches spec.build.nodeSelector", advice)
-    return hosts.object_to_job(spec, builders, host.build_memory_mib, hosts.build_disk_mib(request, host))
+    return host_limits.object_to_job(
+        spec, builders, host.build_memory_mib, host_limits.build_disk_mib(request, host)
+    )
 
 
 def _object_to_servers(option: Option, host: HostPlan, request: Request) -> Obstacle | None:
     spec, offer = request.spec, option.offer
     return (
-        hosts.object_to_server(request, option.fleet.servers[offer], host)
-        or hosts.object_to_scratch(request, host)
-        or hosts.object_to_memory_quota(request, host)
-        or hosts.object_to_quota(
+        host_limits.object_to_server(request, option.fleet.servers[offer], host)
+        or host_limits.object_to_scratch(request, host)
+        or host_limits.object_to_memory_quota(request, host)
+        or host_limits.object_to_quota(
             request, offer.resource, option.recipe.ranks * max(spec.least_replicas, 1), job=False
         )
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from llm_operator.api.plan import HostPlan
 from llm_operator.api.pods import Resources
 from llm_operator.api.quantities import parse_quantity, to_mib
-from llm_operator.planning.supplies import Host
+from llm_operator.planning.fleet.gpu_kinds import Host
 
 CPUS_PER_RANK = 2
 # Below what benchmarks/streams.py measures, which leaves room for prompts and for slower cores.

@@ -1,0 +1,1 @@
+"""What the cluster's nodes, drivers and quotas allow."""

@@ -1,0 +1,1 @@
+"""Which GPUs a model runs on, and how it is split across them."""

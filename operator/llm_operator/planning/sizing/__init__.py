@@ -1,0 +1,1 @@
+"""The memory, disk and CPUs that a plan needs."""
