@@ -5,7 +5,7 @@ import pytest
 from llm_operator.controller.generated_secrets import NAMES
 from llm_operator.controller.helm_release import Release
 from llm_operator.local import installation
-from llm_operator.manifests.containers import mirrored
+from llm_operator.manifests.pods.containers import mirrored
 from tests.chart.helm import objects_of, template
 
 pytestmark = pytest.mark.cluster

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from llm_operator.api.batch import Place, Share
 from llm_operator.jobs.batch import lines, sending, survey, work
-from llm_operator.manifests.batches import STOPPED
+from llm_operator.manifests.batch_job import STOPPED
 from llm_operator.portable.report import Failure
 from tests.support import s3 as s3_server
 from tests.support.batches import (

@@ -14,7 +14,7 @@ from tritonclient.grpc import InferenceServerClient, InferRequestedOutput
 from llm_operator.api import LLMDeployment
 from llm_operator.api.engine import EngineSpec
 from llm_operator.api.facts import InspectedModel
-from llm_operator.manifests import launching
+from llm_operator.manifests.pods import launch_specs
 from llm_operator.planning.planner import make_plan, recipe_of
 from llm_operator.planning.sizing import memory
 from llm_operator.runtimes.codec import Generation, Sampling
@@ -59,7 +59,7 @@ class Replica:
             plan=self.plan, model=InspectedModel(content="a" * 40, facts=request.facts)
         )
         deployment, entry = LLMDeployment.from_json(manifest(edits)), str(bench.data / "engine")
-        self.config = launching.frontend_config(deployment, engine, entry, self.ports, 0.0)
+        self.config = launch_specs.frontend_config(deployment, engine, entry, self.ports, 0.0)
         self.model = model
 
     def start_triton(self, gpus, policy=POLICY, kv_cache_tokens=None):

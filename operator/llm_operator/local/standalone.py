@@ -25,8 +25,8 @@ from llm_operator.hardware.nodes import Node, read_node
 from llm_operator.local import environments
 from llm_operator.local.cache import cache_root
 from llm_operator.local.commands import LocalError, Progress, last_lines, run
-from llm_operator.manifests import launching
-from llm_operator.manifests.engines import calibration_uri, engine_entry, engine_for
+from llm_operator.manifests.llmengine import calibration_uri, engine_entry, engine_for
+from llm_operator.manifests.pods import launch_specs
 from llm_operator.manifests.preview import in_a_namespace
 from llm_operator.planning.placement.options import describe_plan
 from llm_operator.planning.planner import make_plan
@@ -128,17 +128,17 @@ class Standalone(contextlib.ExitStack):
         engine = engine_for(self._deployment, model, plan, platform).spec
         self._progress("Fetching")
         self._adapters = [self._fetch_adapter(adapter, model) for adapter in spec.adapters]
-        found = self._job("fetch", launching.fetch_task(engine, self._store, self._model_folder))
+        found = self._job("fetch", launch_specs.fetch_task(engine, self._store, self._model_folder))
         workspace = Workspace(f"{self._folder}/build")
         if plan.calibration and not found:
             self._progress("Quantizing")
             self._launch(
-                "quantize", engine, launching.quantize_spec(engine, self._store, workspace), spec.build
+                "quantize", engine, launch_specs.quantize_spec(engine, self._store, workspace), spec.build
             ).result()
         if "sizeBytes" not in found:
             self._progress("Building")
             self._launch(
-                "build", engine, launching.build_spec(engine, self._store, workspace), spec.build
+                "build", engine, launch_specs.build_spec(engine, self._store, workspace), spec.build
             ).result()
         return engine
 
@@ -159,8 +159,8 @@ class Standalone(contextlib.ExitStack):
         self._progress("Starting")
         spec, entry = self._deployment.spec, f"{self._store}/{engine_entry(engine)}"
         workspace = Workspace(f"{self._folder}/server")
-        server = launching.server_spec(engine, spec, self._store, workspace, ports, self._adapters)
-        config = launching.frontend_config(self._deployment, engine, entry, ports, drain_delay_seconds=0.0)
+        server = launch_specs.server_spec(engine, spec, self._store, workspace, ports, self._adapters)
+        config = launch_specs.frontend_config(self._deployment, engine, entry, ports, drain_delay_seconds=0.0)
         # They are stopped in the opposite order, so the frontend drains first.
         self._servers = [
             self._launch("server", engine, server, spec.pod),

@@ -11,9 +11,7 @@ from llm_operator.api.pods import BuildSettings
 from llm_operator.api.schema import Object, Schema
 from llm_operator.api.settings import Platform
 from llm_operator.api.sources import Location
-from llm_operator.manifests import containers, launching, services
-from llm_operator.manifests.access import STAGED_STORE, STORE, Access
-from llm_operator.manifests.engines import (
+from llm_operator.manifests.llmengine import (
     calibration_uri,
     entries_of,
     job_settings,
@@ -21,8 +19,11 @@ from llm_operator.manifests.engines import (
     weights_entry,
 )
 from llm_operator.manifests.metadata import child_name, owned_by, owner_labels
-from llm_operator.manifests.pods import pod_template
-from llm_operator.manifests.tasks import FETCHING, SMALL, job, sync_container, task_container
+from llm_operator.manifests.pods import containers, launch_specs
+from llm_operator.manifests.pods.task_containers import FETCHING, SMALL, job, sync_container, task_container
+from llm_operator.manifests.pods.templates import pod_template
+from llm_operator.manifests.pods.volumes import STAGED_STORE, STORE, Access
+from llm_operator.manifests.serving import services
 from llm_operator.planning.sizing import cpu_requests
 from llm_operator.portable.digests import digest
 
@@ -90,7 +91,7 @@ def inspect_job(
         folder=None if only_calibration else access.folder_of(source.uri, source.secret_name),
         calibration_file=_calibration_file(quantization, access),
         calibration_uri=calibration_uri(quantization),
-        calibration_secret=launching.calibration_secret(quantization),
+        calibration_secret=launch_specs.calibration_secret(quantization),
     )
     name = f"{child_name(deployment.metadata.name, source_digest(deployment))}-inspect-{attempt}"
     settings, longest = job_settings(deployment, platform), LONGEST_INSPECTION_SECONDS
@@ -126,7 +127,7 @@ def adapter_job(
 
 def fetch_job(engine: LLMEngine, platform: Platform, attempt: int) -> Object:
     spec, access = engine.spec, Access()
-    task = launching.fetch_task(
+    task = launch_specs.fetch_task(
         spec,
         access.open("store", spec.store, spec.jobs.store_secret_name, write=True),
         access.folder_of(spec.source.uri, spec.source.secret_name),
@@ -225,7 +226,7 @@ def _runtime_job(
     spec, build, access = engine.spec, engine.spec.jobs.build, Access()
     in_bucket = Location.parse(spec.store).is_bucket
     store = STAGED_STORE if in_bucket else STORE
-    launch = (launching.build_spec if step == "build" else launching.quantize_spec)(
+    launch = (launch_specs.build_spec if step == "build" else launch_specs.quantize_spec)(
         spec, store, containers.WORKSPACE
     )
     scratch_mib += spec.plan.host.store_mib if in_bucket else 0

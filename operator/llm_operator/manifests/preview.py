@@ -7,9 +7,10 @@ from llm_operator.api.plan import Plan
 from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
 from llm_operator.api.sources import Location
-from llm_operator.manifests import jobs, policies, revisions, services, serving
-from llm_operator.manifests.claims import store_claim
-from llm_operator.manifests.engines import engine_for
+from llm_operator.manifests import jobs, network_policies
+from llm_operator.manifests.llmengine import engine_for
+from llm_operator.manifests.serving import revision_objects, revisions, services
+from llm_operator.manifests.store_pvc import store_claim
 from llm_operator.planning.quantity_spelling import in_canonical_form
 from llm_operator.portable.digests import digest
 from llm_operator.runtimes import runtime_for
@@ -30,9 +31,9 @@ def all_objects(
     revision = revisions.new_revision(deployment, engine, platform, adapters)
     on_a_claim = Location.parse(engine.spec.store).claim
     network = [
-        policies.namespace_policy(deployment.metadata.namespace, platform),
-        policies.server_policy(deployment, platform),
-        *([policies.group_policy(deployment)] if revision.worker else []),
+        network_policies.namespace_policy(deployment.metadata.namespace, platform),
+        network_policies.server_policy(deployment, platform),
+        *([network_policies.group_policy(deployment)] if revision.worker else []),
     ]
     return [
         *(network if platform.network_policies.enabled else []),
@@ -46,7 +47,9 @@ def all_objects(
         jobs.fetch_job(engine, platform, attempt=1),
         *([jobs.quantize_job(engine, platform, attempt=1)] if plan.calibration else []),
         *([jobs.build_job(engine, platform, attempt=1)] if runtime_for(plan.backend).compiles else []),
-        *serving.revision_objects(deployment, revision, deployment.spec.least_replicas, autoscaled=True),
+        *revision_objects.revision_objects(
+            deployment, revision, deployment.spec.least_replicas, autoscaled=True
+        ),
         services.public_service(deployment, revision.name),
         *(
             [jobs.evaluate_job(deployment, platform, revision.name, None, "", attempt=1)]

@@ -118,12 +118,13 @@ class Judge:
         )
 
     def _identity(self, verdict: Verdict) -> tuple[object, object, object]:
-        from llm_operator.manifests import engines, preview, revisions
+        from llm_operator.manifests import llmengine, preview
+        from llm_operator.manifests.serving import revisions
 
         assert isinstance(verdict.outcome, Plan)
         assert verdict.model
         deployment = preview.in_a_namespace(verdict.deployment)
-        engine = engines.engine_for(deployment, verdict.model, verdict.outcome, self._platform)
+        engine = llmengine.engine_for(deployment, verdict.model, verdict.outcome, self._platform)
         scale = (
             deployment.spec.least_replicas,
             deployment.spec.autoscaling and deployment.spec.autoscaling.to_json(),

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
 from llm_operator.api.sources import Location
-from llm_operator.manifests.containers import mirrored
+from llm_operator.manifests.pods.containers import mirrored
 
 PREFIX = "For the platform team:"
 _SECRET = {"SecretOrConfigMapMissing", "PodNotStarted", "BucketSecretInvalid", "BucketAccessDenied"}

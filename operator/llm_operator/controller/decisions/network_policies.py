@@ -4,17 +4,17 @@ from llm_operator.api import LLMDeployment, labels
 from llm_operator.api.schema import API_VERSION, Object
 from llm_operator.controller.decisions.conditions import Resource
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, lookup, owner_uid
-from llm_operator.manifests import policies
+from llm_operator.manifests import network_policies
 
 WORKLOADS = ("Deployment", "LeaderWorkerSet")
 
 
 def protect(resource: Resource, snapshot: Snapshot, decision: Decision) -> Decision:
-    present = snapshot.labelled(policies.KIND, {labels.MANAGED_BY: labels.MANAGER})
+    present = snapshot.labelled(network_policies.KIND, {labels.MANAGED_BY: labels.MANAGER})
     if not snapshot.platform.network_policies.enabled:
         decision.deletions += present
         return decision
-    wanted = [policies.namespace_policy(resource.metadata.namespace, snapshot.platform)]
+    wanted = [network_policies.namespace_policy(resource.metadata.namespace, snapshot.platform)]
     if isinstance(resource, LLMDeployment):
         wanted += _own(resource, snapshot, decision)
     # Objects are written in order, so no pod is there before its policy.
@@ -35,11 +35,11 @@ def _own(deployment: LLMDeployment, snapshot: Snapshot, decision: Decision) -> l
     users = [*(item for item in decision.objects if item["kind"] in WORKLOADS), *pods]
     if not users:
         return []
-    own = [policies.server_policy(deployment, snapshot.platform)]
+    own = [network_policies.server_policy(deployment, snapshot.platform)]
     if any(
         each["kind"] == "LeaderWorkerSet" or labels.WORKER_OF in each["metadata"]["labels"] for each in users
     ):
-        own.append(policies.group_policy(deployment))
+        own.append(network_policies.group_policy(deployment))
     # An engine outlasts its pods. As a further owner it keeps the policies while a deleted deployment drains.
     names = sorted({str(_engine_of(each)) for each in users})
     engines = [engine["metadata"] for name in names if (engine := snapshot.get("LLMEngine", name))]

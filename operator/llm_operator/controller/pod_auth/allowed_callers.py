@@ -14,8 +14,8 @@ from llm_operator.api.settings import Platform
 from llm_operator.controller.decisions.snapshot import is_terminating, lookup
 from llm_operator.controller.pod_auth.addresses import resident, select
 from llm_operator.controller.scraping.targets import Objects
-from llm_operator.manifests import policies
-from llm_operator.manifests.revisions import COMPONENT
+from llm_operator.manifests import network_policies
+from llm_operator.manifests.serving.revisions import COMPONENT
 
 # The addresses of a namespace's pods with some labels, or None while they are unknown.
 Find = Callable[[str, Mapping[str, str]], list[str] | None]
@@ -39,7 +39,7 @@ def _servers(objects: Objects) -> dict[str, list[Object]]:
 
 
 def _ports(peer: Peer) -> list[int]:
-    return sorted(_CHECKED_PORTS.intersection(peer.ports or policies.SERVICE_PORTS))
+    return sorted(_CHECKED_PORTS.intersection(peer.ports or network_policies.SERVICE_PORTS))
 
 
 def _named_peers(deployment: str, objects: Objects, platform: Platform) -> list[Peer]:
@@ -50,7 +50,7 @@ def _named_peers(deployment: str, objects: Objects, platform: Platform) -> list[
         # One with a field of a later release may admit fewer pods than this release would think.
         with contextlib.suppress(ValueError):
             own.append(Peer.from_json(each))
-    return [peer for peer in policies.named_peers(own, platform) if _ports(peer)]
+    return [peer for peer in network_policies.named_peers(own, platform) if _ports(peer)]
 
 
 def peer_namespaces(namespace: str, objects: Objects, platform: Platform) -> set[str]:
@@ -85,7 +85,7 @@ def changes(
     jobs = [each for each in map(resident, pods) if each]
     for name, members in servers.items():
         found: list[tuple[Peer, list[str] | None]] = [
-            (peer, select(jobs, peer.pod_labels)) for peer in policies.job_peers(name)
+            (peer, select(jobs, peer.pod_labels)) for peer in network_policies.job_peers(name)
         ]
         for peer in _named_peers(name, objects, platform):
             found.append((peer, find(peer.namespace or namespace, peer.pod_labels)))

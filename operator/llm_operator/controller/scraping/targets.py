@@ -6,8 +6,8 @@ from typing import NamedTuple
 from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions.snapshot import lookup
-from llm_operator.manifests import batches
-from llm_operator.manifests.revisions import COMPONENT
+from llm_operator.manifests import batch_job
+from llm_operator.manifests.serving.revisions import COMPONENT
 
 # One namespace's, by kind and name.
 Objects = Mapping[str, Mapping[str, Object]]
@@ -52,7 +52,7 @@ def targets(objects: Objects) -> Iterator[Target]:
         metadata, status = pod["metadata"], pod.get("status", {})
         component = metadata.get("labels", {}).get(labels.COMPONENT)
         revision = metadata["labels"].get(labels.REVISION, "") if component == COMPONENT else ""
-        if revision not in wanted and component != batches.COMPONENT:
+        if revision not in wanted and component != batch_job.COMPONENT:
             continue
         # The address of a pod on the host's network is the node's.
         if status.get("phase") == "Running" and status.get("podIP") and not pod["spec"].get("hostNetwork"):

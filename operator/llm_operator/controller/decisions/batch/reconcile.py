@@ -9,7 +9,7 @@ from llm_operator.controller.decisions import conditions, jobs, pod_status, pvc_
 from llm_operator.controller.decisions.batch import target_revision, workers
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, lookup, timestamp
-from llm_operator.manifests.batches import COMPONENT, batch_job
+from llm_operator.manifests.batch_job import COMPONENT, batch_job
 from llm_operator.manifests.metadata import child_name
 from llm_operator.portable.digests import digest
 

@@ -5,8 +5,8 @@ from llm_operator.api.batch import Target, TargetAdapter
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions.deployment.served_model import frontend_config
 from llm_operator.controller.decisions.snapshot import Snapshot, lookup
-from llm_operator.manifests import revisions
-from llm_operator.manifests.revisions import Revision
+from llm_operator.manifests.serving import revisions
+from llm_operator.manifests.serving.revisions import Revision
 from llm_operator.portable.digests import digest
 
 

@@ -10,7 +10,7 @@ from llm_operator.api.batch import Progress, Share
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions import pod_status, termination
 from llm_operator.controller.decisions.snapshot import Snapshot
-from llm_operator.manifests.batches import COMPONENT, STOPPED
+from llm_operator.manifests.batch_job import COMPONENT, STOPPED
 
 
 def _ending(pod: Object) -> Object:

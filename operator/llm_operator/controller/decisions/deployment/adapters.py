@@ -11,8 +11,8 @@ from llm_operator.controller.decisions.deployment.model_pin import first_source
 from llm_operator.controller.decisions.engine import full_store
 from llm_operator.controller.decisions.engine.damage import was_missed
 from llm_operator.controller.decisions.snapshot import timestamp
-from llm_operator.manifests.engines import job_settings, store_folder
 from llm_operator.manifests.jobs import adapter_job
+from llm_operator.manifests.llmengine import job_settings, store_folder
 from llm_operator.portable.digests import digest
 
 _STORED = State("done", "Stored", "")

@@ -11,7 +11,7 @@ from llm_operator.api.schema import Object
 from llm_operator.api.status import JobFailure
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, owner_uid
-from llm_operator.manifests.workloads import group_name
+from llm_operator.manifests.serving.workloads import group_name
 
 
 @dataclass

@@ -6,7 +6,7 @@ from llm_operator.controller.decisions.conditions import Level, State
 from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.engine.build_steps import AFTER_EVICTION, STAGES, next_step
 from llm_operator.controller.decisions.engine.users import planning_on
-from llm_operator.manifests.engines import engine_for
+from llm_operator.manifests.llmengine import engine_for
 
 
 def release_engine(this: Pass) -> None:

@@ -9,8 +9,8 @@ from llm_operator.controller.decisions import jobs
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment import model_pin, restore, store_pvc
 from llm_operator.controller.decisions.deployment.context import Pass
-from llm_operator.manifests.engines import calibration_uri, job_settings
 from llm_operator.manifests.jobs import inspect_job, source_digest
+from llm_operator.manifests.llmengine import calibration_uri, job_settings
 from llm_operator.portable.digests import digest
 
 _INSPECTED = State("done", "Inspected", "")

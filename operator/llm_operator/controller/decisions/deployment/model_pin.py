@@ -3,8 +3,8 @@
 from llm_operator.api.deployment import DeploymentStatus, Pin
 from llm_operator.api.facts import InspectedModel
 from llm_operator.controller.decisions.deployment.context import Pass
-from llm_operator.manifests.engines import calibration_uri
 from llm_operator.manifests.jobs import model_digest, source_digest
+from llm_operator.manifests.llmengine import calibration_uri
 
 
 def pinned_model(this: Pass) -> InspectedModel | None:

@@ -8,7 +8,7 @@ from llm_operator.api.schema import Object
 from llm_operator.controller.decisions.deployment.adapters import stored_adapters
 from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.snapshot import Snapshot
-from llm_operator.manifests import revisions
+from llm_operator.manifests.serving import revisions
 from llm_operator.planning.quantity_spelling import respelled, spelled_like
 
 

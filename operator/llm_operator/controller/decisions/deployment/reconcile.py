@@ -14,7 +14,7 @@ from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.deployment.engine_build import ensure_engine, release_engine
 from llm_operator.controller.decisions.deployment.rollout import reconcile
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot
-from llm_operator.manifests import services
+from llm_operator.manifests.serving import services
 
 
 def decide(deployment: LLMDeployment, snapshot: Snapshot) -> Decision:

@@ -7,7 +7,7 @@ from llm_operator.api.plan import Plan
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.snapshot import lookup
-from llm_operator.manifests.engines import calibration_uri
+from llm_operator.manifests.llmengine import calibration_uri
 
 
 def earlier_model(this: Pass, source: str) -> InspectedModel | None:

@@ -14,8 +14,8 @@ from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.deployment.rollout import health, replicas
 from llm_operator.controller.decisions.load import Load
 from llm_operator.controller.decisions.snapshot import lookup, timestamp
-from llm_operator.manifests.revisions import Revision
-from llm_operator.manifests.servers import LONGEST_LOAD_SECONDS
+from llm_operator.manifests.serving.revisions import Revision
+from llm_operator.manifests.serving.server_pod import LONGEST_LOAD_SECONDS
 from llm_operator.portable.digests import digest
 
 # What the pods say wakes nobody, so the controller looks again, but no more often than it reads them.

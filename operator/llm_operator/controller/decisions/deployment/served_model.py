@@ -7,7 +7,7 @@ from llm_operator.api.gateway import Offer
 from llm_operator.api.schema import Object
 from llm_operator.api.serving import SamplingDefaults
 from llm_operator.controller.decisions.snapshot import Snapshot, lookup
-from llm_operator.manifests.revisions import Revision
+from llm_operator.manifests.serving.revisions import Revision
 
 
 def offer_of(revision: Revision, snapshot: Snapshot) -> Offer | None:

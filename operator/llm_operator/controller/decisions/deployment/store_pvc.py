@@ -7,7 +7,7 @@ from llm_operator.controller.decisions import pod_status, pvc_users
 from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.snapshot import lookup
 from llm_operator.hardware.nodes import Node
-from llm_operator.manifests.claims import store_claim
+from llm_operator.manifests.store_pvc import store_claim
 
 _PROVISIONED_ON = "volume.kubernetes.io/selected-node"
 _ZONE = "topology.kubernetes.io/zone"

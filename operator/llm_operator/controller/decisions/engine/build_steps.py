@@ -14,7 +14,8 @@ from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.engine import full_store, users
 from llm_operator.controller.decisions.engine.damage import LOST_ENTRY
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, lookup, timestamp
-from llm_operator.manifests import containers, jobs
+from llm_operator.manifests import jobs
+from llm_operator.manifests.pods import containers
 from llm_operator.portable.digests import digest
 
 MOST_BUILD_FAILURES = 3

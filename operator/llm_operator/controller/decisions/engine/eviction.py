@@ -11,7 +11,7 @@ from llm_operator.controller.decisions.engine import build_steps, full_store, re
 from llm_operator.controller.decisions.engine import store_contents as stores
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, timestamp
 from llm_operator.manifests import jobs
-from llm_operator.manifests.engines import store_folder
+from llm_operator.manifests.llmengine import store_folder
 
 _FOR_EVER = 2**40
 _EVICTING = "Removing the unused engine from the store"

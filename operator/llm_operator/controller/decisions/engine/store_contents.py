@@ -4,7 +4,7 @@ from llm_operator.api import labels
 from llm_operator.api.engine import EngineSpec
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions.snapshot import Snapshot, lookup
-from llm_operator.manifests.engines import entries_of
+from llm_operator.manifests.llmengine import entries_of
 
 
 def engines_in(store: str, snapshot: Snapshot) -> list[Object]:

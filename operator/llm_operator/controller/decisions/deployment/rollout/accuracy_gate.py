@@ -5,9 +5,9 @@ from llm_operator.controller.decisions import jobs
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment import store_pvc
 from llm_operator.controller.decisions.deployment.context import Pass
-from llm_operator.manifests.engines import job_settings
 from llm_operator.manifests.jobs import evaluate_job
-from llm_operator.manifests.revisions import Revision
+from llm_operator.manifests.llmengine import job_settings
+from llm_operator.manifests.serving.revisions import Revision
 from llm_operator.portable.digests import digest
 
 MOST_FAILURES = 3

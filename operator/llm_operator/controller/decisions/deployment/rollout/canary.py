@@ -10,7 +10,7 @@ from llm_operator.controller.decisions.deployment.context import Pass, revision_
 from llm_operator.controller.decisions.deployment.rollout import health, service
 from llm_operator.controller.decisions.load import Load, Tally
 from llm_operator.controller.decisions.snapshot import is_terminating, timestamp
-from llm_operator.manifests.revisions import Revision
+from llm_operator.manifests.serving.revisions import Revision
 
 LOOK_SECONDS = 2
 # Fewer requests count as this many, so that one early error is not a rate of 100%.

@@ -6,8 +6,8 @@ from llm_operator.controller.decisions import pod_status, termination
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.deployment.rollout import leader_worker_set
-from llm_operator.manifests import revisions
-from llm_operator.manifests.revisions import Revision
+from llm_operator.manifests.serving import revisions
+from llm_operator.manifests.serving.revisions import Revision
 
 
 def state_of(this: Pass, revision: Revision, needed: int) -> State:

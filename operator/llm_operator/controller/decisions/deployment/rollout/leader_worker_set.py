@@ -10,7 +10,7 @@ from llm_operator.controller.decisions import pod_status, termination
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment.context import Pass, revision_of
 from llm_operator.controller.decisions.snapshot import is_terminating, timestamp
-from llm_operator.manifests.revisions import Revision
+from llm_operator.manifests.serving.revisions import Revision
 
 
 def refusal(this: Pass, revision: Revision, workload: Object) -> str | None:

@@ -12,8 +12,8 @@ from llm_operator.controller.decisions.deployment.rollout import replicas as siz
 from llm_operator.controller.decisions.deployment.rollout import service as routing
 from llm_operator.kube import drift
 from llm_operator.kube.kinds import Reference
-from llm_operator.manifests import revisions, services, serving, workloads
-from llm_operator.manifests.revisions import Revision
+from llm_operator.manifests.serving import revision_objects, revisions, services, workloads
+from llm_operator.manifests.serving.revisions import Revision
 from llm_operator.portable.digests import digest
 
 SERVING_KINDS = (
@@ -121,7 +121,7 @@ def _keep(
         if sizing.is_being_mended(this, revision):
             # Pods that cannot load their engine would hold the GPUs that its rebuild needs.
             replicas, autoscaled = min(replicas, sizing.pods_with_an_engine(this, revision)), False
-        this.decision.objects += serving.revision_objects(
+        this.decision.objects += revision_objects.revision_objects(
             deployment, revision, replicas, autoscaled=autoscaled
         )
         if autoscaled and deployment.spec.autoscaling:

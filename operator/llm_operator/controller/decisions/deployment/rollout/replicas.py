@@ -9,8 +9,8 @@ from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.engine.damage import losses
 from llm_operator.controller.decisions.snapshot import lookup, timestamp
 from llm_operator.controller.scraping.targets import has_pods_metric
-from llm_operator.manifests import autoscalers
-from llm_operator.manifests.revisions import Revision
+from llm_operator.manifests.serving import hpa
+from llm_operator.manifests.serving.revisions import Revision
 
 
 def in_service(this: Pass, revision: Revision) -> int:
@@ -35,7 +35,7 @@ def to_take_over(this: Pass, target: Revision, active: Revision | None) -> int:
     if active:
         loads = (this.snapshot.loads.get(revision.name) for revision in (active, target))
         in_flight = sum(load.in_flight for load in loads if load)
-        metrics = autoscalers.metrics_of(spec.autoscaling, target)
+        metrics = hpa.metrics_of(spec.autoscaling, target)
         sizes += [math.ceil(in_flight / each.target) for each in metrics if each.type == "Concurrency"]
         sizes.append(in_service(this, active))
     return min(max(sizes), spec.autoscaling.max_replicas)

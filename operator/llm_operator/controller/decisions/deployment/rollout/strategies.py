@@ -8,7 +8,7 @@ from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment.context import Pass, revision_of
 from llm_operator.controller.decisions.deployment.rollout import accuracy_gate, canary, health, service
 from llm_operator.controller.decisions.deployment.rollout import replicas as sizing
-from llm_operator.manifests.revisions import Revision
+from llm_operator.manifests.serving.revisions import Revision
 
 _AGAIN = f"Edit the spec, or give the annotation {labels.RETRY} a new value, to try again."
 _MAKE_ROOM = "The revision in service goes on. On a full cluster, set spec.rollout.strategy to Recreate."

@@ -8,12 +8,12 @@ from llm_operator.api.frontend import Ports
 from llm_operator.api.schema import Object
 from llm_operator.api.settings import MultiNode, Platform
 from llm_operator.api.sources import Location
-from llm_operator.manifests import containers, launching
-from llm_operator.manifests.access import STAGED_STORE, STORE, Access
-from llm_operator.manifests.affinity import in_one_clique
-from llm_operator.manifests.engines import engine_entry
-from llm_operator.manifests.pods import pod_template
-from llm_operator.manifests.tasks import sync_container
+from llm_operator.manifests.llmengine import engine_entry
+from llm_operator.manifests.pods import containers, launch_specs
+from llm_operator.manifests.pods.affinity import in_one_clique
+from llm_operator.manifests.pods.task_containers import sync_container
+from llm_operator.manifests.pods.templates import pod_template
+from llm_operator.manifests.pods.volumes import STAGED_STORE, STORE, Access
 from llm_operator.planning.placement.host_limits import server_disk_mib
 from llm_operator.planning.sizing import cpu_requests, frontend_workers
 from llm_operator.portable.launch import ENGINE_PATH
@@ -52,7 +52,7 @@ def server_pod(
 ) -> Object:
     """A worker is any pod of a group but its leader. It runs ranks, and answers no request."""
     spec, plan, ports, access = deployment.spec, engine.spec.plan, Ports(), Access()
-    others = launching.server_entries(engine.spec, adapters, containers.WORKSPACE).values()
+    others = launch_specs.server_entries(engine.spec, adapters, containers.WORKSPACE).values()
     entries = list(dict.fromkeys([engine_entry(engine.spec), *others]))
     in_bucket = Location.parse(engine.spec.store).is_bucket
     store = STAGED_STORE if in_bucket else STORE
@@ -67,7 +67,7 @@ def server_pod(
     server = containers.runtime_container(
         "server",
         containers.mirrored(plan.image, platform.image_registry),
-        launching.server_spec(engine.spec, spec, store, containers.WORKSPACE, on_loopback, adapters),
+        launch_specs.server_spec(engine.spec, spec, store, containers.WORKSPACE, on_loopback, adapters),
         [*(platform.multi_node.env if grouped else []), *spec.pod.env],
         containers.resources(
             cpu_requests.for_server(plan.gpu.count if plan.gpu else 0),
@@ -145,7 +145,7 @@ def _frontend(
     platform: Platform,
     ports: Ports,
 ) -> Object:
-    config = launching.frontend_config(deployment, engine.spec, entry, ports, DRAIN_DELAY_SECONDS)
+    config = launch_specs.frontend_config(deployment, engine.spec, entry, ports, DRAIN_DELAY_SECONDS)
     host, chosen = engine.spec.plan.host, deployment.spec.pod.resources.frontend
     container = containers.operator_container(
         "frontend",

@@ -3,7 +3,7 @@
 from llm_operator.api import LLMDeployment, labels
 from llm_operator.api.schema import Object
 from llm_operator.manifests.metadata import owned_by
-from llm_operator.manifests.revisions import COMPONENT, Revision, revision_metadata, selector
+from llm_operator.manifests.serving.revisions import COMPONENT, Revision, revision_metadata, selector
 
 _PORTS = [
     {"name": name, "port": port, "targetPort": name, "protocol": "TCP", "appProtocol": protocol}

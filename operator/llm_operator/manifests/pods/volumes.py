@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from llm_operator.api import tasks
 from llm_operator.api.schema import Object
 from llm_operator.api.sources import Location
-from llm_operator.manifests.containers import mount
+from llm_operator.manifests.pods.containers import mount
 from llm_operator.portable.digests import digest
 
 TOKEN_KEY = "HF_TOKEN"

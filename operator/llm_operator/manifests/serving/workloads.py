@@ -2,7 +2,7 @@
 
 from llm_operator.api import LLMDeployment, labels
 from llm_operator.api.schema import GROUP, Object
-from llm_operator.manifests.revisions import Revision, revision_metadata, selector
+from llm_operator.manifests.serving.revisions import Revision, revision_metadata, selector
 
 # With these the Deployment alone is enough to restore a deleted ControllerRevision.
 _ENGINE, _CONCURRENCY = labels.ENGINE_NAME, f"{GROUP}/concurrency"

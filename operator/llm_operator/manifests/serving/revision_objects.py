@@ -2,8 +2,8 @@
 
 from llm_operator.api import LLMDeployment
 from llm_operator.api.schema import Object
-from llm_operator.manifests import autoscalers, revisions, services, workloads
-from llm_operator.manifests.revisions import Revision
+from llm_operator.manifests.serving import hpa, revisions, services, workloads
+from llm_operator.manifests.serving.revisions import Revision
 
 
 def revision_objects(
@@ -16,5 +16,5 @@ def revision_objects(
         services.private_service(deployment, revision),
     ]
     if autoscaled and (scaling := deployment.spec.autoscaling):
-        objects.append(autoscalers.autoscaler(deployment, revision, scaling))
+        objects.append(hpa.autoscaler(deployment, revision, scaling))
     return objects

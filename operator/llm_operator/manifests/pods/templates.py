@@ -8,8 +8,8 @@ from llm_operator.api.plan import Gpus, Link
 from llm_operator.api.pods import Placement, Scratch
 from llm_operator.api.schema import Object
 from llm_operator.hardware.nodes import GPU_TOLERATION
-from llm_operator.manifests.access import Access
-from llm_operator.manifests.affinity import affinity
+from llm_operator.manifests.pods.affinity import affinity
+from llm_operator.manifests.pods.volumes import Access
 
 # The user triton-server of NVIDIA's image.
 USER = 1000

@@ -7,9 +7,9 @@ from llm_operator.api.frontend import Ports
 from llm_operator.api.peers import Peer
 from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
-from llm_operator.manifests import batches
+from llm_operator.manifests import batch_job
 from llm_operator.manifests.metadata import child_name, common_labels, owned_by, owner_labels
-from llm_operator.manifests.revisions import COMPONENT, WORKER
+from llm_operator.manifests.serving.revisions import COMPONENT, WORKER
 
 KIND = "NetworkPolicy"
 _NETWORK = "network"
@@ -27,7 +27,9 @@ def namespace_policy(namespace: str | None, platform: Platform) -> Object:
 def job_peers(deployment: str) -> list[Peer]:
     """The deployment's gate, and the namespace's batches."""
     gate = common_labels("evaluate") | {labels.DEPLOYMENT: deployment}
-    return [Peer(pod_labels=each, ports=[_PORTS.openai]) for each in (gate, common_labels(batches.COMPONENT))]
+    return [
+        Peer(pod_labels=each, ports=[_PORTS.openai]) for each in (gate, common_labels(batch_job.COMPONENT))
+    ]
 
 
 def named_peers(own: Iterable[Peer], platform: Platform) -> list[Peer]:

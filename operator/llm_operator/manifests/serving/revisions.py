@@ -11,9 +11,9 @@ from llm_operator.api.adapters import StoredAdapter
 from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
 from llm_operator.api.sources import Location
-from llm_operator.manifests.affinity import spread
 from llm_operator.manifests.metadata import child_name, owned_by, owner_labels
-from llm_operator.manifests.servers import server_pod
+from llm_operator.manifests.pods.affinity import spread
+from llm_operator.manifests.serving.server_pod import server_pod
 from llm_operator.planning.sizing import frontend_workers
 
 FORMAT_VERSION = 1

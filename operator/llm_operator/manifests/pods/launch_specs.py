@@ -11,7 +11,7 @@ from llm_operator.api.engine import EngineSpec
 from llm_operator.api.frontend import FrontendConfig, Ports
 from llm_operator.api.plan import Plan, Quantization
 from llm_operator.api.tasks import CalibrationTask, FetchTask
-from llm_operator.manifests.engines import (
+from llm_operator.manifests.llmengine import (
     calibration_entry,
     calibration_uri,
     checkpoint_entry,

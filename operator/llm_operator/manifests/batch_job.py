@@ -11,11 +11,11 @@ from llm_operator.api.quantities import parse_quantity
 from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
 from llm_operator.api.sources import Files
-from llm_operator.manifests import containers
-from llm_operator.manifests.access import Access
 from llm_operator.manifests.metadata import owned_by, owner_labels
-from llm_operator.manifests.pods import pod_template
-from llm_operator.manifests.tasks import job, task_container
+from llm_operator.manifests.pods import containers
+from llm_operator.manifests.pods.task_containers import job, task_container
+from llm_operator.manifests.pods.templates import pod_template
+from llm_operator.manifests.pods.volumes import Access
 from llm_operator.planning.quantity_spelling import respelled
 
 COMPONENT = "batch"

@@ -4,8 +4,8 @@ from llm_operator.api import LLMDeployment
 from llm_operator.api.frontend import IN_FLIGHT_METRIC, KV_CACHE_METRIC
 from llm_operator.api.schema import Object
 from llm_operator.api.serving import Autoscaling, ScalingMetric
-from llm_operator.manifests import workloads
-from llm_operator.manifests.revisions import Revision, revision_metadata
+from llm_operator.manifests.serving import workloads
+from llm_operator.manifests.serving.revisions import Revision, revision_metadata
 
 DEFAULT_LOAD = 0.75
 SYNC_SECONDS = 15

@@ -5,8 +5,8 @@ from llm_operator.api.engine import EngineSpec, JobSettings
 from llm_operator.api.pods import Amounts, Resources
 from llm_operator.api.schema import Object, Schema
 from llm_operator.api.settings import Platform
-from llm_operator.manifests import containers
-from llm_operator.manifests.access import STAGED_STORE, Access
+from llm_operator.manifests.pods import containers
+from llm_operator.manifests.pods.volumes import STAGED_STORE, Access
 from llm_operator.planning.sizing.cpu_requests import FETCHING_REQUEST, TRANSFER_LIMIT
 
 # Long enough to read a failed Job's log on the next working day.

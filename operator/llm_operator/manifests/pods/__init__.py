@@ -1,0 +1,1 @@
+"""The parts of a pod, for Jobs and servers alike."""
