@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from llm_operator.local import environments
+from llm_operator.local.downloads import environments
 from tests.support import downloads
 from tests.support.cluster import ClusterUnderTest, new_namespace, require_cluster
 

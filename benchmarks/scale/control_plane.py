@@ -6,12 +6,12 @@ import os
 import subprocess
 
 from llm_operator.api import settings
-from llm_operator.local import pki
 from llm_operator.local.cluster import RELEASE
-from llm_operator.local.commands import run, wait_for
+from llm_operator.local.components import pki
+from llm_operator.local.downloads.binaries import programs
 from llm_operator.local.installation import chart
-from llm_operator.local.layout import SERVICE_RANGE
-from llm_operator.local.programs import programs
+from llm_operator.local.paths import SERVICE_RANGE
+from llm_operator.local.subprocesses import run, wait_for
 from tests.support.replica import free_port
 
 ACCOUNT = f"system:serviceaccount:{RELEASE}:{RELEASE}"

@@ -15,7 +15,7 @@ from llm_operator.api.access import new_token
 from llm_operator.api.frontend import READY_PATH
 from llm_operator.api.serving import Serving
 from llm_operator.frontend.main import GRPC_EXPERIMENTS
-from llm_operator.local.environments import cpu_runtime
+from llm_operator.local.downloads.environments import cpu_runtime
 from llm_operator.portable.launch import LaunchSpec, Server
 from llm_operator.runtimes.triton import base_command_flags
 from tests.support import replica

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from llm_operator.local.commands import LocalError
 from llm_operator.local.installation import chart
+from llm_operator.local.subprocesses import LocalError
 from llm_operator.portable.nvlink import ALL_LABEL, GROUP_LABEL
 from tests.standins import nvml
 from tests.support.cluster import new_namespace, volume_claim

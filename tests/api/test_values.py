@@ -9,8 +9,8 @@ import yaml
 from pydantic import ValidationError
 
 from llm_operator.api.settings import VARIABLE, Platform
+from llm_operator.local.downloads.binaries import programs
 from llm_operator.local.installation import chart
-from llm_operator.local.programs import programs
 from tests.support.cluster import require_cluster
 from tests.support.fleets import pool
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from llm_operator.api import settings
 from llm_operator.kube.kinds import Reference
 from llm_operator.local.cluster import RELEASE
-from llm_operator.local.layout import Folder
+from llm_operator.local.paths import Folder
 from tests.chaos.proxy import ApiProxy
 
 _SCOPE = f"--namespace={RELEASE}"

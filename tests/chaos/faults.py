@@ -6,7 +6,7 @@ from random import Random
 
 from llm_operator.api import labels
 from llm_operator.kube.kinds import Reference
-from llm_operator.local.commands import LocalError
+from llm_operator.local.subprocesses import LocalError
 from tests.chaos import machines
 from tests.chaos.history import COMPONENT, ENGINE, is_leaving, label, now
 from tests.chaos.proxy import Blow

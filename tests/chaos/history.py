@@ -5,7 +5,7 @@ import threading
 import time
 
 from llm_operator.kube.kinds import Reference
-from llm_operator.local.commands import LocalError
+from llm_operator.local.subprocesses import LocalError
 
 COMPONENT = "app.kubernetes.io/component"
 ENGINE = "llmoperator.dev/engine"

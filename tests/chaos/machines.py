@@ -5,10 +5,10 @@ import os
 import signal
 from pathlib import Path
 
-from llm_operator.local import control_plane
-from llm_operator.local.commands import LocalError, wait_for
-from llm_operator.local.layout import Folder
-from llm_operator.local.sandbox import Sandbox
+from llm_operator.local.components import control_plane
+from llm_operator.local.paths import Folder
+from llm_operator.local.sandbox.namespaces import Sandbox
+from llm_operator.local.subprocesses import LocalError, wait_for
 
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 

@@ -3,7 +3,7 @@
 import contextlib
 import threading
 
-from llm_operator.local.commands import LocalError
+from llm_operator.local.subprocesses import LocalError
 from tests.chaos.checks import engine_served_by
 
 

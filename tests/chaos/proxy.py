@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 import aiohttp
 from aiohttp import web
 
-from llm_operator.local.inside import join_network
-from llm_operator.local.layout import API_PORT, PKI, Folder
+from llm_operator.local.paths import API_PORT, PKI, Folder
+from llm_operator.local.sandbox.inner_process import join_network
 
 _PASSED_ON = ("Authorization", "Content-Type", "Accept")
 # Renewals and events would otherwise take most of the blows.

@@ -4,7 +4,7 @@ import contextlib
 
 from llm_operator.api.schema import API_VERSION
 from llm_operator.kube.kinds import Reference
-from llm_operator.local.commands import LocalError
+from llm_operator.local.subprocesses import LocalError
 
 RETENTION_SECONDS = 3
 # Each is one engine, which the deployments share.

@@ -6,8 +6,8 @@ import subprocess
 
 import yaml
 
+from llm_operator.local.downloads.binaries import programs
 from llm_operator.local.installation import chart
-from llm_operator.local.programs import programs
 from tests.support.cluster import require_cluster
 
 

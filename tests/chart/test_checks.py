@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from llm_operator.api import pods
-from llm_operator.local import pki
+from llm_operator.local.components import pki
 from llm_operator.local.installation import chart
 from tests.chart.helm import objects_of, template
 

@@ -16,9 +16,9 @@ from llm_operator.api.schema import API_VERSION
 from llm_operator.cli.gateway import command
 from llm_operator.gateway.settings import Settings
 from llm_operator.kube.kinds import Reference
+from llm_operator.local.downloads.binaries import programs
 from llm_operator.local.installation import chart
-from llm_operator.local.layout import API_PORT, PKI, Folder
-from llm_operator.local.programs import programs
+from llm_operator.local.paths import API_PORT, PKI, Folder
 from tests.support.cluster import require_cluster
 from tests.support.shared import shared_file
 

@@ -9,7 +9,7 @@ import yaml
 from llm_operator.api.schema import API_VERSION
 from llm_operator.local import installation
 from llm_operator.local.cluster import TRUST_THE_HOST
-from llm_operator.local.commands import LocalError
+from llm_operator.local.subprocesses import LocalError
 from tests.chart.helm import objects_of, template
 from tests.support.cluster import volume_claim
 from tests.support.tenant import Tenant

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 from huggingface_hub.constants import HF_HOME
 
-from llm_operator.local.cache import cache_root
 from llm_operator.local.cluster import Cluster
+from llm_operator.local.downloads.cache import cache_root
 from tests.docs.manual import ROOT, runnable
 
 NEXT = "-- the next block --"

@@ -9,8 +9,8 @@ import yaml
 from click.testing import CliRunner
 
 from llm_operator.cli import main
-from llm_operator.local.boot import RESTRICTED
-from llm_operator.local.programs import programs
+from llm_operator.local.components.boot import RESTRICTED
+from llm_operator.local.downloads.binaries import programs
 from tests.docs.doorway import doorway
 from tests.docs.manifests import spec_of
 from tests.docs.manual import block_with, runnable

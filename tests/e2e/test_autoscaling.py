@@ -14,8 +14,8 @@ from llm_operator.api.frontend import IN_FLIGHT_METRIC, KV_CACHE_METRIC
 from llm_operator.api.quantities import parse_quantity
 from llm_operator.controller.custom_metrics import certificates, registration
 from llm_operator.controller.custom_metrics.routes import API_VERSION
-from llm_operator.local.commands import LocalError
-from llm_operator.local.layout import PKI, Folder
+from llm_operator.local.paths import PKI, Folder
+from llm_operator.local.subprocesses import LocalError
 from tests.standins.nodes import CARDS, NODES
 from tests.support.cluster import new_namespace
 from tests.support.statuses import is_true

@@ -8,7 +8,7 @@ import sys
 import pytest
 import yaml
 
-from llm_operator.local.programs import programs
+from llm_operator.local.downloads.binaries import programs
 from tests.support.keyholder import Keyholder
 
 pytest_plugins = ["tests.standins.fixtures"]

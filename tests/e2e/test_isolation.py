@@ -5,7 +5,7 @@ import json
 import pytest
 
 from llm_operator.api.schema import GROUP
-from llm_operator.local.commands import LocalError
+from llm_operator.local.subprocesses import LocalError
 from tests.support.deployments import manifest, objects_for
 
 READ, WRITE = {"get", "list", "watch"}, {"create", "update", "patch", "delete", "deletecollection"}

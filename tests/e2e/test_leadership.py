@@ -11,7 +11,7 @@ from llm_operator.controller.informer.cache import Cache
 from llm_operator.kube.client import Client
 from llm_operator.kube.credentials import load_configuration
 from llm_operator.kube.kinds import Reference
-from llm_operator.local.layout import API_PORT, PKI, Folder
+from llm_operator.local.paths import API_PORT, PKI, Folder
 
 OPERATOR = "llm-operator"
 

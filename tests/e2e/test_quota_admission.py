@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from llm_operator.local.commands import LocalError
+from llm_operator.local.subprocesses import LocalError
 from tests.planning.fleet.test_quotas import BUCKET, by_class, request, workloads
 from tests.support.cluster import new_namespace
 from tests.support.deployments import pod_of

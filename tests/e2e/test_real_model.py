@@ -13,7 +13,7 @@ from tritonclient.grpc import InferenceServerClient, InferInput
 
 from llm_operator.api.frontend import IN_FLIGHT_METRIC
 from llm_operator.local.cluster import RELEASE
-from llm_operator.local.commands import LocalError
+from llm_operator.local.subprocesses import LocalError
 from tests.support.batches import read_results, request_line
 from tests.support.cluster import new_namespace, volume_claim
 from tests.support.keyholder import Keyholder, metric

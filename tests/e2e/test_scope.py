@@ -6,8 +6,8 @@ import openai
 import pytest
 
 from llm_operator.local.cluster import RELEASE
-from llm_operator.local.commands import LocalError
 from llm_operator.local.installation import chart
+from llm_operator.local.subprocesses import LocalError
 from tests.support.cluster import new_namespace
 from tests.support.keyholder import Keyholder
 from tests.support.tenant import Tenant

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from llm_operator.local.storage import volume_folder
+from llm_operator.local.components.storage_class import volume_folder
 from tests.e2e.test_upkeep import stored_entries
 from tests.support.cluster import volume_claim
 

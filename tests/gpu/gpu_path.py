@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from llm_operator.api import labels
-from llm_operator.local.commands import LocalError, wait_for
+from llm_operator.local.subprocesses import LocalError, wait_for
 from tests.gpu.target import Target
 
 WAYS = ["completion", "chat", "native_http", "native_grpc"]

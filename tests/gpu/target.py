@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from llm_operator.api import labels
-from llm_operator.local.boot import RESTRICTED
-from llm_operator.local.commands import LocalError, run, wait_for
-from llm_operator.local.trial import standing
+from llm_operator.local.components.boot import RESTRICTED
+from llm_operator.local.run_manifest import standing
+from llm_operator.local.subprocesses import LocalError, run, wait_for
 from tests.support.cluster import restricted_pod
 
 CLIENT = Path(__file__).with_name("client.py").read_text()

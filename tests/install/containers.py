@@ -12,11 +12,11 @@ import ssl
 import subprocess
 import urllib.request
 
-from llm_operator.local import conda
-from llm_operator.local.cache import cached
-from llm_operator.local.commands import run, wait_for
-from llm_operator.local.images import CA_BUNDLE
-from llm_operator.local.programs import unpack_debian
+from llm_operator.local.components.images import CA_BUNDLE
+from llm_operator.local.downloads import conda
+from llm_operator.local.downloads.binaries import unpack_debian
+from llm_operator.local.downloads.cache import cached
+from llm_operator.local.subprocesses import run, wait_for
 from tests.install.workflow import ROOT
 
 (BASE,) = re.findall(r"^ARG BASE=(.*)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)

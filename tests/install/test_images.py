@@ -12,7 +12,7 @@ import yaml
 from llm_operator.cli import COMMANDS
 from llm_operator.local import installation
 from llm_operator.local.cluster import TRUST_THE_HOST
-from llm_operator.local.programs import programs
+from llm_operator.local.downloads.binaries import programs
 from tests.install.containers import BASE, Buildah, Registry
 from tests.install.workflow import ROOT, VERSION, PublishJob
 from tests.support.cluster import require_cluster, volume_claim

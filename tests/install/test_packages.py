@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from llm_operator.local.commands import run
+from llm_operator.local.subprocesses import run
 from tests.install.workflow import ROOT, VERSION, PublishJob, files_of_checkout
 from tests.support.cluster import require_cluster
 

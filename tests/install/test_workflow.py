@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from llm_operator.api.settings import Platform
-from llm_operator.local import conda
-from llm_operator.local.cache import cached
+from llm_operator.local.downloads import conda
+from llm_operator.local.downloads.cache import cached
 from llm_operator.local.installation import chart
 from scripts import release
 from tests.install.workflow import FILE, VERSION, WORKFLOW, PublishJob

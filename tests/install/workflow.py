@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from llm_operator.local.commands import run
+from llm_operator.local.subprocesses import run
 
 ROOT = Path(__file__).parents[2]
 FILE = ROOT / ".github/workflows/ci.yaml"

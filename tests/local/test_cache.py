@@ -1,6 +1,6 @@
 import pytest
 
-from llm_operator.local.cache import cached
+from llm_operator.local.downloads.cache import cached
 
 
 @pytest.fixture(autouse=True)

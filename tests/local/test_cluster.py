@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from llm_operator.local.commands import LocalError
+from llm_operator.local.subprocesses import LocalError
 from tests.support.cluster import CPU_IMAGE, restricted_pod, volume_claim
 
 FILE_SERVER = ["python3", "-m", "http.server", "--protocol=HTTP/1.1", "--directory=/data", "8000"]

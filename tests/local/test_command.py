@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from llm_operator.cli.local import command
-from llm_operator.local.host import has_ids
-from llm_operator.local.trial import Standing, standing
+from llm_operator.local.host_checks import has_ids
+from llm_operator.local.run_manifest import Standing, standing
 
 
 def deployment(observed=2, **conditions):

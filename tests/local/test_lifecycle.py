@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from llm_operator.local.cache import cache_root
 from llm_operator.local.cluster import Cluster
-from llm_operator.local.commands import LocalError, wait_for
+from llm_operator.local.downloads.cache import cache_root
+from llm_operator.local.subprocesses import LocalError, wait_for
 from tests.support.cluster import require_cluster
 
 pytestmark = pytest.mark.cluster

@@ -12,8 +12,8 @@ from llm_operator.api import LLMBatchJob, LLMDeployment, LLMEngine, labels
 from llm_operator.api.facts import InspectedModel
 from llm_operator.api.schema import API_VERSION
 from llm_operator.api.settings import VARIABLE, Platform
+from llm_operator.local.downloads.binaries import programs
 from llm_operator.local.installation import chart
-from llm_operator.local.programs import programs
 from llm_operator.manifests.batch_job import batch_job
 from llm_operator.manifests.jobs import removal_job
 from llm_operator.manifests.preview import all_objects

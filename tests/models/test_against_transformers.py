@@ -11,7 +11,7 @@ import zipfile
 import pytest
 
 from llm_operator.api.plan import Plan
-from llm_operator.local.cache import cached
+from llm_operator.local.downloads.cache import cached
 from llm_operator.models import families
 from llm_operator.models.config import DTYPE_BYTES, read_facts
 from scripts import record_model_defaults

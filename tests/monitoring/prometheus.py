@@ -9,9 +9,9 @@ import urllib.request
 
 import yaml
 
-from llm_operator.local.cache import cached
 from llm_operator.local.cluster import RELEASE
-from llm_operator.local.programs import unpack_debian
+from llm_operator.local.downloads.binaries import unpack_debian
+from llm_operator.local.downloads.cache import cached
 from tests.chart import helm
 from tests.support.cluster import require_cluster
 

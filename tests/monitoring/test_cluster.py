@@ -12,7 +12,7 @@ import yaml
 
 from llm_operator.controller.metrics.gpu_usage import TICK_SECONDS
 from llm_operator.kube.lease import Timing
-from llm_operator.local.commands import LocalError
+from llm_operator.local.subprocesses import LocalError
 from scripts.metrics_reference import programs
 from tests.e2e.conftest import llama, tenant  # noqa: F401
 from tests.e2e.test_gateway import two_gateways  # noqa: F401

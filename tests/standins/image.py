@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from llm_operator.local.images import BASE_PATH
+from llm_operator.local.components.images import BASE_PATH
 from llm_operator.local.installation import CPU_RUNTIME
 from tests.standins import nvml
 from tests.standins.nvidia_standin.convert import MODEL_TYPES

@@ -5,7 +5,7 @@ import json
 import threading
 from pathlib import Path
 
-from llm_operator.local.commands import LocalError
+from llm_operator.local.subprocesses import LocalError
 from tests.standins.nodes import gpus_of
 
 HOSTNAME_LENGTH = 63

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from tritonclient.grpc import InferenceServerClient, InferRequestedOutput
 
 from llm_operator.api.serving import Serving
-from llm_operator.local.commands import wait_for
+from llm_operator.local.subprocesses import wait_for
 from llm_operator.portable import store
 from llm_operator.portable.launch import Step
 from llm_operator.runtimes.codec import Generation, Sampling

@@ -9,7 +9,7 @@ from llm_operator.api.serving import Serving
 from llm_operator.api.sources import Source
 from llm_operator.api.tasks import CalibrationTask, FetchTask
 from llm_operator.jobs import calibrating
-from llm_operator.local.commands import wait_for
+from llm_operator.local.subprocesses import wait_for
 from llm_operator.models.config import read_facts
 from llm_operator.portable import store
 from tests.standins.container import Container

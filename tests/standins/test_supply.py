@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from llm_operator.local.commands import wait_for
+from llm_operator.local.subprocesses import wait_for
 from tests.standins.image import IMAGE, OLDER_IMAGE, TENSORRT_VERSIONS
 from tests.standins.nodes import H100, NODES
 from tests.standins.supply import Standins

@@ -15,7 +15,7 @@ from tritonclient.grpc import InferenceServerClient, InferRequestedOutput
 
 from llm_operator.api.plan import Lora
 from llm_operator.api.serving import Serving
-from llm_operator.local.commands import wait_for
+from llm_operator.local.subprocesses import wait_for
 from llm_operator.planning.planner import make_plan, recipe_of
 from llm_operator.portable import store
 from llm_operator.runtimes.codec import Generation, Sampling

@@ -10,9 +10,9 @@ import uuid
 import pytest
 
 from llm_operator.api.schema import API_VERSION
-from llm_operator.local.boot import RESTRICTED
 from llm_operator.local.cluster import Cluster
-from llm_operator.local.commands import LocalError
+from llm_operator.local.components.boot import RESTRICTED
+from llm_operator.local.subprocesses import LocalError
 
 OPERATOR_IMAGE = "llm-operator:0.1.0"
 CPU_IMAGE = "llm-operator-cpu:1"

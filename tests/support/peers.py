@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from llm_operator.local.cache import cached
+from llm_operator.local.downloads.cache import cached
 
 
 def environment(name, *requirements):

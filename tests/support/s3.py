@@ -15,8 +15,8 @@ from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from llm_operator.api import tasks
-from llm_operator.local import conda
-from llm_operator.local.cache import cached
+from llm_operator.local.downloads import conda
+from llm_operator.local.downloads.cache import cached
 
 KEY_ID, SECRET_KEY = "test-key-id", "test-secret-key"
 IDENTITIES = {

@@ -7,7 +7,7 @@ import openai
 
 from llm_operator.api.schema import API_VERSION
 from llm_operator.kube.kinds import Reference
-from llm_operator.local.commands import LocalError
+from llm_operator.local.subprocesses import LocalError
 from tests.support import models
 from tests.support.cluster import volume_claim
 from tests.support.statuses import check_status, conditions_of

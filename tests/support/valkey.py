@@ -3,7 +3,7 @@
 import socket
 import subprocess
 
-from llm_operator.local import environments
+from llm_operator.local.downloads import environments
 from tests.support import replica
 
 

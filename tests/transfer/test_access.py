@@ -12,7 +12,7 @@ from llm_operator.api import tasks
 from llm_operator.api.sources import Source
 from llm_operator.jobs.fetching import fetch
 from llm_operator.jobs.inspecting import inspect
-from llm_operator.local import pki
+from llm_operator.local.components import pki
 from llm_operator.portable.report import Failure
 from llm_operator.transfer import buckets
 from llm_operator.transfer.credentials import checked_settings

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from llm_operator.local import installation
-from llm_operator.local.cache import world_readable
+from llm_operator.local.downloads.cache import world_readable
 from tests.docs.manual import ROOT
 
 # Each release's commit, by its version. A release adds its own row.

@@ -13,11 +13,11 @@ import click
 import yaml
 
 from llm_operator.cli.common.progress import stopwatch
-from llm_operator.local import trial
-from llm_operator.local.cache import cache_root
+from llm_operator.local import run_manifest
 from llm_operator.local.cluster import Cluster
-from llm_operator.local.commands import LocalError, Progress
-from llm_operator.local.layout import MAX_NODES
+from llm_operator.local.downloads.cache import cache_root
+from llm_operator.local.paths import MAX_NODES
+from llm_operator.local.subprocesses import LocalError, Progress
 
 cluster_option = click.option(
     "--dir",
@@ -101,11 +101,11 @@ def run(cluster: Cluster, file: TextIO, keep: bool, prompt: str) -> None:
     with _operating(cluster, 1, progress, keep=keep):
         if keep:
             _say_how_to_use(cluster, err=True)
-        for deployment in trial.apply(cluster, manifest):
-            trial.follow(cluster, deployment, progress)
+        for deployment in run_manifest.apply(cluster, manifest):
+            run_manifest.follow(cluster, deployment, progress)
             progress(f"Asking: {prompt}")
             metadata = deployment["metadata"]
-            click.echo(trial.ask(cluster.url(metadata["name"], metadata["namespace"]), prompt))
+            click.echo(run_manifest.ask(cluster.url(metadata["name"], metadata["namespace"]), prompt))
 
 
 @contextmanager
@@ -132,8 +132,10 @@ def _read_manifest(file: TextIO) -> str:
         kinds = [document.get("kind") for document in yaml.safe_load_all(text) if isinstance(document, dict)]
     except (UnicodeDecodeError, yaml.YAMLError) as error:
         raise click.BadParameter(f"{file.name} is not YAML: {error}", param_hint="-f") from error
-    if trial.KIND not in kinds:
-        raise click.BadParameter(f"{file.name} has no document with `kind: {trial.KIND}`", param_hint="-f")
+    if run_manifest.KIND not in kinds:
+        raise click.BadParameter(
+            f"{file.name} has no document with `kind: {run_manifest.KIND}`", param_hint="-f"
+        )
     return text
 
 

@@ -10,8 +10,8 @@ import click
 from llm_operator.cli.common import inputs
 from llm_operator.cli.common.progress import stopwatch
 from llm_operator.cli.common.yaml_files import Unreadable
-from llm_operator.local import standalone, trial
-from llm_operator.local.commands import LocalError
+from llm_operator.local import run_manifest, standalone
+from llm_operator.local.subprocesses import LocalError
 
 
 @click.command("serve")
@@ -47,7 +47,7 @@ def command(file: BinaryIO, port: int, address: str, model_dir: Path | None, pro
             progress(f"Ready: {url}")
             if prompt is not None:
                 progress(f"Asking: {prompt}")
-                click.echo(trial.ask(url, prompt))
+                click.echo(run_manifest.ask(url, prompt))
             with contextlib.suppress(KeyboardInterrupt):
                 while prompt is None:
                     replica.watch(1)

@@ -7,12 +7,15 @@ import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from llm_operator.local import doors, environments, images, installation, pki, storage
-from llm_operator.local.api import Api
-from llm_operator.local.boot import boot
-from llm_operator.local.commands import LocalError, Progress, quiet, run, wait_for
-from llm_operator.local.host import SYSTEM_PATH, why_unavailable
-from llm_operator.local.layout import (
+from llm_operator.local import installation
+from llm_operator.local.api_client import Api
+from llm_operator.local.components import images, pki, storage_class
+from llm_operator.local.components.boot import boot
+from llm_operator.local.components.nodes import SNAPSHOTTER
+from llm_operator.local.downloads import environments
+from llm_operator.local.downloads.binaries import KUBERNETES_VERSION, programs
+from llm_operator.local.host_checks import SYSTEM_PATH, why_unavailable
+from llm_operator.local.paths import (
     API_PORT,
     HOST_SOURCE,
     LENT,
@@ -23,9 +26,9 @@ from llm_operator.local.layout import (
     Folder,
     Node,
 )
-from llm_operator.local.nodes import SNAPSHOTTER
-from llm_operator.local.programs import KUBERNETES_VERSION, programs
-from llm_operator.local.sandbox import Sandbox
+from llm_operator.local.sandbox import tunnels
+from llm_operator.local.sandbox.namespaces import Sandbox
+from llm_operator.local.subprocesses import LocalError, Progress, quiet, run, wait_for
 
 RELEASE = "llm-operator"
 # So that `local url` reaches a deployment's Service with no key.
@@ -140,7 +143,7 @@ class Cluster:
         """The host's folder behind a claim of the class `local`, once that is bound."""
         api, path = self.api(), f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}"
         wait_for(f"claim {name} to bind", lambda: api.call("GET", path)["status"]["phase"] == "Bound", 60)
-        return self._folder.on_host(storage.volume_folder(api.call("GET", path)))
+        return self._folder.on_host(storage_class.volume_folder(api.call("GET", path)))
 
     def load_image(
         self,
@@ -181,7 +184,7 @@ class Cluster:
     def _clear(self) -> None:
         for folder in (self._folder.state, self.bin):
             shutil.rmtree(folder, ignore_errors=True)
-        sockets = (self.directory / name for name in (doors.INWARD, doors.OUTWARD, doors.FORWARDS))
+        sockets = (self.directory / name for name in (tunnels.INWARD, tunnels.OUTWARD, tunnels.FORWARDS))
         for file in (self.kubeconfig, self._folder.init_pid, self._folder.mounts, *sockets):
             file.unlink(missing_ok=True)
 

@@ -6,11 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from llm_operator.local.cache import world_readable
-from llm_operator.local.commands import LocalError
-from llm_operator.local.environments import VALKEY_VERSION
-from llm_operator.local.images import BASE_PATH, Entry, Image, Link, Program
-from llm_operator.local.layout import POD_USER
+from llm_operator.local.components.images import BASE_PATH, Entry, Image, Link, Program
+from llm_operator.local.downloads.cache import world_readable
+from llm_operator.local.downloads.environments import VALKEY_VERSION
+from llm_operator.local.paths import POD_USER
+from llm_operator.local.subprocesses import LocalError
 
 PACKAGE = Path(__file__).resolve().parents[1]
 PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"

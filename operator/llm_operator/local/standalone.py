@@ -22,9 +22,9 @@ from llm_operator.api.pods import Placement
 from llm_operator.api.schema import Object, Schema
 from llm_operator.api.settings import Platform
 from llm_operator.hardware.nodes import Node, read_node
-from llm_operator.local import environments
-from llm_operator.local.cache import cache_root
-from llm_operator.local.commands import LocalError, Progress, last_lines, run
+from llm_operator.local.downloads import environments
+from llm_operator.local.downloads.cache import cache_root
+from llm_operator.local.subprocesses import LocalError, Progress, last_lines, run
 from llm_operator.manifests.llmengine import calibration_uri, engine_entry, engine_for
 from llm_operator.manifests.pods import launch_specs
 from llm_operator.manifests.preview import in_a_namespace

@@ -19,7 +19,7 @@ from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.scraping.parsing import GAUGES, Reading
 from llm_operator.controller.scraping.samples import Ledger
 from llm_operator.controller.scraping.targets import Target
-from llm_operator.local import pki
+from llm_operator.local.components import pki
 
 HOST, RELEASE = "llm-metrics-api.system.svc", Release("system", "llm")
 START = datetime(2030, 1, 1, tzinfo=UTC)

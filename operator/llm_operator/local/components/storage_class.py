@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from llm_operator.local.api import Api
-from llm_operator.local.commands import LocalError
-from llm_operator.local.layout import FIRST_ID, POD_USER, STATE, Folder
+from llm_operator.local.api_client import Api
+from llm_operator.local.paths import FIRST_ID, POD_USER, STATE, Folder
+from llm_operator.local.subprocesses import LocalError
 
 CLASS_NAME = "local"
 PROVISIONER = "llmoperator.dev/local"

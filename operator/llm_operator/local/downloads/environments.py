@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from llm_operator.local import conda
-from llm_operator.local.cache import cached, locked, world_readable
-from llm_operator.local.commands import Progress, quiet, run
+from llm_operator.local.downloads import conda
+from llm_operator.local.downloads.cache import cached, locked, world_readable
+from llm_operator.local.subprocesses import Progress, quiet, run
 
-CPU_IMAGE_SOURCE = Path(__file__).parents[1] / "runtimes/cpu/image"
+CPU_IMAGE_SOURCE = Path(__file__).parents[2] / "runtimes/cpu/image"
 # Triton's Python backend needs numpy 1, which has no build for later Pythons.
 CPU_PYTHON = "3.12"
 # That of the chart's image.

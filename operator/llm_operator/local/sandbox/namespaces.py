@@ -13,11 +13,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from llm_operator.local import doors
-from llm_operator.local.commands import LocalError, last_lines, run, wait_for
-from llm_operator.local.host import SYSTEM_PATH
-from llm_operator.local.layout import FIRST_ID, NAMESPACES, PROGRAMS, STATE, Folder
-from llm_operator.local.programs import BIN_FOLDERS
+from llm_operator.local.downloads.binaries import BIN_FOLDERS
+from llm_operator.local.host_checks import SYSTEM_PATH
+from llm_operator.local.paths import FIRST_ID, NAMESPACES, PROGRAMS, STATE, Folder
+from llm_operator.local.sandbox import tunnels
+from llm_operator.local.subprocesses import LocalError, last_lines, run, wait_for
 
 ENVIRONMENT = {
     "HOME": "/run",
@@ -58,7 +58,7 @@ class Sandbox:
         log_file = self.folder.logs / "keeper.log"
         with log_file.open("a") as log:
             keeper = self._keeper = subprocess.Popen(
-                [sys.executable, "-m", "llm_operator.local.keeper", str(lock.fileno())],
+                [sys.executable, "-m", "llm_operator.local.sandbox.host_process", str(lock.fileno())],
                 cwd=self.folder.root,
                 env=os.environ | {"PATH": SYSTEM_PATH},
                 stdin=subprocess.PIPE,
@@ -68,7 +68,7 @@ class Sandbox:
                 start_new_session=True,
             )
         print(keeper.pid, file=lock, flush=True)
-        init, door = self.folder.init_pid, self.folder.root / doors.FORWARDS
+        init, door = self.folder.init_pid, self.folder.root / tunnels.FORWARDS
         wait_for("the namespaces", lambda: keeper.poll() is not None or (door.exists() and init.read_text()))
         if keeper.returncode is not None:
             raise LocalError(f"the namespaces could not be made: {last_lines(log_file.read_text(), 3)}")
@@ -124,11 +124,11 @@ class Sandbox:
     def forward(self, host: str, port: int) -> int:
         if not re.fullmatch(r"[a-z0-9.-]{1,253}", host) or not 0 < port < 65536:
             raise LocalError(f"cannot forward to {host!r}, port {port}: give a name or an IPv4 address")
-        return int(self._ask(doors.FORWARDS, f"{host}:{port}\n"))
+        return int(self._ask(tunnels.FORWARDS, f"{host}:{port}\n"))
 
     def reaches(self, host: str, port: int) -> bool:
         """A forwarded port accepts every connection, so it cannot tell."""
-        return b" 200 " in self._ask(doors.INWARD, f"CONNECT {host}:{port} HTTP/1.1\r\n\r\n")
+        return b" 200 " in self._ask(tunnels.INWARD, f"CONNECT {host}:{port} HTTP/1.1\r\n\r\n")
 
     def _ask(self, door: str, question: str) -> bytes:
         self.require_running()

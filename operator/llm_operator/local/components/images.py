@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from llm_operator.local.layout import API_SERVICE, HUB, POD_USER, PROXY_PORT
+from llm_operator.local.paths import API_SERVICE, HUB, POD_USER, PROXY_PORT
 
 # Every container sees these folders of the host, in place of its image's. /usr/local stays its own.
 BASE_SYSTEM = (

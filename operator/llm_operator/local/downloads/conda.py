@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from llm_operator.local.commands import LocalError
+from llm_operator.local.subprocesses import LocalError
 
 
 def install(specs: Sequence[str], prefix: Path) -> None:

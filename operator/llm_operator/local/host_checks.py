@@ -5,8 +5,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from llm_operator.local.commands import LocalError, run
-from llm_operator.local.layout import FIRST_ID, ID_COUNT
+from llm_operator.local.paths import FIRST_ID, ID_COUNT
+from llm_operator.local.subprocesses import LocalError, run
 
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 

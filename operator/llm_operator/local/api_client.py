@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
-from llm_operator.local.commands import LocalError
-from llm_operator.local.layout import PKI, Folder
+from llm_operator.local.paths import PKI, Folder
+from llm_operator.local.subprocesses import LocalError
 
 
 class Api:

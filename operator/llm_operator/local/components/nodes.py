@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from llm_operator.local.layout import HUB, PKI, PROGRAMS, STATE, Node
+from llm_operator.local.paths import HUB, PKI, PROGRAMS, STATE, Node
 
 PAUSE_IMAGE = "localhost/pause:1"
 PAUSE_ARCHIVE = STATE / "pause.tar"

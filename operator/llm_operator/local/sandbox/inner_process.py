@@ -14,9 +14,9 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from llm_operator.local import doors
-from llm_operator.local.commands import run, wait_for
-from llm_operator.local.layout import FIRST_ID, HOST_SOURCE, HUB, ID_COUNT, NAMESPACES, PROXY_PORT, Folder
+from llm_operator.local.paths import FIRST_ID, HOST_SOURCE, HUB, ID_COUNT, NAMESPACES, PROXY_PORT, Folder
+from llm_operator.local.sandbox import tunnels
+from llm_operator.local.subprocesses import run, wait_for
 
 CLONE_NEWNET = 0x40000000
 IP_FREEBIND = 15
@@ -83,9 +83,9 @@ async def serve(folder: Folder, parent: subprocess.Popen[bytes], init: int) -> N
     listener = socket.socket()
     listener.setsockopt(socket.IPPROTO_IP, IP_FREEBIND, 1)  # the address is set up later
     listener.bind((HUB, PROXY_PORT))
-    await asyncio.start_server(partial(doors.carry, doors.OUTWARD, None), sock=listener)
-    inward = partial(doors.proxy, lambda _: True, source=HOST_SOURCE)
-    await asyncio.start_unix_server(inward, doors.INWARD, backlog=1024)
+    await asyncio.start_server(partial(tunnels.carry, tunnels.OUTWARD, None), sock=listener)
+    inward = partial(tunnels.proxy, lambda _: True, source=HOST_SOURCE)
+    await asyncio.start_unix_server(inward, tunnels.INWARD, backlog=1024)
     folder.init_pid.write_text(str(init))  # the caller's sign that all is in place
 
     loop, ended = asyncio.get_running_loop(), asyncio.Event()

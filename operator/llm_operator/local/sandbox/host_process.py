@@ -16,9 +16,10 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from llm_operator.local import doors, storage
-from llm_operator.local.api import Api
-from llm_operator.local.layout import API_PORT, Folder
+from llm_operator.local.api_client import Api
+from llm_operator.local.components import storage_class
+from llm_operator.local.paths import API_PORT, Folder
+from llm_operator.local.sandbox import tunnels
 
 
 class Forwards:
@@ -31,11 +32,11 @@ class Forwards:
     async def port(self, target: str) -> int:
         async with self._lock:
             if target not in self._servers:
-                carry = partial(doors.carry, doors.INWARD, target)
+                carry = partial(tunnels.carry, tunnels.INWARD, target)
                 self._servers[target] = await asyncio.start_server(carry, "127.0.0.1", 0, backlog=1024)
         return int(self._servers[target].sockets[0].getsockname()[1])
 
-    async def answer(self, reader: doors.Reader, writer: doors.Writer) -> None:
+    async def answer(self, reader: tunnels.Reader, writer: tunnels.Writer) -> None:
         with closing(writer):
             target = (await reader.readline()).decode().strip()
             writer.write(b"%d\n" % await self.port(target))
@@ -44,7 +45,7 @@ class Forwards:
 async def keep(folder: Folder, lock: int) -> None:
     loop = asyncio.get_running_loop()
     inside = await asyncio.create_subprocess_exec(
-        *("unshare", "--mount", sys.executable, "-m", "llm_operator.local.inside"),
+        *("unshare", "--mount", sys.executable, "-m", "llm_operator.local.sandbox.inner_process"),
         stdin=asyncio.subprocess.PIPE,
         pass_fds=[lock],
     )
@@ -61,9 +62,9 @@ async def keep(folder: Folder, lock: int) -> None:
 
     forwards = Forwards()
     api = Api(folder, await forwards.port(f"127.0.0.1:{API_PORT}"))
-    threading.Thread(target=storage.provision_forever, args=(folder, api), daemon=True).start()
-    await asyncio.start_unix_server(partial(doors.proxy, doors.is_model_hub), doors.OUTWARD)
-    await asyncio.start_unix_server(forwards.answer, doors.FORWARDS)
+    threading.Thread(target=storage_class.provision_forever, args=(folder, api), daemon=True).start()
+    await asyncio.start_unix_server(partial(tunnels.proxy, tunnels.is_model_hub), tunnels.OUTWARD)
+    await asyncio.start_unix_server(forwards.answer, tunnels.FORWARDS)
     await inside.wait()
     os._exit(0)  # open connections and name look-ups are not worth waiting for
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from llm_operator.local.cluster import Cluster
-from llm_operator.local.commands import LocalError, Progress, wait_for
+from llm_operator.local.subprocesses import LocalError, Progress, wait_for
 
 KIND = "LLMDeployment"
 ANSWER_TOKENS = 128

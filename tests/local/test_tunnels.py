@@ -3,13 +3,13 @@ from functools import partial
 
 import pytest
 
-from llm_operator.local import doors
-from llm_operator.local.images import hub_settings
+from llm_operator.local.components.images import hub_settings
+from llm_operator.local.sandbox import tunnels
 
 
 @pytest.mark.parametrize("target", ["huggingface.co:443", "cdn-lfs.hf.co:443", "cas-bridge.xethub.hf.co:443"])
 def test_the_model_hub_is_allowed(target):
-    assert doors.is_model_hub(target)
+    assert tunnels.is_model_hub(target)
 
 
 @pytest.mark.parametrize(
@@ -24,14 +24,14 @@ def test_the_model_hub_is_allowed(target):
     ],
 )
 def test_nothing_else_is(target):
-    assert not doors.is_model_hub(target)
+    assert not tunnels.is_model_hub(target)
 
 
 @pytest.mark.parametrize(
     ("allows", "expected"),
     [
         (lambda _: True, b"HTTP/1.1 200 OK\r\n\r\nPING"),
-        (doors.is_model_hub, b"HTTP/1.1 403 Forbidden\r\n\r\n"),
+        (tunnels.is_model_hub, b"HTTP/1.1 403 Forbidden\r\n\r\n"),
     ],
 )
 async def test_the_proxy_reaches_only_what_is_allowed(allows, expected):
@@ -41,7 +41,7 @@ async def test_the_proxy_reaches_only_what_is_allowed(allows, expected):
 
     async with (
         await asyncio.start_server(shout, "127.0.0.1", 0) as target,
-        await asyncio.start_server(partial(doors.proxy, allows), "127.0.0.1", 0) as proxy,
+        await asyncio.start_server(partial(tunnels.proxy, allows), "127.0.0.1", 0) as proxy,
     ):
         reader, writer = await asyncio.open_connection(*proxy.sockets[0].getsockname())
         writer.write(b"CONNECT 127.0.0.1:%d HTTP/1.1\r\n\r\nping" % target.sockets[0].getsockname()[1])

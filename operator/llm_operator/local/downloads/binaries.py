@@ -4,10 +4,10 @@ import platform
 import tempfile
 from pathlib import Path
 
-from llm_operator.local import conda
-from llm_operator.local.cache import cached
-from llm_operator.local.commands import Progress, run
-from llm_operator.local.layout import PROGRAMS
+from llm_operator.local.downloads import conda
+from llm_operator.local.downloads.cache import cached
+from llm_operator.local.paths import PROGRAMS
+from llm_operator.local.subprocesses import Progress, run
 
 KUBERNETES_VERSION = "1.34.3"
 CONDA_PACKAGES = (

@@ -5,12 +5,12 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from llm_operator.local import control_plane, images, nodes, storage
-from llm_operator.local.api import Api
-from llm_operator.local.commands import wait_for
-from llm_operator.local.layout import API_SERVICE, HOST_SOURCE, HUB, SERVICE_RANGE, STATE, Node
-from llm_operator.local.programs import BIN_FOLDERS
-from llm_operator.local.sandbox import Sandbox
+from llm_operator.local.api_client import Api
+from llm_operator.local.components import control_plane, images, nodes, storage_class
+from llm_operator.local.downloads.binaries import BIN_FOLDERS
+from llm_operator.local.paths import API_SERVICE, HOST_SOURCE, HUB, SERVICE_RANGE, STATE, Node
+from llm_operator.local.sandbox.namespaces import Sandbox
+from llm_operator.local.subprocesses import wait_for
 
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 
@@ -25,7 +25,7 @@ def boot(
     _write_files(sandbox, members, lent, programs)
     wait_for("kube-apiserver", lambda: api.call("GET", "/readyz"))
 
-    api.call("POST", "/apis/storage.k8s.io/v1/storageclasses", storage.STORAGE_CLASS)
+    api.call("POST", "/apis/storage.k8s.io/v1/storageclasses", storage_class.STORAGE_CLASS)
     for command in (control_plane.CONTROLLER_MANAGER, control_plane.SCHEDULER, control_plane.DNS):
         sandbox.spawn(command[0], command)
     for node in members:
@@ -71,7 +71,7 @@ def _write_files(
     sandbox.write(
         STATE, {nodes.PAUSE_ARCHIVE.name: images.archive(pause), "Corefile": control_plane.COREFILE}
     )
-    sandbox.make_folder(storage.VOLUMES)
+    sandbox.make_folder(storage_class.VOLUMES)
 
     base_system = {folder: folder for folder in images.BASE_SYSTEM if folder.is_dir()}
     spec = nodes.container_spec(json.loads(sandbox.run("ctr", "oci", "spec")), {**base_system, **lent})

@@ -1,7 +1,7 @@
 """The command lines of the programs that a cluster has one of."""
 
-from llm_operator.local.layout import API_PORT, HUB, PKI, POD_RANGE, SERVICE_RANGE, STATE, Node
-from llm_operator.local.pki import CONTEXT
+from llm_operator.local.components.pki import CONTEXT
+from llm_operator.local.paths import API_PORT, HUB, PKI, POD_RANGE, SERVICE_RANGE, STATE, Node
 
 ETCD = ["etcd", f"--data-dir={STATE}/etcd", "--logger=zap", "--log-level=warn"]
 

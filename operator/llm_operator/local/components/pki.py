@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from llm_operator.local.layout import API_PORT, API_SERVICE, HUB, Node
+from llm_operator.local.paths import API_PORT, API_SERVICE, HUB, Node
 
 CONTEXT = "llm-operator-local"
 API_NAMES = (

@@ -1,0 +1,1 @@
+"""Programs and environments, downloaded once into the user's cache."""

@@ -1,0 +1,1 @@
+"""The Linux namespaces that keep the local cluster apart from the host."""
