@@ -8,7 +8,7 @@ import pytest
 from llm_operator.api.tasks import CalibrationTask, FetchTask
 from llm_operator.jobs.fetching import fetch
 from llm_operator.jobs.inspecting import inspect
-from llm_operator.models import calibration
+from llm_operator.models import calibration_text
 from llm_operator.portable import store
 from llm_operator.portable.report import Failure
 from tests.jobs.test_transfer import in_folder, refusal
@@ -53,7 +53,7 @@ def test_the_text_of_a_pinned_model_is_read_though_the_models_files_have_gone(tm
 
 def test_without_a_file_the_built_in_text_is_staged(tmp_path):
     fetch(fetch_task(tmp_path, in_folder(tmp_path)))
-    assert staged(tmp_path) == calibration.default_samples()
+    assert staged(tmp_path) == calibration_text.default_samples()
 
 
 def test_nothing_is_staged_for_a_build_that_does_not_calibrate(tmp_path):

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from llm_operator.models import calibration
+from llm_operator.models import calibration_text
 from llm_operator.portable.report import Failure
 
 SAMPLES = ["Der Vertrag endet am 3. März.", 'She said "no", {twice}.', "合同\u2028到期 ✅"]
@@ -33,7 +33,7 @@ SAVINGS = {
 
 def refusal(name, data):
     with pytest.raises(Failure) as failure:
-        calibration.parse(name, data)
+        calibration_text.parse(name, data)
     assert (failure.value.report.reason, failure.value.report.retry) == ("CalibrationUnreadable", False)
     return failure.value.report.message
 
@@ -41,22 +41,22 @@ def refusal(name, data):
 @pytest.mark.parametrize("saving", SAVINGS)
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_the_same_samples(name, saving):
-    assert calibration.parse(name, SAVINGS[saving](FORMS[name]).encode()) == SAMPLES
+    assert calibration_text.parse(name, SAVINGS[saving](FORMS[name]).encode()) == SAMPLES
 
 
 @pytest.mark.parametrize("name", ["lines.txt", "records.jsonl"])
 def test_files_with_a_bom_each_may_be_joined(name):
     part = f"\ufeff{FORMS[name]}\n".encode()
-    assert calibration.parse(name, part + part) == SAMPLES * 2
+    assert calibration_text.parse(name, part + part) == SAMPLES * 2
 
 
 @pytest.mark.parametrize("first", ['{"a": 1} is an object.', '["a"] is a list.', '"Stop," she said.'])
 def test_a_txt_file_is_plain_text_whatever_it_starts_with(first):
-    assert calibration.parse("a.txt", f"{first}\nMore".encode()) == [first, "More"]
+    assert calibration_text.parse("a.txt", f"{first}\nMore".encode()) == [first, "More"]
 
 
 def test_json_lines_in_a_txt_file_are_not_taken_for_prose():
-    assert calibration.parse("a.txt", FORMS["records.jsonl"].encode()) == SAMPLES
+    assert calibration_text.parse("a.txt", FORMS["records.jsonl"].encode()) == SAMPLES
 
 
 def test_a_conversation_is_one_sample():
@@ -65,7 +65,9 @@ def test_a_conversation_is_one_sample():
         {"role": "assistant", "content": None, "tool_calls": []},
         {"role": "tool", "content": "Rain"},
     ]
-    assert calibration.parse("a.jsonl", json.dumps({"messages": messages}).encode()) == ["Weather?\n\nRain"]
+    assert calibration_text.parse("a.jsonl", json.dumps({"messages": messages}).encode()) == [
+        "Weather?\n\nRain"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -109,17 +111,17 @@ def test_the_pointer_of_a_clone_without_git_lfs_is_not_calibrated_on():
 
 
 def test_the_size_limit():
-    assert len(calibration.parse("a.txt", b"a" * 2**25)) == 1
+    assert len(calibration_text.parse("a.txt", b"a" * 2**25)) == 1
     assert "larger than the limit of 32 MiB" in refusal("a.txt", b"a" * (2**25 + 1))
 
 
 def test_only_as_many_samples_are_kept_as_can_be_asked_for():
     numbers = [str(number) for number in range(9000)]
-    assert calibration.parse("a.txt", "\n".join(numbers).encode()) == numbers[:8192]
+    assert calibration_text.parse("a.txt", "\n".join(numbers).encode()) == numbers[:8192]
 
 
 def test_the_digest_in_engine_keys_is_that_of_the_built_in_text():
-    samples = calibration.default_samples()
-    assert calibration.samples_digest(samples) == calibration.DEFAULT_DIGEST
+    samples = calibration_text.default_samples()
+    assert calibration_text.samples_digest(samples) == calibration_text.DEFAULT_DIGEST
     # AWQ takes 32.
     assert len(set(filter(None, samples))) == len(samples) >= 32

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
-from llm_operator.models import calibration
+from llm_operator.models import calibration_text
 from llm_operator.planning.sizing import memory
 from llm_operator.runtimes.tensorrt import RUNTIME
 from llm_operator.runtimes.tensorrt.image import pack_samples
@@ -23,10 +23,13 @@ def padding(tokenizer, texts, length):
 @pytest.mark.triton
 @pytest.mark.parametrize("length", [128, 512, 2048])
 def test_the_built_in_text_leaves_no_padding(smollm, tmp_path, length):
-    samples, tokenizer = calibration.default_samples(), Tokenizer.from_file(str(smollm / "tokenizer.json"))
-    (tmp_path / calibration.DATASET_FILE).write_text(calibration.as_dataset(samples))
+    samples, tokenizer = (
+        calibration_text.default_samples(),
+        Tokenizer.from_file(str(smollm / "tokenizer.json")),
+    )
+    (tmp_path / calibration_text.DATASET_FILE).write_text(calibration_text.as_dataset(samples))
     pack_samples.main(smollm, tmp_path, tmp_path / "packed", 512, length)
-    lines = (tmp_path / "packed" / calibration.DATASET_FILE).read_text().splitlines()
+    lines = (tmp_path / "packed" / calibration_text.DATASET_FILE).read_text().splitlines()
     assert padding(tokenizer, [json.loads(line)["text"] for line in lines], length) == 0
     assert padding(tokenizer, samples, 512) > 0.4
 

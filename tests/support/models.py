@@ -6,7 +6,7 @@ import shutil
 import struct
 from pathlib import Path
 
-from llm_operator.models.safetensors import Tensor
+from llm_operator.models.parameters.safetensors_header import Tensor
 from llm_operator.runtimes.cpu import runtime as cpu
 from llm_operator.runtimes.pytorch import families as pytorch
 from llm_operator.runtimes.tensorrt.families import CONVERTERS

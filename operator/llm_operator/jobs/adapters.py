@@ -11,7 +11,7 @@ from llm_operator.jobs.inspecting import read_json
 from llm_operator.models import adapters
 from llm_operator.models.adapter_scales import has_patterns, without_patterns
 from llm_operator.models.adapters import CONFIG, WEIGHTS
-from llm_operator.models.safetensors import read_header
+from llm_operator.models.parameters.safetensors_header import read_header
 from llm_operator.portable.digests import digest
 from llm_operator.portable.report import Failure
 from llm_operator.transfer.repositories import Repository, open_repository

@@ -9,7 +9,7 @@ from llm_operator.api.facts import Amendments
 from llm_operator.models import files
 from llm_operator.models.downgrading import config as model_config
 from llm_operator.models.downgrading import tokenizer as tokenizer_config
-from llm_operator.models.safetensors import Tensor, read_header
+from llm_operator.models.parameters.safetensors_header import Tensor, read_header
 from llm_operator.portable.digests import digest
 from llm_operator.portable.report import Failure
 from llm_operator.transfer.repositories import Repository

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from llm_operator.models import textfiles
-from llm_operator.models.textfiles import BadLine
+from llm_operator.models import text_files
+from llm_operator.models.text_files import BadLine
 from llm_operator.openai_api.errors import ApiError
 from llm_operator.openai_api.requests import ChatRequest
 from llm_operator.portable.report import Failure
@@ -40,7 +40,7 @@ def parse(uri: str, data: bytes) -> list[Question]:
     decoder = json.JSONDecoder(parse_int=_Number, parse_float=_Number)
     questions: list[Question] = []
     try:
-        for line, value in textfiles.json_values(textfiles.decode(data), _SHAPE, decoder):
+        for line, value in text_files.json_values(text_files.decode(data), _SHAPE, decoder):
             if len(questions) == MAX_CASES:
                 raise BadLine(line, f"this is past the limit of {MAX_CASES} cases. Keep a sample of them.")
             questions.append(_question(line, value))
@@ -66,7 +66,7 @@ def _question(line: int, value: object) -> Question:
         raise BadLine(line, "`prompt` must be text that is not empty. A conversation goes in `messages`.")
     expected = _acceptable(line, value.get("expected"))
     for text in (*expected, *(text for message in messages for text in message.values())):
-        textfiles.check_characters(line, text)
+        text_files.check_characters(line, text)
     return Question(line, messages, prompt, expected)
 
 

@@ -12,9 +12,9 @@ from llm_operator.api.tasks import InspectTask
 from llm_operator.jobs.amending import amendments_of
 from llm_operator.jobs.calibrating import read_samples
 from llm_operator.models import files
-from llm_operator.models.calibration import samples_digest
+from llm_operator.models.calibration_text import samples_digest
 from llm_operator.models.config import read_facts
-from llm_operator.models.safetensors import Tensor, read_header
+from llm_operator.models.parameters.safetensors_header import Tensor, read_header
 from llm_operator.portable.report import Failure
 from llm_operator.transfer.folders import FolderRepository
 from llm_operator.transfer.repositories import Repository, open_repository

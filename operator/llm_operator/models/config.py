@@ -10,11 +10,12 @@ from pydantic import ValidationError
 from llm_operator.api import facts
 from llm_operator.api.errors import explain
 from llm_operator.api.facts import ANY_LENGTH, ModelFacts
-from llm_operator.models import counting, families, positions, towers
+from llm_operator.models import context_length, families
+from llm_operator.models.config_section import Settings
+from llm_operator.models.parameters import from_config, vision_towers
+from llm_operator.models.parameters.from_tensors import Survey, missing_layers, survey
+from llm_operator.models.parameters.safetensors_header import Tensor
 from llm_operator.models.quantization import Published, read_published
-from llm_operator.models.safetensors import Tensor
-from llm_operator.models.settings import Settings
-from llm_operator.models.tensors import Survey, missing_layers, survey
 from llm_operator.portable.report import Failure
 
 DTYPE_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2}
@@ -126,7 +127,7 @@ def _shape(architecture: str, whole: Settings, config: Settings) -> Fields:
         "vocab_size": stated.number("vocab_size"),
         "tied_embeddings": bool(config.get(_TIED, default=config.model_type == "t5")),
     }
-    fields |= positions.read_length(config) | positions.read_windows(config, layers)
+    fields |= context_length.read_length(config) | context_length.read_windows(config, layers)
     fields |= _experts(config, fields) | _latent_attention(config) | _encoder_and_decoder(config, layers)
     # A model that was saved without its tower may keep the tower's section.
     if whole.section("vision_config") and not architecture.endswith("ForCausalLM"):
@@ -138,7 +139,7 @@ def _shape(architecture: str, whole: Settings, config: Settings) -> Fields:
 
 def _experts(config: Settings, shape: Fields) -> Fields:
     experts = config.number("num_local_experts", "num_experts", "n_routed_experts", default=0)
-    if not experts or not (sparse := counting.sparse_layers(config, shape["layers"])):
+    if not experts or not (sparse := from_config.sparse_layers(config, shape["layers"])):
         return {}
     size = config.number("moe_intermediate_size", default=0) or config.number(
         "intermediate_size", default=shape["intermediate_size"]
@@ -209,17 +210,17 @@ def _dtype(config: Settings, published: Published | None, found: Survey | None) 
 def _count(whole: Settings, config: Settings, shape: ModelFacts) -> Fields:
     """Empty for a model whose parts we do not know."""
     if shape.architecture in families.ENCODER_DECODERS:
-        return {"parameters": counting.count_encoder_and_decoder(config, shape)}
+        return {"parameters": from_config.count_encoder_and_decoder(config, shape)}
     decoder, image_model = (
         families.DECODERS.get(config.model_type),
         families.IMAGE_MODELS.get(shape.architecture),
     )
     if not decoder or not (image_model or shape.architecture in families.TEXT_MODELS):
         return {}
-    text = counting.count_decoder(decoder, config, shape)
+    text = from_config.count_decoder(decoder, config, shape)
     if not image_model:
         return {"parameters": text}
-    tower = towers.count(image_model, whole, shape.hidden_size)
+    tower = vision_towers.count(image_model, whole, shape.hidden_size)
     return {"parameters": text + tower, "vision_parameters": tower} if tower else {}
 
 
@@ -243,7 +244,7 @@ def _computed_bytes(config: Settings, model: ModelFacts, published: Published | 
         return {}
     size: float = model.parameters * plain
     if published and decoder:
-        linears = list(counting.linears(decoder, config, model))
+        linears = list(from_config.linears(decoder, config, model))
         if (quantized := published.size(linears, plain)) is None:
             return {}
         size += quantized - sum(each.weights for each in linears) * plain

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from llm_operator.api import facts
 from llm_operator.models import files
-from llm_operator.models.counting import Linear
-from llm_operator.models.settings import Settings
+from llm_operator.models.config_section import Settings
+from llm_operator.models.parameters.from_config import Linear
 from llm_operator.portable.report import Failure
 
 # A setting, its value in the plain layout, and the value that loaders take if it is left out.

@@ -6,7 +6,7 @@ from llm_operator.api.facts import Amendments, InspectedModel, ModelFacts
 from llm_operator.api.plan import Plan, Quantization
 from llm_operator.api.schema import Object
 from llm_operator.api.sources import Source
-from llm_operator.models.calibration import DEFAULT_DIGEST
+from llm_operator.models.calibration_text import DEFAULT_DIGEST
 from llm_operator.portable.digests import digest
 from llm_operator.runtimes import TRAITS
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from llm_operator.models.downgrading import rope
 from llm_operator.models.downgrading.rope import Settings
 from llm_operator.models.families import TEXT_MODELS
-from llm_operator.models.safetensors import Tensor
+from llm_operator.models.parameters.safetensors_header import Tensor
 from llm_operator.portable.report import Failure
 
 TIED = "tie_word_embeddings"

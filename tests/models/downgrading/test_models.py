@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
-from tests.downgrading.releases import amendments, call, fetched, save
+from tests.models.downgrading.releases import amendments, call, fetched, save
 
 SHAPE = {"hidden_size": 32, "num_hidden_layers": 6, "num_attention_heads": 4, "num_key_value_heads": 2}
 SHAPE |= {"vocab_size": 512, "max_position_embeddings": 4096}

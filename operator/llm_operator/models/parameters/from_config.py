@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from llm_operator.api.facts import ANY_LENGTH, ModelFacts
+from llm_operator.models.config_section import Settings
 from llm_operator.models.families import Decoder
-from llm_operator.models.settings import Settings
 
 
 class Linear(NamedTuple):

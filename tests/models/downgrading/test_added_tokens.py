@@ -4,7 +4,7 @@ import pytest
 
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.runtimes.tensorrt.image.describe_tokenizer import describe
-from tests.downgrading.releases import call
+from tests.models.downgrading.releases import call
 from tests.support.tokenizer_files import write_tokenizer
 
 # The first id that tokenizer.json leaves free.

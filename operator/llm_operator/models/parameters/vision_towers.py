@@ -1,7 +1,7 @@
 """Counts the parameters of a vision tower, and of the projector between it and the decoder."""
 
+from llm_operator.models.config_section import Settings
 from llm_operator.models.families import ImageModel
-from llm_operator.models.settings import Settings
 
 _COMPOSABLE = ("clip_vision_model", "siglip_vision_model", "pixtral")
 _GATED = ("pixtral", "qwen2_5_vl_vision")

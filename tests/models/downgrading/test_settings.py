@@ -6,7 +6,7 @@ import pytest
 
 from llm_operator.jobs.inspecting import inspect_what_is_there
 from llm_operator.portable.report import Failure
-from tests.downgrading.releases import amendments, fetched, write_weights
+from tests.models.downgrading.releases import amendments, fetched, write_weights
 from tests.support.models import config
 
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768}

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from importlib import resources
 
-from llm_operator.models import textfiles
+from llm_operator.models import text_files
 from llm_operator.portable.digests import digest
 from llm_operator.portable.report import Failure
 
@@ -50,12 +50,12 @@ def parse(uri: str, data: bytes) -> list[str]:
     """A JSON array, JSON Lines, or plain text with a sample on each line. Blank samples are skipped."""
     check_size(uri, len(data))
     try:
-        text = textfiles.decode(data)
+        text = text_files.decode(data)
         found = (
             _json_samples(text) if _is_json(uri.lower(), text) else (line[0] for line in _LINE.finditer(text))
         )
         samples = list(itertools.islice(filter(None, map(str.strip, found)), MAX_SAMPLES))
-    except textfiles.BadLine as error:
+    except text_files.BadLine as error:
         raise Failure("CalibrationUnreadable", f"{uri}, {error}") from None
     if not samples:
         raise Failure(
@@ -75,11 +75,11 @@ def _is_json(name: str, text: str) -> bool:
 
 def _json_samples(text: str) -> Iterator[str]:
     advice = "Mend it, or name a plain text file *.txt."
-    for line, value in textfiles.json_values(text, advice, json.JSONDecoder()):
+    for line, value in text_files.json_values(text, advice, json.JSONDecoder()):
         sample = _text_of(value)
         if sample is None:
-            raise textfiles.BadLine(line, f"this is not a sample. {_SHAPES}")
-        textfiles.check_characters(line, sample)
+            raise text_files.BadLine(line, f"this is not a sample. {_SHAPES}")
+        text_files.check_characters(line, sample)
         yield sample
 
 

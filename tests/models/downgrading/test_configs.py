@@ -7,7 +7,7 @@ import pytest
 from llm_operator.runtimes.pytorch import families as pytorch
 from llm_operator.runtimes.tensorrt.families import CONVERTERS
 from llm_operator.runtimes.vllm import families as vllm
-from tests.downgrading.releases import amendments, call, fetched, save
+from tests.models.downgrading.releases import amendments, call, fetched, save
 
 TRAINED = "original_max_position_embeddings"
 YARN = {"rope_type": "yarn", "factor": 4.0, TRAINED: 1024}

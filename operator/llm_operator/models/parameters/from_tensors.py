@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from llm_operator.api.facts import ModelFacts
-from llm_operator.models.safetensors import Tensor
+from llm_operator.models.parameters.safetensors_header import Tensor
 
 _FLOATS = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 _BUFFER = re.compile(r"(\b(attn|attention)\.(masked_)?bias|\binv_freq|\bposition_ids)$")

@@ -6,7 +6,7 @@ from llm_operator.api.frontend import Ports
 from llm_operator.frontend.prompting.generation import Prompts
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.openai_api.requests import ChatRequest
-from tests.downgrading.releases import call
+from tests.models.downgrading.releases import call
 from tests.support.chat_families import FAMILIES, write_family
 from tests.support.replica import frontend_config
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from llm_operator.api.facts import ANY_LENGTH, MAX_WINDOW_PATTERN
-from llm_operator.models.settings import Settings
+from llm_operator.models.config_section import Settings
 from llm_operator.portable.report import Failure
 
 # What the servers take for a model that names no length, such as BLOOM.

@@ -1,0 +1,1 @@
+"""Counts a model's parameters, without reading its weights."""
