@@ -18,7 +18,7 @@ from pathlib import Path
 
 from llm_operator.api import tasks
 from llm_operator.api.sources import Source
-from llm_operator.jobs.entries import write_entry
+from llm_operator.jobs.store_entries import write_entry
 from llm_operator.portable import report
 from llm_operator.transfer.blobs import MIB, Blob
 from llm_operator.transfer.repositories import open_repository

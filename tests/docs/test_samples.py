@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 
 from llm_operator.gateway.accounting import Record, audit_line
-from llm_operator.jobs import dataset
+from llm_operator.jobs.accuracy_gate import dataset
 from llm_operator.jobs.batch import lines, records
 from llm_operator.jobs.batch.sending import Reply
 from tests.docs.manual import block_with

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from llm_operator.jobs.fetching import fetch
+from llm_operator.jobs.fetch import fetch
 from llm_operator.portable import store
 from llm_operator.portable.report import Failure
-from tests.jobs.test_calibrating import fetch_task
-from tests.jobs.test_evicting import write
+from tests.jobs.test_evict import write
+from tests.jobs.test_stage_calibration import fetch_task
 from tests.jobs.test_transfer import in_folder
 
 

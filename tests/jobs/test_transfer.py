@@ -8,8 +8,8 @@ from huggingface_hub import constants
 
 from llm_operator.api.sources import Source
 from llm_operator.api.tasks import FetchTask, InspectTask
-from llm_operator.jobs.fetching import fetch
-from llm_operator.jobs.inspecting import inspect
+from llm_operator.jobs.fetch import fetch
+from llm_operator.jobs.inspect_model import inspect
 from llm_operator.portable import store
 from llm_operator.portable.report import Failure
 from tests.support.hub import TOKEN, Hub

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from llm_operator.jobs.installing import install_launcher
+from llm_operator.jobs.pack_launcher import install_launcher
 from llm_operator.portable import launch, report, store
 from llm_operator.portable.launch import Copy, LaunchSpec, Output, Server, Signature, Step
 from tests.standins import nvml

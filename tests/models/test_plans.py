@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import Plan
 from llm_operator.cli import main
-from llm_operator.jobs.inspecting import inspect_what_is_there
+from llm_operator.jobs.inspect_model import inspect_what_is_there
 from llm_operator.models.config import read_facts
 from llm_operator.portable.report import Failure
 from tests.support import models

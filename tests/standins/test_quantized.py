@@ -8,7 +8,7 @@ from tokenizers import Tokenizer
 from llm_operator.api.serving import Serving
 from llm_operator.api.sources import Source
 from llm_operator.api.tasks import CalibrationTask, FetchTask
-from llm_operator.jobs import calibrating
+from llm_operator.jobs import stage_calibration
 from llm_operator.local.subprocesses import wait_for
 from llm_operator.models.config import read_facts
 from llm_operator.portable import store
@@ -32,7 +32,7 @@ class Pipeline:
         self.data, self.containers = folder / "data", []
         wanted = CalibrationTask(entry=str(self.data / "samples"), checkpoint_entry="unused")
         source = Source(uri="pvc://claim/model")
-        calibrating.stage(
+        stage_calibration.stage(
             FetchTask(source=source, content="a" * 64, entry="unused", engine_entry="unused"), wanted
         )
 

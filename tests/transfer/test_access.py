@@ -10,8 +10,8 @@ from huggingface_hub import close_session, constants
 
 from llm_operator.api import tasks
 from llm_operator.api.sources import Source
-from llm_operator.jobs.fetching import fetch
-from llm_operator.jobs.inspecting import inspect
+from llm_operator.jobs.fetch import fetch
+from llm_operator.jobs.inspect_model import inspect
 from llm_operator.local.components import pki
 from llm_operator.portable.report import Failure
 from llm_operator.transfer import buckets

@@ -9,18 +9,19 @@ import pytest
 
 from llm_operator.api.sources import Source
 from llm_operator.api.tasks import CalibrationTask, EvaluateTask, EvictTask, FetchTask, InspectTask, SyncTask
-from llm_operator.jobs import entries, evicting
-from llm_operator.jobs.evaluating import evaluate
-from llm_operator.jobs.fetching import fetch
-from llm_operator.jobs.inspecting import inspect
-from llm_operator.jobs.syncing import pull, push
+from llm_operator.jobs import evict as evicting
+from llm_operator.jobs import store_entries
+from llm_operator.jobs.accuracy_gate.evaluate import evaluate
+from llm_operator.jobs.bucket_sync import pull, push
+from llm_operator.jobs.fetch import fetch
+from llm_operator.jobs.inspect_model import inspect
 from llm_operator.portable import store
 from llm_operator.portable.report import Failure
 from llm_operator.transfer import uploads
 from llm_operator.transfer.blobs import MIB, Blob, Corrupted
 from llm_operator.transfer.bucket_entries import BucketEntry
 from llm_operator.transfer.repositories import open_repository
-from tests.jobs.test_evicting import write
+from tests.jobs.test_evict import write
 from tests.jobs.test_transfer import FILES, SAFE, SHARD, in_folder
 
 WEIGHTS, ENGINE = "weights/w", "engines/e"
@@ -84,7 +85,7 @@ def test_a_change_is_noticed_before_and_during_the_fetch_and_a_readme_is_none(bu
     assert repository.content == task.content
     bucket.put("model", {SHARD: SAFE[SHARD][:-1] + b"!"})
     assert told(fetch, task).reason == "ModelChanged"
-    during = told(entries.copy_into, str(tmp_path / WEIGHTS), None, repository, [SHARD], {})
+    during = told(store_entries.copy_into, str(tmp_path / WEIGHTS), None, repository, [SHARD], {})
     assert (during.reason, SHARD in during.message) == ("ModelChanged", True)
     assert list((tmp_path / WEIGHTS).iterdir()) == []
 
@@ -94,10 +95,10 @@ def test_a_backend_that_builds_nothing_gets_its_entry_and_keeps_its_weights(buck
     root = bucket.uri if kind == "bucket" else tmp_path
     task = fetch_task(in_folder(tmp_path), root, bucket.secret, engine_inputs={"a": 1}, serves_weights=True)
     result = fetch(task)
-    engine = entries.whole_or_discarded(task.engine_entry, bucket.secret)
+    engine = store_entries.whole_or_discarded(task.engine_entry, bucket.secret)
     assert (result, engine.inputs) == ({"sizeBytes": engine.size}, {"a": 1})
     assert set(engine.files) == {f"tokenizer/{name}" for name in SAFE if "safetensors" not in name}
-    assert b"auto_map" not in entries.read_entry(task.engine_entry, bucket.secret)[
+    assert b"auto_map" not in store_entries.read_entry(task.engine_entry, bucket.secret)[
         "tokenizer/config.json"
     ].read(0, MIB)
     BucketEntry(task.entry, bucket.secret).discard() if kind == "bucket" else store.discard(
@@ -105,7 +106,7 @@ def test_a_backend_that_builds_nothing_gets_its_entry_and_keeps_its_weights(buck
     )
     for serves_weights in (False, True):
         assert fetch(task.replace(serves_weights=serves_weights)) == result
-        assert bool(entries.whole_or_discarded(task.entry, bucket.secret)) == serves_weights
+        assert bool(store_entries.whole_or_discarded(task.entry, bucket.secret)) == serves_weights
 
 
 def test_calibration_text_comes_from_a_bucket_and_is_staged_in_one(bucket, tmp_path):
@@ -154,7 +155,7 @@ def test_the_first_push_counts_and_the_second_leaves_nothing(bucket, tmp_path, m
 def test_a_file_with_the_wrong_checksum_never_becomes_an_object(bucket, tmp_path, size):
     (tmp_path / "file").write_bytes(bytes(size))
     with pytest.raises(Corrupted):
-        entries.write_entry(
+        store_entries.write_entry(
             bucket.uri, bucket.secret, {"file": Blob.of_file(tmp_path / "file", "0" * 64)}, {}
         )
     assert bucket.names() == set()

@@ -10,9 +10,9 @@ import pytest
 from llm_operator.api.sources import Source
 from llm_operator.api.tasks import InspectTask
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
-from llm_operator.jobs.amending import amendments_of
-from llm_operator.jobs.fetching import fetch
-from llm_operator.jobs.inspecting import inspect
+from llm_operator.jobs.fetch import fetch
+from llm_operator.jobs.inspect_model import inspect
+from llm_operator.jobs.model_fixes import amendments_of
 from llm_operator.models.files import SMALL_FILES
 from llm_operator.portable import launch, report, store
 from llm_operator.portable.launch import Copy, LaunchSpec, Output, Step

@@ -5,7 +5,7 @@ from email.utils import formatdate
 
 import pytest
 
-from llm_operator.jobs.inspecting import inspect
+from llm_operator.jobs.inspect_model import inspect
 from llm_operator.portable import store
 from llm_operator.portable.report import Failure
 from llm_operator.transfer import blobs

@@ -10,9 +10,9 @@ import pytest
 
 from llm_operator.api import tasks
 from llm_operator.api.sources import Source
-from llm_operator.jobs import entries
-from llm_operator.jobs.fetching import fetch
-from llm_operator.jobs.syncing import pull
+from llm_operator.jobs import store_entries
+from llm_operator.jobs.bucket_sync import pull
+from llm_operator.jobs.fetch import fetch
 from llm_operator.portable import report, store
 from llm_operator.transfer import blobs
 from llm_operator.transfer.blobs import RANGE_BYTES, Blob
@@ -85,7 +85,7 @@ def test_a_killed_fetch_into_a_claim_takes_only_the_missing_and_the_lost_range(b
 
 def test_a_killed_pull_takes_only_the_missing_range(bucket, tmp_path, model):
     files = {name: Blob.of_bytes(model[name]) for name in (SHARD, LARGE)}
-    entries.write_entry(f"{bucket.uri}/{WEIGHTS}", bucket.secret, files, {})
+    store_entries.write_entry(f"{bucket.uri}/{WEIGHTS}", bucket.secret, files, {})
     task, entry = sync_task(bucket, tmp_path, WEIGHTS), tmp_path / WEIGHTS
     with Relay(bucket.endpoint) as relay:
         relay.hold = LAST_RANGE
@@ -158,7 +158,7 @@ def test_a_mirror_without_ranges_sends_a_file_once_and_a_wrong_one_is_refused(
     assert (refusal.reason, refusal.retry, SHARD in refusal.message) == ("ChecksumMismatch", True, True)
     hub.tamper, hub.honours_ranges, hub.bytes_sent = lambda data: data, False, 0
     fetch(task)
-    assert entries.read_entry(task.entry, bucket.secret)[SHARD].read(0, 1 << 30) == SAFE[SHARD]
+    assert store_entries.read_entry(task.entry, bucket.secret)[SHARD].read(0, 1 << 30) == SAFE[SHARD]
     # The other copy is the answer to the one-byte request that finds this out.
     assert hub.bytes_sent < 2 * len(SAFE[SHARD]) + OVERHEAD
 

@@ -17,10 +17,10 @@ def command() -> None:
 def inspect() -> None:
     """Pin a model and report its shape."""
     from llm_operator.api import tasks
-    from llm_operator.jobs import inspecting
+    from llm_operator.jobs import inspect_model
 
     run_and_report(
-        lambda: inspecting.inspect(tasks.InspectTask.model_validate_json(os.environ[tasks.VARIABLE]))
+        lambda: inspect_model.inspect(tasks.InspectTask.model_validate_json(os.environ[tasks.VARIABLE]))
     )
 
 
@@ -28,7 +28,7 @@ def inspect() -> None:
 def fetch() -> None:
     """Copy a model into the store."""
     from llm_operator.api import tasks
-    from llm_operator.jobs import fetching
+    from llm_operator.jobs import fetch as fetching
 
     run_and_report(lambda: fetching.fetch(tasks.FetchTask.model_validate_json(os.environ[tasks.VARIABLE])))
 
@@ -48,18 +48,18 @@ def adapter() -> None:
 def pull() -> None:
     """Copy entries from a bucket into the pod."""
     from llm_operator.api import tasks
-    from llm_operator.jobs import syncing
+    from llm_operator.jobs import bucket_sync
 
-    run_and_report(lambda: syncing.pull(tasks.SyncTask.model_validate_json(os.environ[tasks.VARIABLE])))
+    run_and_report(lambda: bucket_sync.pull(tasks.SyncTask.model_validate_json(os.environ[tasks.VARIABLE])))
 
 
 @command.command()
 def push() -> None:
     """Copy entries from the pod into a bucket."""
     from llm_operator.api import tasks
-    from llm_operator.jobs import syncing
+    from llm_operator.jobs import bucket_sync
 
-    run_and_report(lambda: syncing.push(tasks.SyncTask.model_validate_json(os.environ[tasks.VARIABLE])))
+    run_and_report(lambda: bucket_sync.push(tasks.SyncTask.model_validate_json(os.environ[tasks.VARIABLE])))
 
 
 @command.command("batch")
@@ -74,7 +74,7 @@ def run_batch() -> None:
 def evaluate() -> None:
     """Score a revision on a dataset."""
     from llm_operator.api import tasks
-    from llm_operator.jobs import evaluating
+    from llm_operator.jobs.accuracy_gate import evaluate as evaluating
 
     run_and_report(
         lambda: evaluating.evaluate(tasks.EvaluateTask.model_validate_json(os.environ[tasks.VARIABLE]))
@@ -85,7 +85,7 @@ def evaluate() -> None:
 def evict() -> None:
     """Remove unused entries from the store."""
     from llm_operator.api import tasks
-    from llm_operator.jobs import evicting
+    from llm_operator.jobs import evict as evicting
 
     run_and_report(lambda: evicting.evict(tasks.EvictTask.model_validate_json(os.environ[tasks.VARIABLE])))
 
@@ -101,6 +101,6 @@ def sweep(context: click.Context) -> None:
 @click.argument("target", type=click.Path(path_type=Path))
 def install_launcher(target: Path) -> None:
     """Write the launcher to TARGET."""
-    from llm_operator.jobs import installing
+    from llm_operator.jobs import pack_launcher
 
-    installing.install_launcher(target)
+    pack_launcher.install_launcher(target)

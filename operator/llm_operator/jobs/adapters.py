@@ -6,8 +6,8 @@ import json
 from llm_operator.api.adapters import StoredAdapter
 from llm_operator.api.schema import Object
 from llm_operator.api.tasks import AdapterTask
-from llm_operator.jobs.entries import copy_into, whole_or_discarded
-from llm_operator.jobs.inspecting import read_json
+from llm_operator.jobs.inspect_model import read_json
+from llm_operator.jobs.store_entries import copy_into, whole_or_discarded
 from llm_operator.models import adapters
 from llm_operator.models.adapter_scales import has_patterns, without_patterns
 from llm_operator.models.adapters import CONFIG, WEIGHTS

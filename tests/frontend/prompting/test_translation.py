@@ -18,7 +18,7 @@ from llm_operator.frontend.output.detokenizer import Transcript
 from llm_operator.frontend.prompting.generation import Prompts
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.frontend.prompting.translation.languages import find_language
-from llm_operator.jobs.fetching import fetch
+from llm_operator.jobs.fetch import fetch
 from llm_operator.models import mbart_tokenizer
 from llm_operator.openai_api.errors import ApiError
 from llm_operator.openai_api.requests import ChatRequest, CompletionRequest, Message

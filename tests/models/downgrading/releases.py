@@ -7,8 +7,8 @@ from pathlib import Path
 
 from llm_operator.api.sources import Source
 from llm_operator.api.tasks import FetchTask
-from llm_operator.jobs.amending import amendments_of
-from llm_operator.jobs.fetching import fetch
+from llm_operator.jobs.fetch import fetch
+from llm_operator.jobs.model_fixes import amendments_of
 from llm_operator.portable import store
 from llm_operator.transfer.folders import FolderRepository
 from tests.support.peers import environment

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from llm_operator.jobs.inspecting import inspect_what_is_there
+from llm_operator.jobs.inspect_model import inspect_what_is_there
 from llm_operator.portable.report import Failure
 from tests.models.downgrading.releases import amendments, fetched, write_weights
 from tests.support.models import config

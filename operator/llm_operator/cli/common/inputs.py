@@ -21,7 +21,7 @@ from llm_operator.cli.common.yaml_files import (
     read_documents,
 )
 from llm_operator.hardware.nodes import Node, read_node
-from llm_operator.jobs import inspecting
+from llm_operator.jobs import inspect_model
 from llm_operator.planning.request import Allowance, read_allowances
 from llm_operator.portable.report import Failure
 
@@ -165,9 +165,9 @@ def read_model(source: Source, folder: Path | None) -> InspectedModel:
             raise Unreadable(
                 f"{source.uri} is inside a cluster. Give a folder with its config.json as --model-dir."
             )
-        return InspectedModel.from_json(inspecting.inspect(InspectTask(source=source)))
+        return InspectedModel.from_json(inspect_model.inspect(InspectTask(source=source)))
     try:
-        return inspecting.inspect_what_is_there(folder)
+        return inspect_model.inspect_what_is_there(folder)
     except Failure as failure:
         if failure.report.reason == "UnsupportedArchitecture":
             raise

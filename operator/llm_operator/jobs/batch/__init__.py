@@ -12,7 +12,7 @@ from llm_operator.api.schema import Object
 from llm_operator.jobs.batch import inputs
 from llm_operator.jobs.batch.inputs import Input
 from llm_operator.jobs.batch.outputs import Output, Owner
-from llm_operator.jobs.batch.survey import Ids, take_survey
+from llm_operator.jobs.batch.partition import Ids, take_survey
 from llm_operator.jobs.batch.worker import Worker
 from llm_operator.portable.report import Failure, run_and_report
 

@@ -11,7 +11,7 @@ import aiohttp
 
 from llm_operator.api.frontend import PRIORITY_HEADER
 from llm_operator.jobs.batch.lines import Request
-from llm_operator.jobs.batch.turns import Turns
+from llm_operator.jobs.batch.solo_requests import Turns
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 5.0
 CONNECT_SECONDS = 5

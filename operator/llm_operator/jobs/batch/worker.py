@@ -10,11 +10,11 @@ from aiohttp import web
 
 from llm_operator.api.batch import PROGRESS_PATH, BatchTask, Progress, Share
 from llm_operator.jobs.batch import lines, records, sending
-from llm_operator.jobs.batch.continuity import Continuity
 from llm_operator.jobs.batch.inputs import Input
 from llm_operator.jobs.batch.outputs import Output, Owner
-from llm_operator.jobs.batch.survey import Ids, Part, Survey
-from llm_operator.jobs.batch.turns import Turns
+from llm_operator.jobs.batch.partition import Ids, Part, Survey
+from llm_operator.jobs.batch.same_model import Continuity
+from llm_operator.jobs.batch.solo_requests import Turns
 from llm_operator.portable.report import Failure
 
 # Results are stored in the input's order. For each request at once, this many may wait behind a slow one.

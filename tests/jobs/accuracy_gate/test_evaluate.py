@@ -13,8 +13,8 @@ from aiohttp.test_utils import TestServer as Server
 from llm_operator.api import tasks
 from llm_operator.frontend.prompting.generation import Prompts
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
-from llm_operator.jobs import asking
-from llm_operator.jobs.evaluating import evaluate
+from llm_operator.jobs.accuracy_gate import client
+from llm_operator.jobs.accuracy_gate.evaluate import evaluate
 from llm_operator.openai_api.errors import ApiError
 from llm_operator.openai_api.requests import ChatRequest, CompletionRequest, parse
 from llm_operator.openai_api.responses import ChatReply, CompletionReply, Part, Usage
@@ -78,7 +78,7 @@ def file(tmp_path):
 
 @pytest.fixture
 def task(file, revisions, monkeypatch):
-    monkeypatch.setattr(asking, "PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(client, "PAUSE_SECONDS", 0.01)
     return tasks.EvaluateTask(
         dataset_file=str(file),
         dataset_uri="pvc://data/eval.jsonl",
@@ -147,7 +147,7 @@ async def test_a_busy_or_starting_revision_is_asked_again(task, revisions):
 @pytest.mark.parametrize("field", ["url", "baseline_url"])
 @pytest.mark.parametrize("cause", ["ClientConnectorError", "HTTP 404"])
 async def test_a_revision_that_cannot_be_reached_gives_no_score(task, monkeypatch, field, cause):
-    monkeypatch.setattr(asking, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(client, "PATIENCE_SECONDS", 0.05)
     url = f"{task.url}/other" if "404" in cause else closed_url()
     told = await refusal(task.replace(**{field: url}))
     assert (told.reason, told.retry) == ("RevisionUnreachable", True)

@@ -7,8 +7,8 @@ import pytest
 import sacrebleu
 
 from llm_operator.api.rollout import Scores
-from llm_operator.jobs.dataset import Question
-from llm_operator.jobs.scoring import Answer, excerpt, score, summarise
+from llm_operator.jobs.accuracy_gate.dataset import Question
+from llm_operator.jobs.accuracy_gate.scoring import Answer, excerpt, score, summarise
 from llm_operator.portable import report
 
 RIGHT, WRONG, FAILED = Answer("yes"), Answer("no"), Answer("HTTP 500: yes", failed=True)

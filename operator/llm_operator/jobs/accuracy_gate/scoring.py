@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sacrebleu.metrics.chrf import CHRF
 
 from llm_operator.api.rollout import Case, Metric, Scores
-from llm_operator.jobs.dataset import Question
+from llm_operator.jobs.accuracy_gate.dataset import Question
 
 PLACES = 4
 WORST_CASES = 5

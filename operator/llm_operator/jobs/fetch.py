@@ -3,9 +3,9 @@
 from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.api.tasks import FetchTask
-from llm_operator.jobs import calibrating, entries
-from llm_operator.jobs.amending import amendments_of, rewritten_files
-from llm_operator.jobs.inspecting import files_to_make, weight_files
+from llm_operator.jobs import stage_calibration, store_entries
+from llm_operator.jobs.inspect_model import files_to_make, weight_files
+from llm_operator.jobs.model_fixes import amendments_of, rewritten_files
 from llm_operator.models import files
 from llm_operator.planning.store_keys import weights_inputs
 from llm_operator.portable.report import Failure
@@ -18,7 +18,7 @@ def fetch(task: FetchTask) -> Object:
     """The result says which later Jobs are spared: a size if the engine is stored whole, else `quantized`."""
 
     def stored(entry: str) -> Manifest | None:
-        return entries.whole_or_discarded(entry, task.store_secret, suspect=task.suspect)
+        return store_entries.whole_or_discarded(entry, task.store_secret, suspect=task.suspect)
 
     engine = stored(task.engine_entry)
     if engine and not task.serves_weights:
@@ -27,7 +27,7 @@ def fetch(task: FetchTask) -> Object:
     if task.calibration and not engine:
         quantized = bool(stored(task.calibration.checkpoint_entry))
         if not (quantized or stored(task.calibration.entry)):
-            calibrating.stage(task, task.calibration)
+            stage_calibration.stage(task, task.calibration)
     # Even beside a checkpoint: the build copies the tokenizer from the weights.
     if not stored(task.entry):
         _download(task)
@@ -39,9 +39,9 @@ def fetch(task: FetchTask) -> Object:
 
 
 def _store_tokenizer(task: FetchTask, inputs: Object) -> Manifest:
-    weights = entries.read_entry(task.entry, task.store_secret)
+    weights = store_entries.read_entry(task.entry, task.store_secret)
     small = {f"{TOKENIZER_FOLDER}/{name}": weights[name] for name in files.small_files(weights)}
-    return entries.write_entry(task.engine_entry, task.store_secret, small, inputs)
+    return store_entries.write_entry(task.engine_entry, task.store_secret, small, inputs)
 
 
 def _download(task: FetchTask) -> None:
@@ -58,4 +58,6 @@ def _download(task: FetchTask) -> None:
     wanted = files.files_to_take(repository.names.union(made), weight_files(repository))
     names = [name for name in wanted if name not in made]
     inputs = weights_inputs(task.source, task.content, task.amendments)
-    entries.copy_into(task.entry, task.store_secret, repository, names, inputs, made=made, checksums=False)
+    store_entries.copy_into(
+        task.entry, task.store_secret, repository, names, inputs, made=made, checksums=False
+    )

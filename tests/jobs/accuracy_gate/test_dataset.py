@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from llm_operator.jobs import dataset
-from llm_operator.jobs.dataset import Question
+from llm_operator.jobs.accuracy_gate import dataset
+from llm_operator.jobs.accuracy_gate.dataset import Question
 from llm_operator.portable.report import Failure
 
 URI = "pvc://data/eval.jsonl"

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from llm_operator.api.tasks import EvictTask
-from llm_operator.jobs.evicting import evict
+from llm_operator.jobs.evict import evict
 from llm_operator.portable import store
 from llm_operator.portable.report import Failure
 

@@ -2,8 +2,8 @@
 
 from llm_operator.api import labels
 from llm_operator.api.tasks import CalibrationTask, FetchTask, InspectTask
-from llm_operator.jobs.entries import write_entry
-from llm_operator.jobs.reading import open_file
+from llm_operator.jobs.store_entries import write_entry
+from llm_operator.jobs.user_files import open_file
 from llm_operator.models import calibration_text
 from llm_operator.portable.report import Failure
 from llm_operator.transfer.blobs import Blob

@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from llm_operator.api.batch import Place, Share
-from llm_operator.jobs.batch import lines, sending, survey, work
+from llm_operator.jobs.batch import lines, partition, sending, work
 from llm_operator.manifests.batch_job import STOPPED
 from llm_operator.portable.report import Failure
 from tests.support import s3 as s3_server
@@ -221,7 +221,7 @@ def test_lines_do_not_depend_on_where_a_range_begins_or_a_block_ends(data, size)
 def test_any_number_of_lines_is_shared_among_a_bounded_number_of_parts(
     results_of, tmp_path, monkeypatch, count
 ):
-    monkeypatch.setattr(survey, "MOST_PARTS", 4)
+    monkeypatch.setattr(partition, "MOST_PARTS", 4)
     assert answers_of(results_of(b"\n".join(map(request_line, range(count))))) == expected_answers(count)
     assert json.loads((tmp_path / "answers/batch.json").read_text())["parts"] <= 4
 

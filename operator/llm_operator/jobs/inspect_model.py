@@ -9,8 +9,8 @@ from typing import Any
 from llm_operator.api.facts import INSPECTION_VERSION, InspectedModel
 from llm_operator.api.schema import Object
 from llm_operator.api.tasks import InspectTask
-from llm_operator.jobs.amending import amendments_of
-from llm_operator.jobs.calibrating import read_samples
+from llm_operator.jobs.model_fixes import amendments_of
+from llm_operator.jobs.stage_calibration import read_samples
 from llm_operator.models import files
 from llm_operator.models.calibration_text import samples_digest
 from llm_operator.models.config import read_facts

@@ -8,12 +8,12 @@ import pytest
 from aiohttp import web
 
 from llm_operator.api.batch import Target
-from llm_operator.jobs.batch import sending, turns, work
-from tests.jobs import test_batch
-from tests.jobs.test_batch import answers_of, expected_answers, failure_of
+from llm_operator.jobs.batch import sending, solo_requests, work
+from tests.jobs.batch import test_worker
+from tests.jobs.batch.test_worker import answers_of, expected_answers, failure_of
 from tests.support.batches import read_results, request_line
 
-echo, task = test_batch.echo, test_batch.task
+echo, task = test_worker.echo, test_worker.task
 
 
 def aimed(task, revision, model="one", names=("chat",), **changes):
@@ -130,7 +130,7 @@ def test_a_line_that_keeps_killing_its_server_is_given_up_and_no_other(
     task, echo, tmp_path, monkeypatch, status, workers, code
 ):
     monkeypatch.setattr(sending, "LONGEST_PAUSE_SECONDS", 0.01)
-    monkeypatch.setattr(turns, "RETRY_SECONDS", 0.02)
+    monkeypatch.setattr(solo_requests, "RETRY_SECONDS", 0.02)
     echo.before = server = Fragile({7}, status)
     with ThreadPoolExecutor(workers) as pool:
         assert [*pool.map(lambda index: work(task.replace(workers=workers), index), range(workers))]

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from llm_operator.api.tasks import CalibrationTask, FetchTask
-from llm_operator.jobs.fetching import fetch
-from llm_operator.jobs.inspecting import inspect
+from llm_operator.jobs.fetch import fetch
+from llm_operator.jobs.inspect_model import inspect
 from llm_operator.models import calibration_text
 from llm_operator.portable import store
 from llm_operator.portable.report import Failure

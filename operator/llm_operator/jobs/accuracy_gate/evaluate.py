@@ -4,8 +4,8 @@ import asyncio
 
 from llm_operator.api.schema import Object
 from llm_operator.api.tasks import EvaluateTask
-from llm_operator.jobs import asking, dataset, scoring
-from llm_operator.jobs.reading import open_file
+from llm_operator.jobs.accuracy_gate import client, dataset, scoring
+from llm_operator.jobs.user_files import open_file
 from llm_operator.portable.report import Failure
 
 
@@ -13,7 +13,7 @@ def evaluate(task: EvaluateTask) -> Object:
     questions = _read_dataset(task)
 
     def ask(url: str) -> list[scoring.Answer]:
-        answers = asyncio.run(asking.ask_all(url, task.model_name, task.max_tokens, questions))
+        answers = asyncio.run(client.ask_all(url, task.model_name, task.max_tokens, questions))
         failed = sum(answer.failed for answer in answers)
         print(f"{url} answered {len(answers) - failed} of {len(answers)} cases.", flush=True)
         return answers

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import aiohttp
 
 from llm_operator.api.schema import Object
-from llm_operator.jobs.dataset import Question
-from llm_operator.jobs.scoring import Answer
+from llm_operator.jobs.accuracy_gate.dataset import Question
+from llm_operator.jobs.accuracy_gate.scoring import Answer
 from llm_operator.portable.report import Failure
 
 # Few, because the baseline is serving its users meanwhile.

@@ -1,0 +1,1 @@
+"""The Job that scores a new revision on the user's dataset."""
