@@ -13,7 +13,7 @@ import sys
 
 import jsonschema
 
-from llm_operator.runtimes.schemas import FORMATS, KEYWORDS, against_schema
+from llm_operator.runtimes.guided_schemas import FORMATS, KEYWORDS, against_schema
 
 NAMES = ["a", "b", "title", "", "a b", "é", "😀", "a/b", "#", "[", "root", "$ref", "1", 'a"b', "a\\", "a\n"]
 NUMBERS = [0, 1, 2, 5, 9, 10, 19, 99, 100, 101, 255, 1000, -1, -10, 0.5, 1e30]

@@ -15,7 +15,7 @@ import time
 from tokenizers import Tokenizer
 
 from llm_operator.frontend.prompting.guided_decoding import LONGEST_SCHEMA
-from llm_operator.runtimes.schemas import against_schema
+from llm_operator.runtimes.guided_schemas import against_schema
 
 TEXT = {"type": "string"}
 BYTE_LEVEL = 2

@@ -7,8 +7,8 @@ from llm_operator.api.facts import NOTHING_QUANTIZED, ModelFacts
 from llm_operator.api.plan import Backend, EngineOptions
 from llm_operator.portable.launch import Signature
 from llm_operator.runtimes import model_files
+from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, object_to_size
 from llm_operator.runtimes.protocol import Objection, Recipe, Script, Workspace
-from llm_operator.runtimes.splits import MAX_RANKS_PER_NODE, object_to_size
 
 # Caches go under HOME and /tmp. PyTorch names one after the user, whom a pod's uid may not have.
 ENVIRONMENT = {"USER": "llm"}

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from llm_operator.api.plan import Backend
 from llm_operator.runtimes.protocol import Runtime
-from llm_operator.runtimes.tensorrt import building, checks, failures, families, formats, quantizing, server
+from llm_operator.runtimes.tensorrt import building, checks, failures, families, server
+from llm_operator.runtimes.tensorrt.quantization import calibrate, formats
 
 if TYPE_CHECKING:
     from llm_operator.runtimes.codec import Codec
@@ -22,7 +23,7 @@ class TensorRT:
     object_to_split = staticmethod(checks.object_to_split)
     object_to_gpu = staticmethod(checks.object_to_gpu)
     calibrates = staticmethod(formats.calibrates)
-    quantize = staticmethod(quantizing.script)
+    quantize = staticmethod(calibrate.script)
     build = staticmethod(building.script)
     prepare_server = staticmethod(server.repository_script)
     server_command = staticmethod(server.command)

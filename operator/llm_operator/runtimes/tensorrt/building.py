@@ -3,8 +3,9 @@
 from llm_operator.portable.launch import Step
 from llm_operator.runtimes.arguments import POSITIVE, Flags, one_of, words
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
-from llm_operator.runtimes.tensorrt import encoder_decoder, formats, lora, programs
+from llm_operator.runtimes.tensorrt import encoder_decoder, lora, programs
 from llm_operator.runtimes.tensorrt.families import BART, CONVERTERS
+from llm_operator.runtimes.tensorrt.quantization import formats
 
 # NVIDIA advises TensorRT's own matrix kernels for FP8, and its plugin for the rest.
 _GEMM_PLUGINS: dict[str | None, str] = {"fp8": "disable", "nvfp4": "nvfp4"}

@@ -6,19 +6,12 @@ from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions
 from llm_operator.api.serving import Serving
 from llm_operator.runtimes import arguments, model_files, rope, triton
+from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, object_to_size
 from llm_operator.runtimes.protocol import Objection, Recipe
-from llm_operator.runtimes.splits import MAX_RANKS_PER_NODE, object_to_size
-from llm_operator.runtimes.tensorrt import (
-    building,
-    encoder_decoder,
-    families,
-    formats,
-    lora,
-    quantization_checks,
-    quantizing,
-)
-from llm_operator.runtimes.tensorrt.equivalents import EQUIVALENTS
+from llm_operator.runtimes.tensorrt import building, encoder_decoder, families, lora
 from llm_operator.runtimes.tensorrt.families import CONVERTERS, EXPERT_PARALLEL, NEEDS_REMOTE_CODE
+from llm_operator.runtimes.tensorrt.flag_equivalents import EQUIVALENTS
+from llm_operator.runtimes.tensorrt.quantization import calibrate, checks, formats
 
 # The converters write gpus_per_node: 8, so a node's ninth rank would share the first one's GPU.
 AMPERE = 80
@@ -58,7 +51,7 @@ def object_to_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
             f"TensorRT-LLM needs compute capability 8.0 (Ampere) or later, not {version}. "
             "Name a newer GPU in spec.gpu.products.",
         )
-    if cause := quantization_checks.against_gpu(recipe, compute_capability):
+    if cause := checks.against_gpu(recipe, compute_capability):
         return Objection("UnsupportedGpu", cause)
     return None
 
@@ -83,7 +76,7 @@ def _object_to_flags(facts: ModelFacts, options: EngineOptions) -> Objection | N
     extra = options.extra_args
     for name, given, flags in (
         ("convert", extra.convert, CONVERTERS[facts.architecture].extra_flags),
-        ("quantize", extra.quantize, quantizing.EXTRA_FLAGS),
+        ("quantize", extra.quantize, calibrate.EXTRA_FLAGS),
         ("build", extra.build, building.EXTRA_FLAGS),
     ):
         if objection := arguments.object_to(f"spec.engine.extraArgs.{name}", given, flags, EQUIVALENTS):
@@ -94,7 +87,7 @@ def _object_to_flags(facts: ModelFacts, options: EngineOptions) -> Objection | N
 def _object_to_weights(facts: ModelFacts, options: EngineOptions) -> Objection | None:
     cause = (
         encoder_decoder.against_options(facts, options)
-        or quantization_checks.against_options(facts, options)
+        or checks.against_options(facts, options)
         or lora.against_options(facts, options)
     )
     return _unsupported(cause) if cause else None
@@ -164,7 +157,7 @@ def _against_tensor(recipe: Recipe) -> str | None:
     if size % groups:
         return f"it must be a multiple of {EXPERT_PARALLEL}, which is {groups}"
     return (
-        quantization_checks.against_tensor(recipe, groups)
+        checks.against_tensor(recipe, groups)
         or lora.against_tensor(recipe)
         or encoder_decoder.against_tensor(recipe)
     )
@@ -180,7 +173,7 @@ def _against_pipeline(recipe: Recipe, size: int) -> str | None:
         return f"the converter of {facts.architecture} has no pipeline parallelism"
     if facts.layers % size:
         return f"the model's {facts.layers} layers do not divide by it"
-    return quantization_checks.against_pipeline(recipe.options, size)
+    return checks.against_pipeline(recipe.options, size)
 
 
 def _object_to_rank_count(recipe: Recipe) -> Objection | None:

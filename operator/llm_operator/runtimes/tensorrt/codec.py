@@ -2,7 +2,7 @@
 
 from tritonclient.grpc import InferInput
 
-from llm_operator.runtimes import schemas
+from llm_operator.runtimes import guided_schemas
 from llm_operator.runtimes.codec import Generation, tensor
 from llm_operator.runtimes.token_codec import PENALTIES, TokenCodec
 
@@ -11,7 +11,7 @@ class TensorRTCodec(TokenCodec):
     unsupported: tuple[str, ...] = (*PENALTIES, "images", "top_logprobs")
 
     def against_schema(self, json_schema: str) -> str | None:
-        return schemas.against_schema(json_schema)
+        return guided_schemas.against_schema(json_schema)
 
     def encode(self, generation: Generation) -> list[InferInput]:
         inputs = super().encode(generation)

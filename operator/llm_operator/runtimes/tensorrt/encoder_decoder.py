@@ -4,7 +4,7 @@ from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions
 from llm_operator.runtimes.protocol import Recipe, Workspace
 from llm_operator.runtimes.tensorrt.families import CONVERTERS, T5
-from llm_operator.runtimes.tensorrt.formats import has_fused_attention
+from llm_operator.runtimes.tensorrt.quantization.formats import has_fused_attention
 
 # BART and mBART start with the end token, and then a forced first one such as the target language.
 MAX_START_TOKENS = 2

@@ -6,7 +6,7 @@ from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions, Lora
 from llm_operator.portable.launch import Step
 from llm_operator.runtimes.protocol import Recipe, Workspace
-from llm_operator.runtimes.tensorrt import formats
+from llm_operator.runtimes.tensorrt.quantization import formats
 
 CONVERT = "/app/examples/hf_lora_convert.py"
 # Despite the names, TensorRT-LLM's "gate" is PEFT's up_proj.

@@ -7,7 +7,7 @@ from llm_operator.runtimes import triton
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
 from llm_operator.runtimes.tensorrt import encoder_decoder, lora, programs
 from llm_operator.runtimes.tensorrt.families import attention_windows
-from llm_operator.runtimes.tensorrt.formats import has_fused_attention, has_paged_attention
+from llm_operator.runtimes.tensorrt.quantization.formats import has_fused_attention, has_paged_attention
 
 TEMPLATES = "/app/all_models/inflight_batcher_llm"
 FILL_TEMPLATE = "/app/tools/fill_template.py"

@@ -3,7 +3,8 @@
 from llm_operator.api.plan import BuildFlag
 from llm_operator.runtimes import arguments
 from llm_operator.runtimes.protocol import Recipe
-from llm_operator.runtimes.tensorrt import building, formats
+from llm_operator.runtimes.tensorrt import building
+from llm_operator.runtimes.tensorrt.quantization import formats
 
 HOPPER = 90
 # trtllm-build makes a profile for each of these that is below max_num_tokens, and one for the rest.

@@ -6,7 +6,7 @@ from typing import Any
 
 from tritonclient.grpc import InferInput, InferResult
 
-from llm_operator.runtimes import schemas
+from llm_operator.runtimes import guided_schemas
 from llm_operator.runtimes.codec import Delta, Generation, Score, Series, tensor
 from llm_operator.runtimes.text_outputs import number, raw_outputs, text
 from llm_operator.runtimes.vllm.server import MODEL
@@ -36,7 +36,7 @@ class VllmCodec:
     kv_cache_gauge: Series | None = None
 
     def against_schema(self, json_schema: str) -> str | None:
-        return schemas.against_schema(json_schema)
+        return guided_schemas.against_schema(json_schema)
 
     def encode(self, generation: Generation) -> list[InferInput]:
         inputs = [

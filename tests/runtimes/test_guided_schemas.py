@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.runtimes import runtime_for
-from llm_operator.runtimes.schemas import KEYWORDS, against_schema
+from llm_operator.runtimes.guided_schemas import KEYWORDS, against_schema
 from llm_operator.runtimes.tensorrt.image.describe_tokenizer import describe
 from scripts.time_schemas import SHAPES
 

@@ -8,10 +8,11 @@ from pydantic import ValidationError
 from llm_operator.api.errors import explain
 from llm_operator.api.plan import Quantization
 from llm_operator.api.serving import Serving
-from llm_operator.runtimes.tensorrt import RUNTIME, building, formats, layers, quantizing
+from llm_operator.runtimes.tensorrt import RUNTIME, building
 from llm_operator.runtimes.tensorrt.families import CONVERTERS
-from tests.runtimes.test_tensorrt import commands, extra_arguments, parameters
-from tests.runtimes.test_tensorrt_refusals import object_to
+from llm_operator.runtimes.tensorrt.quantization import calibrate, formats, layers
+from tests.runtimes.tensorrt.test_refusals import object_to
+from tests.runtimes.tensorrt.test_runtime import commands, extra_arguments, parameters
 from tests.standins.nvidia_standin.flags import parser_for
 from tests.standins.recipes import WORKSPACE, recipe_for
 from tests.support.models import NAMES, tensor_shapes
@@ -245,7 +246,7 @@ def calibrated(draw):
         quantize=fields,
         dtype=draw(st.sampled_from(["float16", "bfloat16"])),
         calibrate=draw(
-            extra_arguments({flag: quantizing.EXTRA_FLAGS[flag] for flag in ("--seed", "--batch_size")})
+            extra_arguments({flag: calibrate.EXTRA_FLAGS[flag] for flag in ("--seed", "--batch_size")})
         ),
         build=draw(extra_arguments(building.EXTRA_FLAGS)),
     )
@@ -263,7 +264,7 @@ def parsers():
 @given(calibrated())
 def test_every_calibrated_command_passes_the_real_programs_flag_tables(parsers, recipe):
     asked, command = recipe.options.quantization, quantize_command(recipe)
-    start = command.index(quantizing.QUANTIZE)
+    start = command.index(calibrate.QUANTIZE)
     assert [word.removeprefix("--exclude=") for word in command[2:start]] == asked.exclude_layers
     given = parsers["quantize"].parse_args(command[start + 1 :])
     assert (given.qformat, given.kv_cache_dtype) == (asked.format or "full_prec", asked.kv_cache)
@@ -275,8 +276,8 @@ def test_every_calibrated_command_passes_the_real_programs_flag_tables(parsers, 
 
 
 def test_every_flag_allowed_for_quantize_py_is_a_real_one(parsers):
-    given = vars(parsers["quantize"].parse_args([f"{flag}=3" for flag in quantizing.EXTRA_FLAGS]))
-    assert {given[flag.removeprefix("--")] for flag in quantizing.EXTRA_FLAGS} == {3}
+    given = vars(parsers["quantize"].parse_args([f"{flag}=3" for flag in calibrate.EXTRA_FLAGS]))
+    assert {given[flag.removeprefix("--")] for flag in calibrate.EXTRA_FLAGS} == {3}
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions, Quantization
 from llm_operator.runtimes import arguments
 from llm_operator.runtimes.protocol import Recipe
-from llm_operator.runtimes.tensorrt import formats, layers, quantizing
+from llm_operator.runtimes.tensorrt.quantization import calibrate, formats, layers
 
 FIELD = "spec.engine.quantization"
 _USE_ORIGINAL = f"Point spec.model.uri at the unquantized model and set {FIELD}."
@@ -94,10 +94,10 @@ def _against_step_options(facts: ModelFacts, options: EngineOptions) -> str | No
             "spec.engine.extraArgs.convert would have no effect, because quantize.py takes the "
             "converter's place in a calibrated build. Remove it."
         )
-    length = arguments.parse(extra.quantize, quantizing.EXTRA_FLAGS).get(quantizing.SAMPLE_LENGTH)
+    length = arguments.parse(extra.quantize, calibrate.EXTRA_FLAGS).get(calibrate.SAMPLE_LENGTH)
     if length and int(length) > facts.max_positions:
         return (
-            f"spec.engine.extraArgs.quantize: {quantizing.SAMPLE_LENGTH} is {length}, but the model has "
+            f"spec.engine.extraArgs.quantize: {calibrate.SAMPLE_LENGTH} is {length}, but the model has "
             f"{facts.max_positions} positions. Lower it."
         )
     return None

@@ -4,7 +4,8 @@ from llm_operator.portable.launch import Step
 from llm_operator.runtimes import arguments
 from llm_operator.runtimes.arguments import COUNT, POSITIVE, Flags, words
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
-from llm_operator.runtimes.tensorrt import formats, programs
+from llm_operator.runtimes.tensorrt import programs
+from llm_operator.runtimes.tensorrt.quantization import formats
 
 QUANTIZE = "/app/examples/quantization/quantize.py"
 DEFAULT_SAMPLES = 512

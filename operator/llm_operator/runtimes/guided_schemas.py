@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from llm_operator.runtimes import schema_costs
+from llm_operator.runtimes import guided_schema_costs
 
 Schema = dict[str, Any]
 
@@ -53,7 +53,7 @@ def against_schema(text: str) -> str | None:
         walk.visit(root, "#", 0, ("#",))
     except _Unsafe as cause:
         return str(cause)
-    return schema_costs.against(walk.costs)
+    return guided_schema_costs.against(walk.costs)
 
 
 def _require(condition: object, cause: str) -> None:
@@ -99,12 +99,12 @@ class _Walk:
             return sum(self.visit(each, f"{path}/anyOf/{index}", depth + 1, chain) for index, each in options)
         if "const" in schema or "enum" in schema:
             _check_literals(schema, path)
-            cost = schema_costs.of_literals(schema)
-            self.costs[schema_costs.LITERALS] += cost
+            cost = guided_schema_costs.of_literals(schema)
+            self.costs[guided_schema_costs.LITERALS] += cost
             return cost
         for place, part in _parts_of(schema, path):
             self.visit(part, f"{path}/{place}", depth + 1, ())
-        for cause, cost in schema_costs.of_keywords(schema).items():
+        for cause, cost in guided_schema_costs.of_keywords(schema).items():
             self.costs[cause] += cost
         return 0
 
@@ -114,7 +114,7 @@ class _Walk:
         _require(target not in chain, f"{path}/$ref leads back to itself. Put it inside an object or array.")
         chain = (*chain, target)
         if chain in self._followed:
-            self.costs[schema_costs.LITERALS] += self._followed[chain]
+            self.costs[guided_schema_costs.LITERALS] += self._followed[chain]
             return self._followed[chain]
         self._followed[chain] = 0
         schema = self._root

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions
-from llm_operator.runtimes.tensorrt import layers
+from llm_operator.runtimes.tensorrt.quantization import layers
 
 DEFAULT_GROUP_SIZE = 128
 GROUP_SIZES = (64, 128)

@@ -1,0 +1,1 @@
+"""Quantization formats, their checks and their calibration."""
