@@ -6,7 +6,7 @@ from functools import partial
 
 import leather
 
-from llm_operator.bench.findings import FIRST_TOKEN, PER_TOKEN, PERCENTILES, THROUGHPUT, checks, percentile
+from llm_operator.bench.comparison import FIRST_TOKEN, PER_TOKEN, PERCENTILES, THROUGHPUT, checks, percentile
 from llm_operator.bench.results import Level, Run
 
 WIDTH, HEIGHT = 1200, 840

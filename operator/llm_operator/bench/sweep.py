@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from llm_operator.bench import prompts
-from llm_operator.bench.figures import Sample, level_of
+from llm_operator.bench.latency_stats import Sample, level_of
 from llm_operator.bench.results import Level, Load
 from llm_operator.openai_api.client import CHAT, COMPLETIONS, Client, RequestFailed
 

@@ -15,7 +15,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from llm_operator.bench import findings, sweep
+from llm_operator.bench import comparison, sweep
 from llm_operator.bench.results import FORMAT_VERSION, Level, Load, Run
 from llm_operator.cli.bench import inputs, render
 from llm_operator.cli.common import endpoints
@@ -84,7 +84,7 @@ def command(
         _refuse_given("save", *options)
         runs = inputs.read_runs(compare)
         click.echo(
-            json.dumps(findings.comparison(*runs.values()), indent=2)
+            json.dumps(comparison.comparison(*runs.values()), indent=2)
             if output
             else render.render_comparison(runs)
         )

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import click
 
-from llm_operator.bench import findings
-from llm_operator.bench.findings import PERCENTILES, percentile
+from llm_operator.bench import comparison
+from llm_operator.bench.comparison import PERCENTILES, percentile
 from llm_operator.bench.results import Level, Run
 from llm_operator.cli.common.tables import table
 from llm_operator.cli.common.terminal import one_line
@@ -16,7 +16,7 @@ _TIMES = ["First ms P50", "P95", "P99", "Per token ms P50", "P95", "P99"]
 def render(run: Run) -> str:
     rows = [[str(level.concurrency), *_cells(level)] for level in run.levels]
     parts = [_heading(run), _aligned([["At once", "Requests", "Errors", "Tokens/s", *_TIMES], *rows])]
-    if checks := findings.checks(run):
+    if checks := comparison.checks(run):
         rows = [
             [figure, str(concurrency), _number(estimated), _number(measured), _ratio(estimated, measured)]
             for figure, concurrency, estimated, measured in checks
@@ -27,20 +27,20 @@ def render(run: Run) -> str:
         for level in run.levels
         for each in level.failures
     ]
-    return _joined([*parts, _notes([*failures, *findings.caveats(run)])])
+    return _joined([*parts, _notes([*failures, *comparison.caveats(run)])])
 
 
 def render_comparison(runs: Mapping[str, Run]) -> str:
     (first_name, first), (second_name, second) = runs.items()
     rows = [["At once", "Run", "Requests", "Errors", "Tokens/s", *_TIMES]]
-    for one, other in findings.shared_levels(first, second):
+    for one, other in comparison.shared_levels(first, second):
         rows.append([str(one.concurrency), first_name, *_cells(one)])
         rows.append(["", second_name, *_cells(other)])
         rows.append(["", "ratio", "", "", *map(_ratio, _figures(one), _figures(other))])
     headings = table([(click.style(name, bold=True), _subject(run)) for name, run in runs.items()])
     legend = f"A ratio is {second_name} over {first_name}. Above 1, it gives more tokens/s or takes longer."
     figures = [_aligned(rows, left=2), legend] if len(rows) > 1 else []
-    return _joined([headings, *figures, _notes(findings.differences(first, second))])
+    return _joined([headings, *figures, _notes(comparison.differences(first, second))])
 
 
 def _heading(run: Run) -> str:
@@ -70,7 +70,7 @@ def _number(value: float | None) -> str:
 
 
 def _ratio(first: float | None, second: float | None) -> str:
-    return "-" if (ratio := findings.ratio(first, second)) is None else f"{ratio:.2f}x"
+    return "-" if (ratio := comparison.ratio(first, second)) is None else f"{ratio:.2f}x"
 
 
 def _aligned(rows: Sequence[Sequence[str]], left: int = 0) -> str:

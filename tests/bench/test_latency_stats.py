@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from llm_operator.bench import prompts
-from llm_operator.bench.figures import Sample, level_of
+from llm_operator.bench.latency_stats import Sample, level_of
 from llm_operator.bench.results import Load
 from llm_operator.bench.sweep import Sweep, default_levels
 from llm_operator.openai_api.client import Chunk, RequestFailed
