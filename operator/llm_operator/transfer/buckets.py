@@ -13,7 +13,7 @@ from obstore.store import AzureStore, GCSStore, LocalStore, S3Store
 from llm_operator.api.sources import Location
 from llm_operator.portable.report import Failure
 from llm_operator.transfer import credentials
-from llm_operator.transfer.authorities import charts_authorities
+from llm_operator.transfer.ca_bundle import charts_authorities
 
 ObjectStore = S3Store | GCSStore | AzureStore | LocalStore
 

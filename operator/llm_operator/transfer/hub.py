@@ -27,8 +27,8 @@ from huggingface_hub.utils import build_hf_headers, get_token, hf_raise_for_stat
 
 from llm_operator.portable.report import Failure
 from llm_operator.transfer import blobs
-from llm_operator.transfer.authorities import charts_authorities
 from llm_operator.transfer.blobs import Blob, Chunks
+from llm_operator.transfer.ca_bundle import charts_authorities
 from llm_operator.transfer.rate_limits import RATE_LIMITED, RateLimit
 
 if TYPE_CHECKING:
