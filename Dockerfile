@@ -25,7 +25,7 @@ RUN python3 -m pip install --no-deps . \
     && find numpy -name tests -prune -exec rm -r {} +
 
 FROM environment AS cpu-build
-COPY operator/llm_operator/runtimes/cpu/image/requirements.* ./
+COPY operator/llm_operator/runtimes/cpu/requirements.* ./
 # Of nvidia-pytriton only the server runs, which needs none of its dependencies. CTranslate2 imports yaml.
 RUN python3 -m pip install --no-deps -c requirements.txt -r requirements.in pyyaml
 COPY operator/llm_operator/runtimes/cpu/image llm_cpu

@@ -49,7 +49,7 @@ generate: $(INSTALLED)
 
 # Needs uv.
 LOCK := uv pip compile --quiet --python-version 3.11 --no-header --no-annotate
-CPU := operator/llm_operator/runtimes/cpu/image
+CPU := operator/llm_operator/runtimes/cpu
 lock:
 	$(LOCK) --universal pyproject.toml --extra dev -o requirements/dev.txt
 	$(LOCK) --universal pyproject.toml -c requirements/dev.txt -o requirements/operator.txt

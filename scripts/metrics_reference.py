@@ -2,7 +2,7 @@
 
 from prometheus_client import REGISTRY
 
-from llm_operator.controller.metrics import reconcile  # noqa: F401 (it fills REGISTRY)
+from llm_operator.controller.metrics import definitions  # noqa: F401 (it fills REGISTRY)
 from llm_operator.controller.metrics.state import Census
 from llm_operator.frontend.admission import Traffic
 from llm_operator.gateway.accounting import Accounting

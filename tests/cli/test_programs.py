@@ -29,7 +29,7 @@ OPERATOR = [sys.executable, "-m", "llm_operator"]
         (["cli.controller", "controller.main"], {"tokenizers", "tritonclient", "huggingface_hub", "numpy"}),
         (["cli.frontend", "frontend.main"], {"kubernetes", "kopf", "huggingface_hub"}),
         (["cli.plan"], {"kubernetes", "kopf", "tokenizers", "huggingface_hub"}),
-        (["cli.job", "jobs.installing"], {"pydantic", "yaml"}),
+        (["cli.job", "jobs.pack_launcher"], {"pydantic", "yaml"}),
     ],
     ids=["controller", "frontend", "plan", "job"],
 )

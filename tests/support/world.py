@@ -11,8 +11,8 @@ from datetime import UTC, datetime, timedelta
 from llm_operator.api.facts import INSPECTION_VERSION, InspectedModel
 from llm_operator.api.schema import API_VERSION
 from llm_operator.api.settings import Platform
-from llm_operator.controller import apply as effects
 from llm_operator.controller import reconciler
+from llm_operator.controller.apply import is_due
 from llm_operator.controller.decisions.snapshot import Snapshot, owner_uid, timestamp
 from llm_operator.hardware.nodes import read_node
 from llm_operator.kube import drift
@@ -126,7 +126,7 @@ class World:
             self.delete(item)
             self.writes.append(("delete", item["kind"], item["metadata"]["name"]))
         for item in decision.objects:
-            if effects.is_due(item, self.get(item["kind"], item["metadata"]["name"])):
+            if is_due(item, self.get(item["kind"], item["metadata"]["name"])):
                 self.put(drift.stamped(item))
                 self.writes.append(("write", item["kind"], item["metadata"]["name"]))
 

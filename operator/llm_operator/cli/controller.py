@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from llm_operator.api import settings
 from llm_operator.api.errors import explain
 from llm_operator.api.settings import Platform
-from llm_operator.cli.common import watch_namespaces as scope
+from llm_operator.cli.common.watch_namespaces import watch_namespaces
 
 
 @click.command("controller")
@@ -28,7 +28,7 @@ from llm_operator.cli.common import watch_namespaces as scope
     default=0,
     help="Where to serve the custom metrics API, behind the chart's Service.  [default: off]",
 )
-@scope.watch_namespaces
+@watch_namespaces
 def command(
     address: str,
     port: int,

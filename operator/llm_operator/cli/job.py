@@ -24,13 +24,13 @@ def inspect() -> None:
     )
 
 
-@command.command()
-def fetch() -> None:
+@command.command("fetch")
+def fetch_command() -> None:
     """Copy a model into the store."""
     from llm_operator.api import tasks
-    from llm_operator.jobs import fetch as fetching
+    from llm_operator.jobs.fetch import fetch
 
-    run_and_report(lambda: fetching.fetch(tasks.FetchTask.model_validate_json(os.environ[tasks.VARIABLE])))
+    run_and_report(lambda: fetch(tasks.FetchTask.model_validate_json(os.environ[tasks.VARIABLE])))
 
 
 @command.command()
@@ -70,31 +70,29 @@ def run_batch() -> None:
     batch.main()
 
 
-@command.command()
-def evaluate() -> None:
+@command.command("evaluate")
+def evaluate_command() -> None:
     """Score a revision on a dataset."""
     from llm_operator.api import tasks
-    from llm_operator.jobs.accuracy_gate import evaluate as evaluating
+    from llm_operator.jobs.accuracy_gate.evaluate import evaluate
 
-    run_and_report(
-        lambda: evaluating.evaluate(tasks.EvaluateTask.model_validate_json(os.environ[tasks.VARIABLE]))
-    )
+    run_and_report(lambda: evaluate(tasks.EvaluateTask.model_validate_json(os.environ[tasks.VARIABLE])))
 
 
-@command.command()
-def evict() -> None:
+@command.command("evict")
+def evict_command() -> None:
     """Remove unused entries from the store."""
     from llm_operator.api import tasks
-    from llm_operator.jobs import evict as evicting
+    from llm_operator.jobs.evict import evict
 
-    run_and_report(lambda: evicting.evict(tasks.EvictTask.model_validate_json(os.environ[tasks.VARIABLE])))
+    run_and_report(lambda: evict(tasks.EvictTask.model_validate_json(os.environ[tasks.VARIABLE])))
 
 
 @command.command()
 @click.pass_context
 def sweep(context: click.Context) -> None:
     """Remove orphaned entries from the store."""
-    context.invoke(evict)
+    context.invoke(evict_command)
 
 
 @command.command()

@@ -8,7 +8,7 @@ from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions.snapshot import Decision, is_terminating, lookup
 from llm_operator.controller.informer.cache import Cache
-from llm_operator.controller.metrics import reconcile
+from llm_operator.controller.metrics import definitions
 from llm_operator.kube import drift
 from llm_operator.kube.client import ApiError, Client
 from llm_operator.kube.kinds import Reference
@@ -37,7 +37,7 @@ async def carry_out(decision: Decision, resource: Object, client: Client, cache:
     if decision.status is not None and decision.status != resource.get("status"):
         cache.put(await client.replace_status(resource, decision.status))
         pods = cache.namespace(resource["metadata"]["namespace"]).get("Pod", {})
-        reconcile.OUTCOMES.count(resource, decision.status, pods)
+        definitions.OUTCOMES.count(resource, decision.status, pods)
         for event in decision.events:
             log.info("%s/%s: %s: %r", *Reference.to(resource)[1:], event["reason"], event["message"])
             with contextlib.suppress(ApiError):

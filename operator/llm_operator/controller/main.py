@@ -18,7 +18,7 @@ from llm_operator.controller.custom_metrics.registration import Registrar
 from llm_operator.controller.custom_metrics.server import Server
 from llm_operator.controller.helm_release import Release
 from llm_operator.controller.informer.watches import Watches
-from llm_operator.controller.metrics import reconcile
+from llm_operator.controller.metrics import definitions
 from llm_operator.controller.metrics.state import Census
 from llm_operator.controller.pod_auth.annotator import publish
 from llm_operator.controller.pod_auth.signing_key import KeyKeeper
@@ -45,7 +45,7 @@ class Options(NamedTuple):
 class Replica:
     def __init__(self, configuration: Configuration, platform: Platform, options: Options) -> None:
         self._configuration, self._release = configuration, options.release
-        self._client = Client(configuration, on_write=lambda method: reconcile.WRITES.labels(method).inc())
+        self._client = Client(configuration, on_write=lambda method: definitions.WRITES.labels(method).inc())
         # For the Lease and the Secrets, which change while nothing else does.
         self._uncounted = Client(configuration, on_write=lambda method: None)
         self._reconciler = Reconciler(self._client, platform)
@@ -58,8 +58,8 @@ class Replica:
         self._keeper = KeyKeeper(self._uncounted, self._release, self._use_gateway_key)
         self._is_cluster_wide = not options.watch_namespaces
         self.listed = asyncio.Event()
-        reconcile.QUEUE_DEPTH.set_function(lambda: len(self._reconciler.queue))
-        reconcile.LEADER.set_function(lambda: self._election.is_leader)
+        definitions.QUEUE_DEPTH.set_function(lambda: len(self._reconciler.queue))
+        definitions.LEADER.set_function(lambda: self._election.is_leader)
         REGISTRY.register(Census(cache.all))
 
     def _use_gateway_key(self, public: str) -> None:
@@ -74,7 +74,7 @@ class Replica:
             group.create_task(self._keeper.run())
             group.create_task(Scraper(cache, self._reconciler.ledger, Ports().admin).run())
             group.create_task(self._election.run(self._lead))
-            group.create_task(reconcile.GPU_METER.run(cache, lambda: self._election.is_leader))
+            group.create_task(definitions.GPU_METER.run(cache, lambda: self._election.is_leader))
             if self._server:
                 group.create_task(self._server.run(self._uncounted, self._release))
             self.listed.set()

@@ -14,18 +14,18 @@ from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
 from llm_operator.controller import apply
 from llm_operator.controller.decisions import conditions, network_policies, pvc_users
-from llm_operator.controller.decisions.batch import reconcile
-from llm_operator.controller.decisions.deployment import reconcile as deployments
+from llm_operator.controller.decisions.batch.reconcile import decide_batch
 from llm_operator.controller.decisions.deployment.cpu_quota import with_demanded_limits
 from llm_operator.controller.decisions.deployment.gateway_settings import without_gateway
 from llm_operator.controller.decisions.deployment.quantity_spelling import as_for_its_engine
-from llm_operator.controller.decisions.engine import reconcile as engines
+from llm_operator.controller.decisions.deployment.reconcile import decide_deployment
 from llm_operator.controller.decisions.engine.abandoned_store import AbandonedStores
+from llm_operator.controller.decisions.engine.reconcile import decide_engine
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, is_terminating
 from llm_operator.controller.informer import triggers
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.informer.workqueue import KeyedQueue
-from llm_operator.controller.metrics import reconcile as metrics
+from llm_operator.controller.metrics import definitions as metrics
 from llm_operator.controller.scraping.samples import Ledger
 from llm_operator.controller.scraping.targets import periods
 from llm_operator.kube.client import ApiError, Client
@@ -55,11 +55,11 @@ def decide(stored: Object, snapshot: Snapshot) -> Decision:
         return Decision(status=conditions.unreadable(stored, message, snapshot))
     if isinstance(resource, LLMDeployment):
         prepared = with_demanded_limits(as_for_its_engine(resource, snapshot), snapshot)
-        decision = deployments.decide(prepared, snapshot)
+        decision = decide_deployment(prepared, snapshot)
     elif isinstance(resource, LLMBatchJob):
-        decision = reconcile.decide(resource, snapshot)
+        decision = decide_batch(resource, snapshot)
     else:
-        decision = engines.decide(resource, snapshot)
+        decision = decide_engine(resource, snapshot)
     # The status has their results and the ends of their logs by now.
     in_the_way = pvc_users.jobs_in_the_way(resource.metadata.uid, snapshot)
     decision.deletions += [job for job in in_the_way if job not in decision.deletions]

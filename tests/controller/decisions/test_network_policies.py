@@ -3,7 +3,7 @@
 import pytest
 
 from llm_operator.api.settings import Platform
-from llm_operator.controller import apply as effects
+from llm_operator.controller.apply import Refused, carry_out
 from llm_operator.controller.decisions.snapshot import Decision
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.kube.client import ApiError
@@ -115,8 +115,8 @@ async def test_no_pod_is_made_while_its_policy_is_refused(world):
     resource = world.get("LLMDeployment")
     client = RefusingPolicies(resource)
     objects = [world.all(kind)[0] for kind in (KIND, "Deployment", "Service")]
-    with pytest.raises(effects.Refused, match="exceeded quota"):
-        await effects.carry_out(Decision(objects=objects), resource, client, Cache(lambda _: None))
+    with pytest.raises(Refused, match="exceeded quota"):
+        await carry_out(Decision(objects=objects), resource, client, Cache(lambda _: None))
     assert client.kinds == ["Service"]
 
 

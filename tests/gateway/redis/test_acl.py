@@ -10,8 +10,8 @@ RULES = block_with("docs/exposing.md", "~llm:*").text.split()
 def test_it_has_every_command_in_the_source():
     source = "".join(
         path.read_text()
-        for path in (ROOT / "operator/llm_operator/gateway").rglob("*.[pl][yu]*")
-        if path.suffix != ".pyc"
+        for path in (ROOT / "operator/llm_operator/gateway").rglob("*")
+        if path.suffix in (".py", ".lua")
     )
     used = {name.lower() for name in re.findall(r"""(?:\bp?call\(|_scripts, \()["']([A-Z]+)""", source)}
     assert {f"+{name}" for name in used | {"del"}} == set(RULES[1:])

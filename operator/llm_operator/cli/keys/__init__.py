@@ -15,7 +15,7 @@ from llm_operator.api.schema import Object
 from llm_operator.cli.common import kubectl
 from llm_operator.cli.common.inputs import MAX_MANIFEST_MIB
 from llm_operator.cli.common.yaml_files import name_of, read_documents
-from llm_operator.cli.keys import manifests as key_manifests
+from llm_operator.cli.keys import manifests
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST = timedelta(days=36500)
@@ -37,7 +37,7 @@ def _shared_options(function: Callable[..., None]) -> Callable[..., None]:
         click.option("--token-stdin", is_flag=True, help="Read a token of your own from standard input."),
         click.option("-o", "--output", type=click.Choice(["json"]), help="Print all as one JSON object."),
         click.option(
-            "--expires-at", type=key_manifests.moment, metavar="TIME", help="Such as 2030-01-31T00:00:00Z."
+            "--expires-at", type=manifests.moment, metavar="TIME", help="Such as 2030-01-31T00:00:00Z."
         ),
         click.option("--expires-in", type=_duration, metavar="DURATION", help="Such as 90d or 12h."),
     ):
@@ -51,7 +51,7 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("name", type=key_manifests.checked_name)
+@click.argument("name", type=manifests.checked_name)
 @click.option(
     "-n", "--namespace", type=kubectl.namespace_name, metavar="NAME", default="default", show_default=True
 )
@@ -73,12 +73,12 @@ def create(
     """Print a new key once, on standard error, and its LLMAccessKey on standard output."""
     expiry = _expiry(expires_in, expires_at, datetime.now(UTC))
     token = _own_token(namespace) if token_stdin else new_token(namespace)
-    manifest = key_manifests.created(name, namespace, hash_of(token, namespace), [*models], limits, expiry)
+    manifest = manifests.created(name, namespace, hash_of(token, namespace), [*models], limits, expiry)
     _print(None if token_stdin else token, {"manifest": manifest}, output)
 
 
 @command.command()
-@click.argument("name", type=key_manifests.checked_name, required=False)
+@click.argument("name", type=manifests.checked_name, required=False)
 @click.option(
     "-f",
     "--filename",
@@ -103,7 +103,7 @@ def create(
 )
 @click.option(
     "--new-name",
-    type=key_manifests.checked_name,
+    type=manifests.checked_name,
     metavar="NAME",
     help="Default: the old name with a new suffix.",
 )
@@ -127,14 +127,14 @@ def rotate(
             raise click.UsageError("Give the key's NAME, or its manifest as -f FILE.")
         scope = [f"--namespace={namespace}"] if namespace else []
         file = kubectl.get(["llmaccesskeys.llmoperator.dev", name, *scope], "read the key; give a file as -f")
-    old = key_manifests.find(read_documents(file, MAX_MANIFEST_MIB), name_of(file), name, namespace)
+    old = manifests.find(read_documents(file, MAX_MANIFEST_MIB), name_of(file), name, namespace)
     now, home = datetime.now(UTC), old["metadata"]["namespace"]
     token = _own_token(home) if token_stdin else new_token(home)
     if (sha256 := hash_of(token, home)) == old["spec"]["sha256"].lower():
         raise click.UsageError("The key has this token already. Give a new one.")
-    new = key_manifests.successor(old, new_name, sha256, _expiry(expires_in, expires_at, now), now)
-    manifests = {"manifest": new, "previous": key_manifests.ending_by(old, now + grace)}
-    _print(None if token_stdin else token, manifests, output)
+    new = manifests.successor(old, new_name, sha256, _expiry(expires_in, expires_at, now), now)
+    objects = {"manifest": new, "previous": manifests.ending_by(old, now + grace)}
+    _print(None if token_stdin else token, objects, output)
 
 
 def _own_token(namespace: str) -> str:
@@ -166,16 +166,16 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_scalar(tag, value, '"' if is_ambiguous else style)
 
 
-def _print(token: str | None, manifests: dict[str, Object], output: str | None) -> None:
+def _print(token: str | None, objects: dict[str, Object], output: str | None) -> None:
     if output:
-        click.echo(json.dumps(({"key": token} if token else {}) | manifests, indent=2))
+        click.echo(json.dumps(({"key": token} if token else {}) | objects, indent=2))
         return
     click.echo(
-        yaml.dump_all(manifests.values(), Dumper=_Dumper, sort_keys=False, explicit_start=True), nl=False
+        yaml.dump_all(objects.values(), Dumper=_Dumper, sort_keys=False, explicit_start=True), nl=False
     )
-    for manifest in manifests.values():
+    for manifest in objects.values():
         if expiry := manifest["spec"].get("expiresAt"):
             click.echo(f"{manifest['metadata']['name']} expires at {expiry}.", err=True)
     if token:
-        name = manifests["manifest"]["metadata"]["name"]
+        name = objects["manifest"]["metadata"]["name"]
         click.echo(f"The key of {name} is stored nowhere and shown only now:\n{token}", err=True)

@@ -11,7 +11,7 @@ from llm_operator.api import labels
 from llm_operator.api.schema import GROUP
 from llm_operator.cli.common import kubectl
 from llm_operator.cli.status import render
-from llm_operator.cli.status import summary as status_facts
+from llm_operator.cli.status.summary import LOG_LINES, Sighting, log_source, summarize
 
 Item = TypeVar("Item")
 
@@ -23,16 +23,16 @@ Item = TypeVar("Item")
 def command(name: str, namespace: str | None, context: str | None, output: str | None) -> None:
     """Explain the LLMDeployment NAME: its plan, engine, revisions, and what it waits for."""
     sighting = look(kubectl.Scope(namespace, context), name)
-    summary = status_facts.summarize(sighting)
+    summary = summarize(sighting)
     if output:
         click.echo(json.dumps(summary.model_dump(mode="json"), indent=2))
     else:
         click.echo(render.render(summary, sighting, datetime.now(UTC)))
 
 
-def look(scope: kubectl.Scope, name: str) -> status_facts.Sighting:
+def look(scope: kubectl.Scope, name: str) -> Sighting:
     """Only the deployment has to be readable."""
-    seen = status_facts.Sighting(scope.deployment(name))
+    seen = Sighting(scope.deployment(name))
 
     def if_possible(read: Callable[[], list[Item]]) -> list[Item]:
         try:
@@ -48,6 +48,6 @@ def look(scope: kubectl.Scope, name: str) -> status_facts.Sighting:
     if engines := seen.engine_names:
         seen.engines = if_possible(lambda: scope.items(f"llmengines.{GROUP}"))
         seen.pods += if_possible(lambda: scope.items("pods", f"{labels.ENGINE}={engines[-1]}"))
-    if source := status_facts.log_source(seen):
-        seen.log = if_possible(lambda: scope.log(*source, status_facts.LOG_LINES))
+    if source := log_source(seen):
+        seen.log = if_possible(lambda: scope.log(*source, LOG_LINES))
     return seen

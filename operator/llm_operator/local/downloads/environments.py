@@ -26,7 +26,7 @@ def valkey(progress: Progress = quiet) -> Path:
 
 def cpu_runtime(progress: Progress = quiet) -> Path:
     """A prefix whose `bin/python3` has the runtime's requirements and the package `llm_cpu`."""
-    requirements = CPU_IMAGE_SOURCE / "requirements.txt"
+    requirements = CPU_IMAGE_SOURCE.with_name("requirements.txt")
 
     def fill(prefix: Path) -> None:
         progress(f"Downloading Python {CPU_PYTHON} for the cpu runtime (first use only)")

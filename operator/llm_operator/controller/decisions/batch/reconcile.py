@@ -5,7 +5,7 @@ from llm_operator.api.batch import RESULTS_FILE, BatchStatus, Share, Target
 from llm_operator.api.schema import Object
 from llm_operator.api.sources import Location
 from llm_operator.api.status import JobProgress
-from llm_operator.controller.decisions import conditions, jobs, pod_status, pvc_users
+from llm_operator.controller.decisions import conditions, job_attempts, pod_status, pvc_users
 from llm_operator.controller.decisions.batch import target_revision, workers
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, lookup, timestamp
@@ -17,7 +17,7 @@ from llm_operator.portable.digests import digest
 PROGRESS_SECONDS = 10
 
 
-def decide(batch: LLMBatchJob, snapshot: Snapshot) -> Decision:
+def decide_batch(batch: LLMBatchJob, snapshot: Snapshot) -> Decision:
     decision, status = Decision(), batch.status
     if not status.finished_at:
         status, state = _run(batch, snapshot, decision)
@@ -69,7 +69,7 @@ def _run(batch: LLMBatchJob, snapshot: Snapshot, decision: Decision) -> tuple[Ba
         return status, _finished(batch, status)
     if progress and not progress.waiting and workers.are_working(pods, snapshot):
         progress = progress.replace(failure=None)  # its cause is gone
-    attempt = jobs.follow(task, progress, workers.seen_as_one_pod(pods, snapshot), decision)
+    attempt = job_attempts.follow(task, progress, workers.seen_as_one_pod(pods, snapshot), decision)
     decision.deletions += [
         job for job in _jobs(batch, snapshot) if job["metadata"]["name"] != attempt.job_name
     ]
@@ -82,7 +82,7 @@ def _run(batch: LLMBatchJob, snapshot: Snapshot, decision: Decision) -> tuple[Ba
     return status, _state(batch.replace(status=status), deployment, attempt.state, shares, snapshot)
 
 
-def _task(batch: LLMBatchJob, target: Target | None, snapshot: Snapshot) -> jobs.Task:
+def _task(batch: LLMBatchJob, target: Target | None, snapshot: Snapshot) -> job_attempts.Task:
     on_one_node = [
         name
         for name in _claims(batch)
@@ -95,7 +95,7 @@ def _task(batch: LLMBatchJob, target: Target | None, snapshot: Snapshot) -> jobs
         return batch_job(batch, snapshot.platform, name, target, together=bool(on_one_node), node=node)
 
     settings = digest([job(""), batch.metadata.annotations.get(labels.RETRY)], 16)
-    return jobs.Task(
+    return job_attempts.Task(
         doing=f"Sending {batch.spec.input.uri} to LLMDeployment {batch.spec.deployment}",
         reason="Running",
         job=lambda number: job(f"{child_name(batch.metadata.name, settings)}-{COMPONENT}-{number}"),

@@ -4,7 +4,7 @@ from llm_operator.api import labels
 from llm_operator.api.adapters import Adapter, AdapterStatus, StoredAdapter
 from llm_operator.api.plan import Lora
 from llm_operator.api.status import JobProgress
-from llm_operator.controller.decisions import jobs
+from llm_operator.controller.decisions import job_attempts
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.deployment.model_pin import first_source
@@ -56,7 +56,7 @@ def _fetch(this: Pass, adapter: Adapter) -> tuple[AdapterStatus, State]:
         status = status.replace(stored=None, progress=again)
     if status.stored is None:
         settings = job_settings(deployment, platform).to_json()
-        task = jobs.Task(
+        task = job_attempts.Task(
             doing=f"Fetching adapter {adapter.name}",
             reason="FetchingAdapter",
             job=lambda number: adapter_job(

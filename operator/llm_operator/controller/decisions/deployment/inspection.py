@@ -5,7 +5,7 @@ from dataclasses import replace
 from llm_operator.api import labels
 from llm_operator.api.facts import INSPECTION_VERSION, InspectedModel
 from llm_operator.api.schema import Object
-from llm_operator.controller.decisions import jobs
+from llm_operator.controller.decisions import job_attempts
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment import model_pin, restore, store_pvc
 from llm_operator.controller.decisions.deployment.context import Pass
@@ -81,7 +81,7 @@ def _run_job(
             raise ValueError("the report is about other content")
         return found
 
-    task = jobs.Task(
+    task = job_attempts.Task(
         doing=f"Inspecting {source.location}",
         reason="Inspecting",
         job=lambda number: inspect_job(
@@ -93,7 +93,7 @@ def _run_job(
         timeout_advice="Check that the namespace's pods can reach the model.",
         done_on_exit=True,
     )
-    attempt = jobs.follow(task, this.status.inspection, this.snapshot, this.decision)
+    attempt = job_attempts.follow(task, this.status.inspection, this.snapshot, this.decision)
     if attempt.result is None:
         this.record(inspection=attempt.progress)
         this.jobs.add(attempt.job_name)

@@ -17,7 +17,7 @@ from llm_operator.controller.decisions.snapshot import Decision, Snapshot
 from llm_operator.manifests.serving import services
 
 
-def decide(deployment: LLMDeployment, snapshot: Snapshot) -> Decision:
+def decide_deployment(deployment: LLMDeployment, snapshot: Snapshot) -> Decision:
     this = Pass(deployment, snapshot, deployment.status)
     unusable = gateway_settings.configure(this)
     stage, state, engine = _prepare(this)

@@ -8,8 +8,7 @@ from llm_operator.api import LLMEngine, labels
 from llm_operator.api.engine import EngineSpec, EngineStatus
 from llm_operator.api.schema import Count, Object, Schema
 from llm_operator.api.status import JobProgress
-from llm_operator.controller.decisions import jobs as attempts
-from llm_operator.controller.decisions import pod_status
+from llm_operator.controller.decisions import job_attempts, pod_status
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.engine import full_store, users
 from llm_operator.controller.decisions.engine.damage import LOST_ENTRY
@@ -113,8 +112,8 @@ def _shared_settings(snapshot: Snapshot) -> object:
 
 
 def _follow(
-    engine: LLMEngine, step: str, task: attempts.Task, snapshot: Snapshot, decision: Decision
-) -> attempts.Attempt:
+    engine: LLMEngine, step: str, task: job_attempts.Task, snapshot: Snapshot, decision: Decision
+) -> job_attempts.Attempt:
     attempt = full_store.follow(task, getattr(engine.status, step), engine.spec.store, snapshot, decision)
     decision.deletions += [
         job
@@ -131,7 +130,7 @@ def _fetch(
     source = engine.spec.source.location
     if status.fetch is None and (other := _running_fetch(engine, snapshot)):
         return status, State("working", "Fetching", f"Waiting for Job {other}, which fetches {source} too.")
-    task = attempts.Task(
+    task = job_attempts.Task(
         doing=f"Fetching {source}",
         reason="Fetching",
         job=lambda number: jobs.fetch_job(engine, snapshot.platform, number),
@@ -173,12 +172,12 @@ def _running_fetch(engine: LLMEngine, snapshot: Snapshot) -> str | None:
     return None
 
 
-def _on_gpus(engine: LLMEngine, step: str, snapshot: Snapshot, decision: Decision) -> attempts.Attempt:
+def _on_gpus(engine: LLMEngine, step: str, snapshot: Snapshot, decision: Decision) -> job_attempts.Attempt:
     spec, building = engine.spec, step == "build"
     planned = spec.plan.host.build_memory_mib if building else spec.plan.host.quantize_memory_mib or 0
     limits = containers.resources(1, planned, spec.jobs.build.resources)["limits"]
     setting = f"spec.build.resources.requests.memory of LLMDeployment {spec.requested_by}"
-    task = attempts.Task(
+    task = job_attempts.Task(
         doing="Building the engine" if building else "Calibrating and quantizing the model",
         reason="Building" if building else "Quantizing",
         job=functools.partial(jobs.build_job if building else jobs.quantize_job, engine, snapshot.platform),

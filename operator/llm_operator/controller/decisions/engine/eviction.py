@@ -4,11 +4,9 @@ from llm_operator.api import LLMEngine, labels
 from llm_operator.api.engine import EngineStatus
 from llm_operator.api.sources import Location
 from llm_operator.api.status import JobProgress
-from llm_operator.controller.decisions import jobs as attempts
-from llm_operator.controller.decisions import pod_status, pvc_users
+from llm_operator.controller.decisions import job_attempts, pod_status, pvc_users
 from llm_operator.controller.decisions.conditions import State
-from llm_operator.controller.decisions.engine import build_steps, full_store, removal_job
-from llm_operator.controller.decisions.engine import store_contents as stores
+from llm_operator.controller.decisions.engine import build_steps, full_store, removal_job, store_contents
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, timestamp
 from llm_operator.manifests import jobs
 from llm_operator.manifests.llmengine import store_folder
@@ -68,10 +66,12 @@ def _evict(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> tuple[E
         decision.recheck_in(5)
         return engine.status, State("working", "Evicting", f"{_EVICTING}, once other Jobs allow.")
     node = pvc_users.node_of_users(Location.parse(store).claim, snapshot)
-    keep = stores.needed_entries(store, snapshot)
+    keep = store_contents.needed_entries(store, snapshot)
     # Orphans whose resources may yet be restored are left to the sweep.
-    idle_seconds = _FOR_EVER if stores.has_orphans(store, snapshot) else engine.status.retention_seconds or 0
-    task = attempts.Task(
+    idle_seconds = (
+        _FOR_EVER if store_contents.has_orphans(store, snapshot) else engine.status.retention_seconds or 0
+    )
+    task = job_attempts.Task(
         doing=_EVICTING,
         reason="Evicting",
         job=lambda number: jobs.removal_job(

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from llm_operator.api.schema import Object
 from llm_operator.api.sources import Location
 from llm_operator.api.status import JobProgress
-from llm_operator.controller.decisions import jobs
+from llm_operator.controller.decisions import job_attempts
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.engine import store_contents, users
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, lookup
@@ -22,8 +22,8 @@ _ORPHANS_OF = "orphans/"
 
 
 def follow(
-    task: jobs.Task, progress: JobProgress | None, store: str, snapshot: Snapshot, decision: Decision
-) -> jobs.Attempt:
+    task: job_attempts.Task, progress: JobProgress | None, store: str, snapshot: Snapshot, decision: Decision
+) -> job_attempts.Attempt:
     """As attempts.follow, for a Job that writes to the store."""
     sources: list[str] = []
     if progress and progress.room_from:
@@ -34,19 +34,21 @@ def follow(
             return _waiting_for(sources, task, progress)
         else:
             progress = progress.replace(room_from=None)
-    attempt = jobs.follow(task, progress, snapshot, decision)
+    attempt = job_attempts.follow(task, progress, snapshot, decision)
     failure = attempt.progress.failure
     if attempt.progress.waiting and failure and failure.reason == FULL:
         sources = _sources(store, snapshot, decision)
     return _waiting_for(sources, task, attempt.progress) if sources else attempt
 
 
-def _waiting_for(sources: list[str], task: jobs.Task, progress: JobProgress) -> jobs.Attempt:
+def _waiting_for(sources: list[str], task: job_attempts.Task, progress: JobProgress) -> job_attempts.Attempt:
     source = progress.room_from if progress.room_from in sources else sources[0]
     what = "orphaned files are" if source.startswith(_ORPHANS_OF) else f"the unused LLMEngine {source} is"
     message = f"The store is full. {task.doing} starts again once {what} removed."
     name = task.job(progress.attempt)["metadata"]["name"]
-    return jobs.Attempt(progress.replace(room_from=source), State("waiting", MAKING_ROOM, message), name)
+    return job_attempts.Attempt(
+        progress.replace(room_from=source), State("waiting", MAKING_ROOM, message), name
+    )
 
 
 def _has_made_room(source: str, snapshot: Snapshot) -> bool:

@@ -5,8 +5,7 @@ from llm_operator.api.engine import Sweep
 from llm_operator.api.schema import Count, Object, Schema
 from llm_operator.api.sources import Location, Store
 from llm_operator.api.status import JobProgress
-from llm_operator.controller.decisions import jobs as attempts
-from llm_operator.controller.decisions import pvc_users
+from llm_operator.controller.decisions import job_attempts, pvc_users
 from llm_operator.controller.decisions.engine import full_store, removal_job, store_contents
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, lookup, timestamp
 from llm_operator.manifests import jobs
@@ -103,7 +102,7 @@ def sweep_job(engine: LLMEngine, attempt: int, grace: int, snapshot: Snapshot) -
 
 
 def _run_job(engine: LLMEngine, sweep: Sweep, grace: int, snapshot: Snapshot, decision: Decision) -> Sweep:
-    task = attempts.Task(
+    task = job_attempts.Task(
         doing="Removing orphaned files from the store",
         reason="Evicting",
         job=lambda number: sweep_job(engine, number, grace, snapshot),

@@ -13,7 +13,7 @@ from llm_operator.controller.decisions.snapshot import Decision, Snapshot
 FALSE_ALARM_SECONDS = 600
 
 
-def decide(engine: LLMEngine, snapshot: Snapshot) -> Decision:
+def decide_engine(engine: LLMEngine, snapshot: Snapshot) -> Decision:
     decision = Decision()
     status = _as_far_as_known(engine, snapshot)
     engine = engine.replace(

@@ -4,7 +4,7 @@ from llm_operator.api import LLMEngine, labels
 from llm_operator.api.schema import Object
 from llm_operator.api.sources import Location
 from llm_operator.api.status import JobProgress
-from llm_operator.controller.decisions import jobs, pod_status
+from llm_operator.controller.decisions import job_attempts, pod_status
 from llm_operator.controller.decisions.engine import build_steps
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, lookup
 
@@ -30,14 +30,18 @@ def is_a_fetch_waiting(snapshot: Snapshot) -> bool:
 
 
 def follow(
-    task: jobs.Task, progress: JobProgress, own_jobs: list[Object], snapshot: Snapshot, decision: Decision
-) -> jobs.Attempt:
-    patience = min(STUCK_SECONDS * progress.attempt, jobs.LONGEST_DELAY_SECONDS)
+    task: job_attempts.Task,
+    progress: JobProgress,
+    own_jobs: list[Object],
+    snapshot: Snapshot,
+    decision: Decision,
+) -> job_attempts.Attempt:
+    patience = min(STUCK_SECONDS * progress.attempt, job_attempts.LONGEST_DELAY_SECONDS)
     for job in (job for job in own_jobs if pod_status.is_stuck(job, snapshot)):
         if (left := patience - snapshot.seconds_since(job["metadata"]["creationTimestamp"])) > 0:
             decision.recheck_in(left)
         elif job["metadata"]["name"].endswith(f"-{progress.attempt}"):
             progress = progress.replace(attempt=progress.attempt + 1)
-    attempt = jobs.follow(task, progress, snapshot, decision)
+    attempt = job_attempts.follow(task, progress, snapshot, decision)
     decision.deletions += [job for job in own_jobs if job["metadata"]["name"] != attempt.job_name]
     return attempt

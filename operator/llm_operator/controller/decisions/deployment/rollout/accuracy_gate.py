@@ -1,7 +1,7 @@
 """The accuracy gate: a Job scores the new revision, and the one in service, through their own Services."""
 
 from llm_operator.api.rollout import Gate, GateStatus, Scores
-from llm_operator.controller.decisions import jobs
+from llm_operator.controller.decisions import job_attempts
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment import store_pvc
 from llm_operator.controller.decisions.deployment.context import Pass
@@ -25,7 +25,7 @@ def evaluate(this: Pass, gate: Gate, target: Revision, active: Revision | None) 
             "waiting", "NoBaseline", f"Revision {baseline} has no ready pod to compare with. {advice}"
         )
     node = store_pvc.node_of_users(this) if store_pvc.is_on_the_claim(this, gate.dataset.uri) else None
-    task = jobs.Task(
+    task = job_attempts.Task(
         doing=f"Scoring revision {target.name}",
         reason="Evaluating",
         job=lambda number: evaluate_job(
@@ -35,7 +35,7 @@ def evaluate(this: Pass, gate: Gate, target: Revision, active: Revision | None) 
         check=lambda result: _read(result, baseline),
         most_failures=MOST_FAILURES,
     )
-    attempt = jobs.follow(task, rollout.evaluation, this.snapshot, this.decision)
+    attempt = job_attempts.follow(task, rollout.evaluation, this.snapshot, this.decision)
     if attempt.result is not None:
         scores = _read(attempt.result, baseline)
         shortfall = _shortfall(gate, scores)
