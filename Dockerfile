@@ -1,4 +1,4 @@
-# Two targets: `operator`, the default, and `cpu`, the runtime of that backend. See docs/install.md.
+# Two targets: `operator`, the default, and `cpu`, the runtime of that backend. See docs/how-to/install.md.
 
 # The cpu runtime needs Python 3.11 or 3.12 and glibc 2.35 or later.
 ARG BASE=docker.io/library/python:3.12-slim-bookworm

@@ -19,14 +19,14 @@ test: lint
 test-all: lint
 	$(BIN)/python tests/run.py --all
 
-# See docs/gpu-test.md. An exported KUBECONFIG does not count: it may be there for other work.
+# See docs/how-to/test-on-gpus.md. An exported KUBECONFIG does not count: it may be there for other work.
 test-gpu: $(INSTALLED)
 	$(foreach name,KUBECONFIG CONTEXT,$(if $(filter command,$(origin $(name))),,\
 		$(error name the cluster on the command line: make test-gpu KUBECONFIG=FILE CONTEXT=NAME)))
 	$(BIN)/pytest tests/gpu/gpu_path.py --capture=no --verbose --timeout=0 \
 		--kubeconfig="$$KUBECONFIG" --context="$$CONTEXT" $(PYTEST_ARGS)
 
-# See docs/benchmarks.md. All of them run, and then it fails if any missed a target.
+# See docs/reference/benchmarks.md. All of them run, and then it fails if any missed a target.
 BENCHMARKS ?= streams controller tenants first_token agreement planning second_opinion routing transfers
 bench: $(INSTALLED)
 	@missed=; for name in $(BENCHMARKS); do \

@@ -1,4 +1,4 @@
-"""Measures what planning saves and what it costs. docs/benchmarks.md has the method.
+"""Measures what planning saves and what it costs. docs/reference/benchmarks.md has the method.
 
     python benchmarks/planning.py [--only packing|scaling|startup]
 

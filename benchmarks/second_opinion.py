@@ -1,4 +1,4 @@
-"""Compares the planner's estimates with NVIDIA's aiconfigurator. docs/sizing.md has the method.
+"""Compares the planner's estimates with NVIDIA's aiconfigurator. docs/explanation/sizing.md has the method.
 
     python -m benchmarks.second_opinion
 

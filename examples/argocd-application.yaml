@@ -1,5 +1,5 @@
 # Needs Argo CD.
-# Syncs a folder of LLMDeployments. Install the health checks first: see docs/gitops.md.
+# Syncs a folder of LLMDeployments. Install the health checks first: see docs/how-to/gitops.md.
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:

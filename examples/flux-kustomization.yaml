@@ -1,5 +1,5 @@
 # Needs Flux.
-# Syncs a folder of LLMDeployments, and is Ready once they are: see docs/gitops.md.
+# Syncs a folder of LLMDeployments, and is Ready once they are: see docs/how-to/gitops.md.
 apiVersion: source.toolkit.fluxcd.io/v1
 kind: GitRepository
 metadata:

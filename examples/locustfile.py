@@ -1,4 +1,4 @@
-"""Users who chat with a model, for Locust. See docs/load-testing.md.
+"""Users who chat with a model, for Locust. See docs/how-to/load-testing.md.
 
     export OPENAI_BASE_URL=https://llm.example.com/v1 OPENAI_API_KEY=...
     locust -f examples/locustfile.py --headless --users 8 --spawn-rate 8 --run-time 1m

@@ -1,5 +1,5 @@
 # Needs prometheus-adapter.
-# Values for the prometheus-adapter chart, where that adapter serves custom.metrics.k8s.io. See docs/autoscaling.md.
+# Values for the prometheus-adapter chart, where that adapter serves custom.metrics.k8s.io. See docs/how-to/autoscaling.md.
 # Prometheus must scrape port 8081 of the serving pods, and label the series with `namespace` and `pod`.
 rules:
   # Rules must not overlap, and the chart's default ones match every series that has a namespace.

@@ -92,9 +92,9 @@ def shown(value):
         return f"`{value}`" if value else '`""`'
     text = yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=10**6).strip()[1:-1]
     if len(text) > LONGEST_DEFAULT:
-        return "In [values.yaml](../charts/llm-operator/values.yaml)"
+        return "In [values.yaml](../../charts/llm-operator/values.yaml)"
     return f"`{text}`"
 
 
 def with_links(text):
-    return re.sub(r"docs/([-a-z]+)\.md(#[-a-z]+)?", r"[\1](\1.md\2)", text)
+    return re.sub(r"docs/([-a-z]+)/([-a-z]+)\.md(#[-a-z]+)?", r"[\2](../\1/\2.md\3)", text)

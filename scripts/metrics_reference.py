@@ -11,7 +11,7 @@ from llm_operator.gateway.redis.client import Shared
 
 INTRODUCTION = """# Metrics reference
 
-Each program serves `/metrics` on its container port named `metrics`. [Monitoring](monitoring.md) says how to
+Each program serves `/metrics` on its container port named `metrics`. [Monitoring](../how-to/monitoring.md) says how to
 collect them. No label holds anything that a client typed.
 """
 CONTROLLER = """\
@@ -20,7 +20,8 @@ the replicas with `sum`. Every replica reports the gauges of deployments and bui
 go with their resource. `namespace` is the tenant's."""
 SERVERS = """\
 Port 8081 of each replica. The chart's PodMonitor adds `namespace`, `deployment`, `revision` and `pod`. A live
-request is one that is not [batch work](batches.md). [OpenAI API](openai-api.md#probes-and-metrics) has the details."""
+request is one that is not [batch work](../how-to/batch-inference.md).
+[OpenAI API](openai-api.md#probes-and-metrics) has the details."""
 GATEWAY = """\
 Port 8081. `namespace` is the tenant's, and `key` the LLMAccessKey's name. The series of a deleted key or
 model go after 10 to 20 minutes."""

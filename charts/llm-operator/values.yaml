@@ -3,7 +3,7 @@ image:
   repository: llm-operator  # with its registry host
   tag: ""  # default: the chart's appVersion
 
-# The namespaces that this release serves, which must exist. Empty: the whole cluster. See docs/install.md.
+# The namespaces that this release serves, which must exist. Empty: the whole cluster. See docs/how-to/install.md.
 watchNamespaces: []
 # Of several releases on one cluster, only one may hold the CRDs.
 installCRDs: true
@@ -13,7 +13,7 @@ controller:
   # One holds the Lease and acts. The others take over from it.
   replicas: 2
   # The API server must reach the pods on this port to read the autoscalers' metrics. 0 turns that API off.
-  # Managed control planes reach the kubelet's port number by default. See docs/autoscaling.md.
+  # Managed control planes reach the kubelet's port number by default. See docs/how-to/autoscaling.md.
   metricsApiPort: 10250
   imagePullSecrets: []
   resources:
@@ -22,7 +22,7 @@ controller:
   nodeSelector: {}
   tolerations: []
 
-# One OpenAI endpoint for all tenants. See docs/gateway.md and docs/exposing.md.
+# One OpenAI endpoint for all tenants. See docs/reference/gateway.md and docs/how-to/expose-the-gateway.md.
 # It uses controller.imagePullSecrets. Its Secrets are in the release's namespace.
 gateway:
   enabled: true  # without it no key is checked, and nothing scales to zero
@@ -98,23 +98,23 @@ platform:
   allowedImages:
     - nvcr.io/nvidia/tritonserver:*-trtllm-python-py3
     - nvcr.io/nvidia/tritonserver:*-vllm-python-py3
-  # Prices per card and hour, and GPUs that the operator does not know. See docs/fleets.md.
+  # Prices per card and hour, and GPUs that the operator does not know. See docs/how-to/gpu-nodes.md.
   gpuProducts: []
   # - {name: NVIDIA-H100-80GB-HBM3, price: 2.5}
-  # Node pools that may be scaled to zero. See docs/fleets.md.
+  # Node pools that may be scaled to zero. See docs/how-to/gpu-nodes.md.
   gpuPools: []
   # - name: h100
   #   product: NVIDIA-H100-80GB-HBM3
   #   count: 8
   #   nvlinkGroup: 8
   #   nodeSelector: {karpenter.sh/nodepool: h100}
-  # For air-gapped clusters and proxies. See docs/storage.md.
+  # For air-gapped clusters and proxies. See docs/how-to/object-storage.md.
   imageRegistry: null  # takes the place of the registry host of the runtime images and Valkey's
   transfers:
     hubEndpoint: null  # the URL of a mirror of the hub
     env: []
     caBundle: null
-  # For models larger than one node. See docs/multi-node.md.
+  # For models larger than one node. See docs/how-to/multi-node.md.
   multiNode:
     rdmaResource: null  # the resource that the RDMA device plugin offers
     rdmaCount: 1
@@ -128,7 +128,7 @@ platform:
     size: 500Gi
     storageClassName: null
     retentionSeconds: 604800  # how long an unused engine and its weights are kept
-  # Who may reach tenants' pods, besides the gateway and the operator. See docs/security.md.
+  # Who may reach tenants' pods, besides the gateway and the operator. See docs/explanation/security.md.
   networkPolicies:
     enabled: true  # off, any pod can call any deployment with no key
     peers: []
@@ -137,7 +137,7 @@ platform:
   serviceAccountName: null  # for tenants' pods; it must exist in each tenant's namespace
   imagePullSecrets: []  # for tenants' pods; they must exist in each tenant's namespace
 
-# The DaemonSet that keeps each GPU node's NVLink labels true. It takes no GPU. See docs/nvlink.md.
+# The DaemonSet that keeps each GPU node's NVLink labels true. It takes no GPU. See docs/how-to/nvlink.md.
 # It uses controller.imagePullSecrets.
 agent:
   enabled: true  # off, the labels are yours to set
@@ -170,7 +170,7 @@ agent:
           - matchExpressions: [{key: karpenter.k8s.aws/instance-gpu-manufacturer, operator: In, values: [nvidia]}]
           - matchExpressions: [{key: kubernetes.azure.com/accelerator, operator: In, values: [nvidia]}]
 
-# PodMonitors, alerts and a dashboard, for the Prometheus Operator and Grafana. See docs/monitoring.md.
+# PodMonitors, alerts and a dashboard, for the Prometheus Operator and Grafana. See docs/how-to/monitoring.md.
 monitoring:
   # Needs the Prometheus Operator's CRDs, and Prometheus among platform.networkPolicies.peers.
   enabled: false
@@ -180,7 +180,7 @@ monitoring:
     enabled: true  # makes a ConfigMap that holds the dashboard
     # Those by which Grafana's sidecar finds the ConfigMap.
     labels: {grafana_dashboard: "1"}
-  # A threshold set to null turns its alert off. See docs/runbook.md.
+  # A threshold set to null turns its alert off. See docs/how-to/runbook.md.
   alerts:
     enabled: true  # makes a PrometheusRule
     # Where you publish the runbook. Each alert then links to its section.

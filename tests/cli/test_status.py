@@ -91,7 +91,7 @@ def test_a_wait_names_its_cause(status, world):
     assert text.startswith("team/chat Building (Unschedulable) and not ready for ")
     assert "Insufficient nvidia.com/gpu" in text
     assert (
-        "keeps trying, and goes on once the cause is gone. docs/troubleshooting.md has more under Unsched"
+        "keeps trying, and goes on once the cause is gone. docs/how-to/troubleshooting.md has more under Unsched"
         in text
     )
 

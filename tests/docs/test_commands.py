@@ -105,7 +105,7 @@ def test_contributing(reader, own_cluster):
 
 
 @pytest.mark.alone
-@follows("docs/tutorial.md")
+@follows("docs/tutorial/quickstart.md")
 def test_tutorial(reader, own_cluster):
     pods, deployed, answer, _, response, edited, measured, _ = reader.follow()
     assert pods.count("Running") == 3
@@ -118,18 +118,18 @@ def test_tutorial(reader, own_cluster):
 
 
 @pytest.mark.alone
-@follows("docs/local-cluster.md")
+@follows("docs/how-to/run-locally.md")
 def test_local_cluster(reader, own_cluster):
     assert "Paris" in reader.follow()[0]
 
 
 @pytest.mark.triton
-@follows("docs/serve.md")
+@follows("docs/how-to/serve.md")
 def test_serve(reader, cpu_runtime):
     assert "Paris" in reader.follow()[0]
 
 
-@follows("docs/planning.md")
+@follows("docs/explanation/planning.md")
 def test_planning(reader, team):
     nodes = [
         fleets.whole("gpu-1", group=8),
@@ -146,30 +146,30 @@ def test_planning(reader, team):
     assert "quickstart fits" in printed[1]
 
 
-@follows("docs/fleets.md")
+@follows("docs/how-to/gpu-nodes.md")
 def test_fleets(reader, team, gpu_cluster):
     assert re.search(r"^node-2 .*H100.* Whole +8 .* yes$", reader.follow()[0], re.M)
 
 
-@follows("docs/nvlink.md")
+@follows("docs/how-to/nvlink.md")
 def test_nvlink(reader, team):
     reader.write("topo.txt", BRIDGED_PAIRS)
     assert_prints_what_it_shows(reader, reader.follow())
 
 
-@follows("docs/openai-api.md")
+@follows("docs/reference/openai-api.md")
 def test_openai_api(reader, team):
     assert reader.follow()[0].strip()
 
 
-@follows("docs/triton-clients.md")
+@follows("docs/how-to/triton-clients.md")
 def test_triton_clients(reader, team):
     answers, model = reader.follow()
     assert re.search(r'"text_output":.*4.*}.*Paris', answers, re.DOTALL)
     assert {"text_input", "max_tokens"} < {each["name"] for each in json.loads(model)["inputs"]}
 
 
-@follows("docs/keys.md")
+@follows("docs/how-to/api-keys.md")
 def test_keys(reader, team):
     # The reader copies the token from the terminal, which takes a moment.
     token = f"export OPENAI_API_KEY=$(grep -om1 'llm_team-a_[-_[:alnum:]]*' {shlex.quote(str(reader.log))}); sleep 2"
@@ -180,13 +180,13 @@ def test_keys(reader, team):
     assert new["spec"]["tokensPerMinute"] == old["spec"]["tokensPerMinute"]
 
 
-@follows("docs/commands.md")
+@follows("docs/reference/cli.md")
 def test_commands(reader, team):
     status, answers = reader.follow()
     assert (status.splitlines()[-1], "Paris" in answers) == ("Ready", True)
 
 
-@follows("docs/load-testing.md")
+@follows("docs/how-to/load-testing.md")
 def test_load_testing(reader, team):
     key = json.loads(
         CliRunner().invoke(main, ["keys", "create", "load", "-n", "team-a", "-o", "json"]).stdout
@@ -199,7 +199,7 @@ def test_load_testing(reader, team):
     assert re.search(r"Aggregated +[1-9]\d* +0\(0.00%\)", locust)
 
 
-@follows("docs/runbook.md")
+@follows("docs/how-to/runbook.md")
 def test_runbook(reader, team):
     assert (
         team.cluster.get("lease", "llm-operator", "llm-operator")["spec"]["holderIdentity"]
@@ -207,7 +207,7 @@ def test_runbook(reader, team):
     )
 
 
-@follows("docs/batches.md")
+@follows("docs/how-to/batch-inference.md")
 def test_batches(reader, team):
     team.cluster.apply(volume_claim("data"), team.namespace)
     folder = team.cluster.claim_path("data", team.namespace)
@@ -216,25 +216,25 @@ def test_batches(reader, team):
     assert [each["response"]["status_code"] for each in read_results(folder / "answers")] == [200]
 
 
-@follows("docs/translation.md")
+@follows("docs/how-to/translation.md")
 def test_translation(reader, team):
     assert "Guten Morgen" in reader.follow()[0]
     team.kubectl("delete", "llm/translate")
 
 
-@follows("docs/troubleshooting.md")
+@follows("docs/how-to/troubleshooting.md")
 def test_troubleshooting(reader, team):
     assert team.pods("server")[0]["metadata"]["name"] in reader.follow()[0]
 
 
-@follows("docs/exposing.md")
+@follows("docs/how-to/expose-the-gateway.md")
 def test_exposing(reader, team):
     reader.env["PASSWORD"] = "secret"
     reader.follow()
     team.cluster.kubectl("delete", "secret", "valkey", "--namespace=llm-operator")
 
 
-@follows("docs/deployments.md")
+@follows("docs/how-to/deploy-a-model.md")
 def test_deployments(reader, team):
     reader.env["HF_TOKEN"] = "hf_unused"
     inspections = len(team.jobs_ever("inspect"))
@@ -243,7 +243,7 @@ def test_deployments(reader, team):
     team.wait_until(lambda: len(team.jobs_ever("inspect")) > inspections, "the model to be inspected again")
 
 
-@follows("docs/autoscaling.md")
+@follows("docs/how-to/autoscaling.md")
 def test_autoscaling(reader, team):
     team.edit("chat", {"autoscaling": {"maxReplicas": 1}})
     path = "/apis/custom.metrics.k8s.io/v1beta2/namespaces/team-a/pods/*/llm_requests_in_flight"
@@ -260,12 +260,12 @@ def assert_makes_a_revision(reader, team):
     )
 
 
-@follows("docs/rollouts.md")
+@follows("docs/how-to/rollouts.md")
 def test_rollouts(reader, team):
     assert_makes_a_revision(reader, team)
 
 
 @pytest.mark.alone
-@follows("docs/upgrades.md")
+@follows("docs/how-to/upgrade.md")
 def test_upgrades(reader, team):
     assert_makes_a_revision(reader, team)

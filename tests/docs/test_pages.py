@@ -111,14 +111,16 @@ def test_links_and_anchors_resolve():
 
 
 @pytest.mark.parametrize(
-    ("index", "pattern"), [("README.md", "docs/*.md"), ("examples/README.md", "examples/*.*")]
+    ("index", "pattern"), [("README.md", "docs/**/*.md"), ("examples/README.md", "examples/*.*")]
 )
 def test_an_index_leaves_nothing_out(index, pattern):
     assert set(ROOT.glob(pattern)) - {file for file, _ in links(index)} - {ROOT / index} == set()
 
 
 def test_every_chart_value_has_its_default_and_a_meaning():
-    rows = re.findall(r"^\| `(\S+)` \| .*? \| (.*?) \| (.*) \|$", (ROOT / "docs/chart.md").read_text(), re.M)
+    rows = re.findall(
+        r"^\| `(\S+)` \| .*? \| (.*?) \| (.*) \|$", (ROOT / "docs/reference/helm-values.md").read_text(), re.M
+    )
     described = {name: default for name, default, meaning in rows if meaning}
     assert [name for name, *_ in rows if name not in described] == []
     assert (described["controller.replicas"], described["gateway.redis.url"]) == ("`2`", '`""`')

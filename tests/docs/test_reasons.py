@@ -85,5 +85,5 @@ def test_troubleshooting_lists_exactly_the_reasons():
     reasons = set(reasons_in(list(nodes()))) - INTERNAL
     # An adapter is read like a model, and its Job renames the reason.
     reasons |= {f"Adapter{each}" for each in ("NotFound", "Gated", "Incomplete", "Unreadable", "Changed")}
-    cells = re.findall(r"^\| (`.*?`) \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
+    cells = re.findall(r"^\| (`.*?`) \|", (ROOT / "docs/how-to/troubleshooting.md").read_text(), re.M)
     assert set(re.findall(r"`(\w+)`", " ".join(cells))) == reasons

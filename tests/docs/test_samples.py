@@ -11,10 +11,10 @@ from tests.docs.manual import block_with
 from tests.support.deployments import container_of, objects_for, variables_of
 
 CHECKED = BATCH_INPUT, BATCH_OUTPUT, QUESTIONS, AUDIT = (
-    block_with("docs/batches.md", '"method"'),
-    block_with("docs/batches.md", "batch_req_1"),
-    block_with("docs/rollouts.md", '"expected"'),
-    block_with("docs/gateway.md", '"promptTokens"'),
+    block_with("docs/how-to/batch-inference.md", '"method"'),
+    block_with("docs/how-to/batch-inference.md", "batch_req_1"),
+    block_with("docs/how-to/rollouts.md", '"expected"'),
+    block_with("docs/reference/gateway.md", '"promptTokens"'),
 )
 
 
@@ -45,7 +45,7 @@ def test_the_gateway_writes_such_an_audit_line():
 
 
 def test_a_build_runs_the_commands_that_are_shown():
-    shown = block_with("docs/tensorrt.md", "trtllm-build").text.replace("\\\n", "").splitlines()[1:]
+    shown = block_with("docs/reference/tensorrt.md", "trtllm-build").text.replace("\\\n", "").splitlines()[1:]
     build = container_of(objects_for(model="llama-3.1-70b")["build"], "build")
     spec = json.loads(variables_of(build)["LLM_LAUNCH_SPEC"])
     planned = [

@@ -1,6 +1,6 @@
 """Our reading of config.json beside the model that transformers builds from it on the meta device.
 
-With `-s`, the tests print the figures of docs/sizing.md.
+With `-s`, the tests print the figures of docs/explanation/sizing.md.
 """
 
 import json

@@ -10,7 +10,7 @@ import pytest
 from llm_operator.frontend.metrics import FIRST_TOKEN_BUCKETS, PER_TOKEN_BUCKETS
 from tests.monitoring.prometheus import render, rules_of, run_promtool
 
-RUNBOOK = (Path(__file__).parents[2] / "docs/runbook.md").read_text()
+RUNBOOK = (Path(__file__).parents[2] / "docs/how-to/runbook.md").read_text()
 JOB = 'job="llm-operator/llm-operator-{}"'.format
 CHAT = {"namespace": "team", "deployment": "chat"}
 # In minutes. All is well before and after.

@@ -105,7 +105,7 @@ def test_prometheus_sees_a_deployments_life(two_gateways, port, tenant, llama, s
     ) == ["chat"]
     check_that_the_reference_is_what_is_scraped(query)
     check_the_alerts(port, objects)
-    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
+    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").rglob("*.md"))
     examples = re.findall(r"```promql\n(.*?)```", manual, re.DOTALL)
     assert examples
     assert [each for each in examples if not query(each)] == []

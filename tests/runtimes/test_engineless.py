@@ -297,6 +297,6 @@ def test_pytorch_holds_back_half_a_character_until_the_end():
 
 
 def test_the_manual_lists_every_architecture():
-    manual = (Path(__file__).parents[2] / "docs/backends.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/backends.md").read_text()
     for name in (*pytorch_families.ARCHITECTURES, *families.ARCHITECTURES):
         assert f"`{name.removesuffix('ForCausalLM').removesuffix('ForConditionalGeneration')}`" in manual

@@ -21,7 +21,7 @@ from tests.upgrade.releases import RELEASES, Release
 
 
 def upgrade_as_the_manual_says(cluster):
-    program, *arguments = shlex.split(block_with("docs/upgrades.md", "helm upgrade").text)
+    program, *arguments = shlex.split(block_with("docs/how-to/upgrade.md", "helm upgrade").text)
     assert program == "helm"
     cluster.helm(*(installation.chart() if each == "charts/llm-operator" else each for each in arguments))
 

@@ -50,7 +50,7 @@ def read_facts(
         raise Failure(
             "UnsupportedArchitecture",
             f"No backend loads {architecture:.80}, and its shape cannot be read: {failure} "
-            "Point spec.model.uri at a model that docs/backends.md lists.",
+            "Point spec.model.uri at a model that docs/reference/backends.md lists.",
         ) from failure
     shape = _validated(fields | {"dtype": "float32"})
     found = survey(tensors, shape) if tensors else None

@@ -4,7 +4,7 @@ import re
 
 from tests.docs.manual import ROOT, block_with
 
-RULES = block_with("docs/exposing.md", "~llm:*").text.split()
+RULES = block_with("docs/how-to/expose-the-gateway.md", "~llm:*").text.split()
 
 
 def test_it_has_every_command_in_the_source():

@@ -130,7 +130,7 @@ def _advice(seen: Sighting) -> str | None:
         )
     if status.is_true("Ready"):
         return "Set spec.suspend to false to start it again." if ready.reason == "Suspended" else None
-    manual = f"docs/troubleshooting.md has more under {ready.reason}."
+    manual = f"docs/how-to/troubleshooting.md has more under {ready.reason}."
     if status.is_true("Stalled"):
         return (
             f"Nothing happens until you change what the message names. Work then resumes by itself. {manual}"

@@ -1,4 +1,4 @@
-"""Latency and throughput under a closed loop of clients. docs/sizing.md gives the errors."""
+"""Latency and throughput under a closed loop of clients. docs/explanation/sizing.md gives the errors."""
 
 import math
 from functools import partial

@@ -9,7 +9,7 @@ from llm_operator.planning.sizing import memory, weights
 from llm_operator.runtimes.protocol import Recipe
 from llm_operator.runtimes.tensorrt import families
 
-# Fitted; docs/sizing.md says to what. The share of each data-sheet figure that is reached.
+# Fitted; docs/explanation/sizing.md says to what. The share of each data-sheet figure that is reached.
 BANDWIDTH_SHARE = 0.85
 ARITHMETIC_SHARE = 0.66
 # The A100's large multiplications come nearer to its lower peak. Those of its experts do not.

@@ -1,4 +1,4 @@
-"""Memory per GPU and per host. Every figure errs on the safe side; docs/sizing.md has the formulas."""
+"""Memory per GPU and per host. Every figure errs on the safe side; docs/explanation/sizing.md has the formulas."""
 
 import math
 

@@ -17,7 +17,7 @@ def object_to_model(facts: ModelFacts, options: EngineOptions, serving: Serving)
         return Objection(
             "UnsupportedArchitecture",
             f"The pytorch backend does not load {facts.architecture}. "
-            "Point spec.model.uri at a model that docs/backends.md lists.",
+            "Point spec.model.uri at a model that docs/reference/backends.md lists.",
         )
     return (
         engineless.object_to_files(facts)
