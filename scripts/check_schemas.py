@@ -13,7 +13,7 @@ import sys
 
 import jsonschema
 
-from llm_operator.runtimes.guided_schemas import FORMATS, KEYWORDS, against_schema
+from llm_operator.runtimes.guided_schemas import FORMATS, KEYWORDS, check_schema
 
 NAMES = ["a", "b", "title", "", "a b", "é", "😀", "a/b", "#", "[", "root", "$ref", "1", 'a"b', "a\\", "a\n"]
 NUMBERS = [0, 1, 2, 5, 9, 10, 19, 99, 100, 101, 255, 1000, -1, -10, 0.5, 1e30]
@@ -82,7 +82,7 @@ def main(count):
     compiler = xgrammar.GrammarCompiler(tokenizer, 1, False, -1)
     for _ in range(count):
         schema, text = False, None
-        while against_schema(json.dumps(schema)):
+        while check_schema(json.dumps(schema)):
             if isinstance(schema := random_schema(draw), dict) and "#/" in json.dumps(schema):
                 schema["$defs"] = {name: random_schema(draw, 1) for name in ("a", "a1", "a2", "1")}
         source = json.dumps(schema, ensure_ascii=False)

@@ -15,7 +15,7 @@ import time
 from tokenizers import Tokenizer
 
 from llm_operator.frontend.prompting.guided_decoding import LONGEST_SCHEMA
-from llm_operator.runtimes.guided_schemas import against_schema
+from llm_operator.runtimes.guided_schemas import check_schema
 
 TEXT = {"type": "string"}
 BYTE_LEVEL = 2
@@ -66,7 +66,7 @@ SHAPES = {
 
 def largest(shape):
     def is_refused(size):
-        return len(text := json.dumps(shape(size))) > LONGEST_SCHEMA or bool(against_schema(text))
+        return len(text := json.dumps(shape(size))) > LONGEST_SCHEMA or bool(check_schema(text))
 
     size = bisect.bisect(range(1, 501), False, key=is_refused)
     return size, json.dumps(shape(size))

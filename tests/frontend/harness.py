@@ -39,7 +39,7 @@ class TextCodec:
     iteration_gauge = Series("steps", {})
     kv_cache_gauge = None
 
-    def against_schema(self, json_schema):
+    def check_schema(self, json_schema):
         return "it has `not`" if '"not"' in json_schema else None
 
     def encode(self, generation):

@@ -43,7 +43,9 @@ OUTSIDERS = {
 
 
 def deployed(platform, namespace, name, edits, model="llama-3.1-8b"):
-    request = request_for(edits, model, [whole("a", group=8), whole("b", group=8)], has_groups=True)
+    request = request_for(
+        edits, model, [whole("a", group=8), whole("b", group=8)], has_leader_worker_set=True
+    )
     content = manifest(edits) | {"metadata": {"name": name, "namespace": namespace}}
     inspected = InspectedModel(content="a" * 40, facts=request.facts)
     return all_objects(LLMDeployment.from_json(content), inspected, make_plan(request), platform)

@@ -74,8 +74,8 @@ def test_the_traits_are_those_of_the_backend(backend):
     request = request_for({"backend": backend}, "codellama-34b", H100S)
     recipe = recipe_of(request.facts, make_plan(request))
     recipe = replace(recipe, options=recipe.options.replace(dtype="float16"))
-    assert runtime.object_to_gpu(recipe, traits.least_compute_capability) is None
-    assert runtime.object_to_gpu(recipe, traits.least_compute_capability - 1)
+    assert runtime.check_gpu(recipe, traits.least_compute_capability) is None
+    assert runtime.check_gpu(recipe, traits.least_compute_capability - 1)
     assert traits.passes_images == ("images" not in runtime.codec().unsupported)
     assert traits.reports_kv_cache == (runtime.codec().kv_cache_gauge is not None)
 

@@ -84,7 +84,7 @@ class Case:
             self.nodes = [self.nodes[0], *rack]
         self.newcomer = random_node(dice, dice.choice(["a", "z"]))
         self.shuffled = dice.sample(self.nodes, len(self.nodes))
-        self.rest = {"single_node": dice.random() < 0.2, "has_groups": dice.random() < 0.8}
+        self.rest = {"single_node": dice.random() < 0.2, "has_leader_worker_set": dice.random() < 0.8}
         if dice.random() < 0.2:
             self.rest["allowances"] = {"nvidia.com/gpu": Allowance("gpus", dice.randint(0, 4), 4)}
         self.found = deliberate(self.request(self.nodes))
@@ -184,7 +184,7 @@ def test_a_group_has_its_nodes_and_is_made_only_where_it_can_run_and_nothing_sma
     for case, plan in fits:
         if plan.gpu.nodes > 1:
             assert (plan.backend, plan.gpu.kind) == ("tensorrt", "Whole")
-            assert case.rest["has_groups"]
+            assert case.rest["has_leader_worker_set"]
             assert not case.rest["single_node"]
             assert len(list(case.landings(plan.gpu))) >= plan.gpu.nodes
             assert not any(isinstance(make_plan(case.request([node])), Plan) for node in case.nodes)

@@ -41,9 +41,9 @@ def recipe_for(backend, name="llama-3.1-8b", tp=1, pp=1, facts=None, **changes):
 def objection(backend, gpu=90, serving=None, **changes):
     runtime, recipe = runtime_for(backend), recipe_for(backend, **changes)
     return (
-        runtime.object_to_model(recipe.facts, recipe.options, Serving(**serving or {}))
-        or runtime.object_to_split(recipe)
-        or runtime.object_to_gpu(recipe, gpu)
+        runtime.check_model(recipe.facts, recipe.options, Serving(**serving or {}))
+        or runtime.check_split(recipe)
+        or runtime.check_gpu(recipe, gpu)
     )
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.runtimes import runtime_for
-from llm_operator.runtimes.guided_schemas import KEYWORDS, against_schema
+from llm_operator.runtimes.guided_schemas import KEYWORDS, check_schema
 from llm_operator.runtimes.tensorrt.image.describe_tokenizer import describe
 from scripts.time_schemas import SHAPES
 
@@ -38,7 +38,7 @@ def chain(length):
     ],
 )
 def test_ordinary_schemas_pass(schema):
-    assert against_schema(json.dumps(schema)) is None
+    assert check_schema(json.dumps(schema)) is None
 
 
 REFUSED_BY_XGRAMMAR = [
@@ -75,7 +75,7 @@ NOT_HELD_OR_SLOW = [
 @pytest.mark.parametrize("backend", ["tensorrt", "vllm"])
 @pytest.mark.parametrize(("schema", "words"), REFUSED_BY_XGRAMMAR + NOT_HELD_OR_SLOW)
 def test_a_refusal_names_the_place(backend, schema, words):
-    assert words in runtime_for(backend).codec().against_schema(json.dumps(schema))
+    assert words in runtime_for(backend).codec().check_schema(json.dumps(schema))
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_a_refusal_names_the_place(backend, schema, words):
     ],
 )
 def test_a_schema_that_would_hold_up_the_batch_is_refused(shape, size, words):
-    assert words in against_schema(json.dumps(SHAPES[shape](size)))
+    assert words in check_schema(json.dumps(SHAPES[shape](size)))
 
 
 def test_a_large_pydantic_model_passes():
@@ -100,7 +100,7 @@ def test_a_large_pydantic_model_passes():
     fields |= {f"home_{n}": (country, ...) for n in range(5)}
     fields |= {f"list_{n}": (pydantic.conlist(address, max_length=20), ...) for n in range(10)}
     fields |= {f"time_{n}": (datetime, ...) for n in range(20)}
-    assert against_schema(json.dumps(pydantic.create_model("Form", **fields).model_json_schema())) is None
+    assert check_schema(json.dumps(pydantic.create_model("Form", **fields).model_json_schema())) is None
 
 
 WORDS = st.sampled_from(
@@ -115,7 +115,7 @@ VALUES = st.recursive(
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.sampled_from([*KEYWORDS]), st.dictionaries(WORDS, VALUES, max_size=2))
 def test_any_json_gets_a_verdict_and_no_exception(kind, schema):
-    cause = against_schema(json.dumps({"type": kind} | schema))
+    cause = check_schema(json.dumps({"type": kind} | schema))
     assert cause is None or cause.endswith((".", "-"))
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from llm_operator.api.frontend import Ports
 from llm_operator.api.serving import Serving
-from llm_operator.runtimes.triton import base_command_flags, object_to_arguments
+from llm_operator.runtimes.triton import base_command_flags, check_arguments
 
 
 def test_every_listener_gets_the_address_and_its_own_port():
@@ -26,7 +26,7 @@ def test_every_listener_gets_the_address_and_its_own_port():
     [[], ["--log-verbose=1"], ["--log-format", "ISO8601", "--metrics-config=summary_latencies=true"]],
 )
 def test_a_value_follows_its_flag_or_an_equals_sign(arguments):
-    assert object_to_arguments(Serving(extra_args=arguments)) is None
+    assert check_arguments(Serving(extra_args=arguments)) is None
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_a_value_follows_its_flag_or_an_equals_sign(arguments):
     ],
 )
 def test_another_flag_is_refused_with_the_field_and_the_flags_allowed(argument):
-    objection = object_to_arguments(Serving(extra_args=[argument]))
+    objection = check_arguments(Serving(extra_args=[argument]))
     assert objection.reason == "UnsupportedOption"
     assert objection.message.startswith("spec.serving.extraArgs: ")
     assert "--log-verbose, --log-info" in objection.message
@@ -55,4 +55,4 @@ def test_another_flag_is_refused_with_the_field_and_the_flags_allowed(argument):
     [["--log-verbose"], ["--log-verbose="], ["--log-verbose=1\n"], ["--log-verbose", "--http-port=1"]],
 )
 def test_a_missing_or_bad_value_is_refused_with_what_the_flag_takes(arguments):
-    assert "--log-verbose takes a whole number" in object_to_arguments(Serving(extra_args=arguments)).message
+    assert "--log-verbose takes a whole number" in check_arguments(Serving(extra_args=arguments)).message

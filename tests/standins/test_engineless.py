@@ -74,7 +74,7 @@ def server_spec(backend, ports, adapters=()):
     runtime, settings = runtime_for(backend), Serving()
     options = OPTIONS.replace(lora=Lora(max_rank=6)) if adapters else OPTIONS
     recipe = Recipe(read_facts(config("qwen2.5-vl-7b")), options, tensor_parallel=2)
-    assert runtime.object_to_model(recipe.facts, options, settings) is None
+    assert runtime.check_model(recipe.facts, options, settings) is None
     script = runtime.prepare_server(recipe, settings, WORKSPACE, None, len(adapters))
     links = {WORKSPACE.adapter(number): f"/data/{name}" for number, name in enumerate(adapters, 1)}
     return LaunchSpec(

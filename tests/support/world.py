@@ -31,7 +31,7 @@ class World:
         self.objects, self.nodes, self.platform = {}, {}, Platform()
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
         self.writes, self.events, self.loads = [], [], {}
-        self.has_groups = False
+        self.has_leader_worker_set = False
         self.metrics_outage = None
         self.shares = {}
         self.measured_seconds = math.inf
@@ -112,7 +112,7 @@ class World:
             self.now,
             loads=self.loads,
             shares=self.shares,
-            has_groups=self.has_groups,
+            has_leader_worker_set=self.has_leader_worker_set,
             metrics_outage=self.metrics_outage,
             measured_seconds=self.measured_seconds,
         )

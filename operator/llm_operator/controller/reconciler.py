@@ -155,7 +155,7 @@ class Reconciler:
             datetime.now(UTC),
             refused_before,
             loads,
-            self.cache.has_groups,
+            self.cache.has_leader_worker_set,
             self.ledger.shares,
             time.monotonic() - self._started_at,
             metrics_outage=self.cache.metrics_outage,

@@ -56,7 +56,7 @@ def withheld_from(
     )
 
 
-def object_to_scaling(runtime: Runtime, spec: DeploymentSpec) -> Objection | None:
+def check_scaling(runtime: Runtime, spec: DeploymentSpec) -> Objection | None:
     if runtime.uses_gpu and spec_edits.scales_on_kv_cache(spec) and not TRAITS[runtime.name].reports_kv_cache:
         cause = f"spec.autoscaling.metrics has KVCache, which the {runtime.name} backend does not report"
         return Objection("UnsupportedOption", f"{cause}. Scale on Concurrency.")

@@ -124,7 +124,7 @@ def grown(
 def _plan_with(
     engine: EngineOptions, option: Option, images: Sequence[RuntimeImage], runtime: Runtime, request: Request
 ) -> Plan | None:
-    if runtime.object_to_model(request.facts, engine, request.spec.serving):
+    if runtime.check_model(request.facts, engine, request.spec.serving):
         return None
     plan = judge(replace(option, recipe=replace(option.recipe, options=engine)), images, runtime, request)
     if not isinstance(plan, Plan):

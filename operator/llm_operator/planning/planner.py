@@ -50,9 +50,9 @@ def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> Deli
     if isinstance(permitted, Objection):
         return None if attempt.across_nodes else Deliberation(permitted)
     if objection := (
-        runtime.object_to_model(facts, engine, spec.serving)
-        or backend_order.object_to_scaling(runtime, spec)
-        or _object_to_limits(engine, spec, facts)
+        runtime.check_model(facts, engine, spec.serving)
+        or backend_order.check_scaling(runtime, spec)
+        or _check_limits(engine, spec, facts)
     ):
         return None if attempt.across_nodes else Deliberation(objection)
     if not runtime.uses_gpu:
@@ -62,7 +62,7 @@ def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> Deli
     return choose(runtime, permitted, Recipe(facts, engine), request, withheld)
 
 
-def _object_to_limits(engine: EngineOptions, spec: DeploymentSpec, facts: ModelFacts) -> Objection | None:
+def _check_limits(engine: EngineOptions, spec: DeploymentSpec, facts: ModelFacts) -> Objection | None:
     load, length = spec.objective, f"spec.engine.maxSeqLen is {engine.max_seq_len:,}"
     if engine.max_seq_len > facts.max_positions:
         return Objection(
@@ -88,16 +88,14 @@ def _plan_on_cpu(runtime: Runtime, image: str, recipe: Recipe, request: Request)
         node for node in request.nodes if not node.obstacle(spec.pod.node_selector, spec.pod.tolerations)
     ]
     sizes = {Host(node.memory_mib, node.disk_mib) for node in eligible}
-    objection = host_limits.object_to_job(
+    objection = host_limits.check_job(
         spec, sizes, host.build_memory_mib, host_limits.build_disk_mib(request, host)
     )
     shorter = "" if objection else " A lower spec.engine.maxSeqLen needs less memory."
-    if objection := objection or host_limits.object_to_server(request, sizes, host):
+    if objection := objection or host_limits.check_server(request, sizes, host):
         message = f"On the largest node it {objection.message}. {objection.advice}{shorter}"
         return Objection(objection.reason, message)
-    if objection := host_limits.object_to_scratch(request, host) or host_limits.object_to_memory_quota(
-        request, host
-    ):
+    if objection := host_limits.check_scratch(request, host) or host_limits.check_memory_quota(request, host):
         return Objection(objection.reason, f"It {objection.message}. {objection.advice}")
     within_quota = cpu_requests.within_quota(request, host)
     if isinstance(within_quota, Objection):

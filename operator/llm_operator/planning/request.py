@@ -37,7 +37,7 @@ class Request:
     # The store's claim is ReadWriteOnce, so the plan must name one of the nodes.
     single_node: bool = False
     # The cluster has the LeaderWorkerSet CRD, without which a replica stays on one node.
-    has_groups: bool = True
+    has_leader_worker_set: bool = True
     # A plan whose image and GPUs win if they still fit, so that no rebuild is needed.
     previous: Plan | None = None
     # GPUs, by `options.capacity_name`, to take only when nothing else fits.

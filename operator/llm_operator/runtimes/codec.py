@@ -93,7 +93,7 @@ class Codec(Protocol):
     # The share of the KV cache in use.
     kv_cache_gauge: Series | None
 
-    def against_schema(self, json_schema: str) -> str | None:
+    def check_schema(self, json_schema: str) -> str | None:
         """The cause, if the backend must not be sent this schema."""
 
     def encode(self, generation: Generation) -> list[InferInput]:

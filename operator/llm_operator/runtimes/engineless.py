@@ -7,7 +7,7 @@ from llm_operator.api.facts import NOTHING_QUANTIZED, ModelFacts
 from llm_operator.api.plan import Backend, EngineOptions
 from llm_operator.portable.launch import Signature
 from llm_operator.runtimes import model_files
-from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, object_to_size
+from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, check_size
 from llm_operator.runtimes.protocol import Objection, Recipe, Script, Workspace
 
 # Caches go under HOME and /tmp. PyTorch names one after the user, whom a pod's uid may not have.
@@ -50,7 +50,7 @@ def version(compute_capability: int) -> str:
     return f"{compute_capability // 10}.{compute_capability % 10}"
 
 
-def object_to_files(facts: ModelFacts) -> Objection | None:
+def check_files(facts: ModelFacts) -> Objection | None:
     """Unlike a converter, both servers also go by hf_quant_config.json."""
     if NOTHING_QUANTIZED in facts.published_layout:
         return unsupported(model_files.STALE_SETTINGS)
@@ -59,10 +59,10 @@ def object_to_files(facts: ModelFacts) -> Objection | None:
             f"The model is published as {facts.published_as} for a KV cache in {facts.published_kv_cache}, which "
             "no backend has. Point spec.model.uri at a copy for an FP8 or a 16-bit cache."
         )
-    return model_files.object_to_contents(facts)
+    return model_files.check_contents(facts)
 
 
-def object_to_options(backend: Backend, options: EngineOptions) -> Objection | None:
+def check_options(backend: Backend, options: EngineOptions) -> Objection | None:
     """Refuses what only a build could honour."""
     quantization, extra = options.quantization, options.extra_args
     if quantization and quantization.format:
@@ -89,17 +89,17 @@ def object_to_options(backend: Backend, options: EngineOptions) -> Objection | N
     return None
 
 
-def object_to_split(recipe: Recipe, *, pipelines: bool) -> Objection | None:
+def check_split(recipe: Recipe, *, pipelines: bool) -> Objection | None:
     facts = recipe.facts
 
-    def against_pipeline(size: int) -> str | None:
+    def check_pipeline(size: int) -> str | None:
         if size > 1 and not pipelines:
             return f"this backend has no pipeline parallelism for {facts.architecture}"
         return f"the model's {facts.layers} layers do not divide by it" if facts.layers % size else None
 
-    objection = object_to_size(
-        "tensorParallel", recipe.tensor_parallel, lambda size: _against_tensor(facts, size)
-    ) or object_to_size("pipelineParallel", recipe.pipeline_parallel, against_pipeline)
+    objection = check_size(
+        "tensorParallel", recipe.tensor_parallel, lambda size: _check_tensor(facts, size)
+    ) or check_size("pipelineParallel", recipe.pipeline_parallel, check_pipeline)
     if objection or recipe.ranks <= MAX_RANKS_PER_NODE:
         return objection
     return Objection(
@@ -109,7 +109,7 @@ def object_to_split(recipe: Recipe, *, pipelines: bool) -> Objection | None:
     )
 
 
-def _against_tensor(facts: ModelFacts, size: int) -> str | None:
+def _check_tensor(facts: ModelFacts, size: int) -> str | None:
     if facts.attention_heads % size:
         return f"the model's {facts.attention_heads} attention heads do not divide by it"
     if facts.kv_heads % size and size % facts.kv_heads:

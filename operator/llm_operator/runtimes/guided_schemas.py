@@ -45,7 +45,7 @@ class _Unsafe(Exception):
     pass
 
 
-def against_schema(text: str) -> str | None:
+def check_schema(text: str) -> str | None:
     root = json.loads(text)
     try:
         _require(_is_readable(root), "it holds a NUL, half a surrogate pair or a huge number. Remove that.")

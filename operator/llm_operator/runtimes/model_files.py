@@ -9,7 +9,7 @@ STALE_SETTINGS = (
 )
 
 
-def object_to_contents(facts: ModelFacts) -> Objection | None:
+def check_contents(facts: ModelFacts) -> Objection | None:
     if facts.needs_remote_code:
         return Objection(
             "UnsupportedArchitecture",
@@ -28,7 +28,7 @@ def object_to_contents(facts: ModelFacts) -> Objection | None:
     return None
 
 
-def object_to_unknown_size(facts: ModelFacts) -> Objection | None:
+def check_unknown_size(facts: ModelFacts) -> Objection | None:
     if facts.parameters and facts.weight_bytes:
         return None
     if facts.weight_bytes:

@@ -7,7 +7,7 @@ from llm_operator.runtimes.protocol import Objection
 MAX_RANKS_PER_NODE = 8
 
 
-def object_to_size(field: str, size: int, obstacle: Callable[[int], str | None]) -> Objection | None:
+def check_size(field: str, size: int, obstacle: Callable[[int], str | None]) -> Objection | None:
     if (cause := obstacle(size)) is None:
         return None
     working = ", ".join(str(other) for other in range(1, MAX_RANKS_PER_NODE + 1) if obstacle(other) is None)

@@ -108,15 +108,13 @@ class Runtime(Protocol):
     def default_dtype(self, facts: ModelFacts) -> str:
         """What `dtype: auto` means."""
 
-    def object_to_model(
-        self, facts: ModelFacts, options: EngineOptions, serving: Serving
-    ) -> Objection | None:
+    def check_model(self, facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
         """Checks what depends on no hardware: architecture, dtype, quantization, extra arguments."""
 
-    def object_to_split(self, recipe: Recipe) -> Objection | None:
+    def check_split(self, recipe: Recipe) -> Objection | None:
         """Checks tensor and pipeline parallelism against the model's shape."""
 
-    def object_to_gpu(self, recipe: Recipe, compute_capability: int) -> Objection | None:
+    def check_gpu(self, recipe: Recipe, compute_capability: int) -> Objection | None:
         """Checks the GPU's generation; 90 stands for 9.0."""
 
     def calibrates(self, facts: ModelFacts, options: EngineOptions) -> bool:

@@ -4,7 +4,7 @@ from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import Backend, EngineOptions
 
 
-def against_yarn(backend: Backend, facts: ModelFacts, options: EngineOptions) -> str | None:
+def check_yarn(backend: Backend, facts: ModelFacts, options: EngineOptions) -> str | None:
     """Its table of YaRN's rotations has a row for each declared position, and only that holds YaRN's gain."""
     if (
         facts.rope_scaling != "yarn"

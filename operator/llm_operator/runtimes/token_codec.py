@@ -26,7 +26,7 @@ class TokenCodec:
         "nv_trt_llm_kv_cache_block_metrics", {"kv_cache_block_type": "fraction"}
     )
 
-    def against_schema(self, json_schema: str) -> str | None:
+    def check_schema(self, json_schema: str) -> str | None:
         return None
 
     def encode(self, generation: Generation) -> list[InferInput]:

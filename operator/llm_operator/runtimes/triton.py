@@ -44,5 +44,5 @@ def own_gpu_flags(gpus: int) -> list[str]:
     return ["--enable-peer-access=false", *(f"--cuda-memory-pool-byte-size={gpu}:0" for gpu in range(gpus))]
 
 
-def object_to_arguments(serving: Serving) -> Objection | None:
+def check_arguments(serving: Serving) -> Objection | None:
     return arguments.object_to("spec.serving.extraArgs", serving.extra_args, EXTRA_FLAGS)

@@ -34,7 +34,7 @@ def test_a_policy_is_written_before_the_pods_that_it_is_for(world):
 
 
 def test_a_group_gets_a_policy_of_its_own(world):
-    world.has_groups = True
+    world.has_leader_worker_set = True
     world.add_node("node-3", *whole_gpu_node(nvlink=True))
     world.reach_build(model="llama-3.1-405b")
     world.finish_build()

@@ -19,7 +19,7 @@ def test_the_backend_loads_without_numpy_or_tritonclient():
 
 @pytest.mark.parametrize("options", [FLOAT32, INT8])
 def test_a_llama_is_accepted(options):
-    assert RUNTIME.object_to_model(SMOLLM.replace(rope_scaling="llama3"), options, Serving()) is None
+    assert RUNTIME.check_model(SMOLLM.replace(rope_scaling="llama3"), options, Serving()) is None
 
 
 @pytest.mark.parametrize(
@@ -40,19 +40,19 @@ def test_a_llama_is_accepted(options):
     ],
 )
 def test_what_the_backend_cannot_run_is_refused(facts, options, reason, words):
-    objection = RUNTIME.object_to_model(SMOLLM.replace(**facts), FLOAT32.replace(**options), Serving())
+    objection = RUNTIME.check_model(SMOLLM.replace(**facts), FLOAT32.replace(**options), Serving())
     assert objection.reason == reason
     assert words in objection.message
 
 
 def test_a_server_flag_that_moves_a_port_is_refused():
-    objection = RUNTIME.object_to_model(SMOLLM, FLOAT32, Serving(extra_args=["--http-port=1"]))
+    objection = RUNTIME.check_model(SMOLLM, FLOAT32, Serving(extra_args=["--http-port=1"]))
     assert "spec.serving.extraArgs" in objection.message
 
 
 def test_a_model_cannot_be_split():
-    assert RUNTIME.object_to_split(Recipe(SMOLLM, FLOAT32)) is None
-    assert RUNTIME.object_to_split(Recipe(SMOLLM, FLOAT32, tensor_parallel=3)).reason == "UnsupportedOption"
+    assert RUNTIME.check_split(Recipe(SMOLLM, FLOAT32)) is None
+    assert RUNTIME.check_split(Recipe(SMOLLM, FLOAT32, tensor_parallel=3)).reason == "UnsupportedOption"
 
 
 LIMITS = Limits(8192, 8)

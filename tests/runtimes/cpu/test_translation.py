@@ -35,7 +35,7 @@ def t5():
 def ask(cpu_runtime, t5, tmp_path_factory):
     folder, ports = tmp_path_factory.mktemp("t5"), free_ports()
     facts = read_facts(json.loads(Path(t5, "config.json").read_bytes()))
-    assert RUNTIME.object_to_model(facts, OPTIONS, Serving()) is None
+    assert RUNTIME.check_model(facts, OPTIONS, Serving()) is None
     report = cpu_engines.build(cpu_runtime, t5, OPTIONS, folder, facts)
     assert report["ok"], report
 

@@ -57,14 +57,14 @@ def quantize_command(recipe):
 def test_each_format_runs_on_its_gpus_only(changes, capabilities):
     recipe = recipe_for(**changes)
     assert object_to(recipe) is None
-    objections = {capability: RUNTIME.object_to_gpu(recipe, capability) for capability in CAPABILITIES}
+    objections = {capability: RUNTIME.check_gpu(recipe, capability) for capability in CAPABILITIES}
     assert [capability for capability, found in objections.items() if not found] == capabilities
     for found in filter(None, objections.values()):
         assert (found.reason, "spec.gpu.products" in found.message) == ("UnsupportedGpu", True)
 
 
 def test_fp8_on_an_a100_is_refused_with_the_formats_that_it_has():
-    assert RUNTIME.object_to_gpu(recipe_for(quantize="fp8"), 80).message == (
+    assert RUNTIME.check_gpu(recipe_for(quantize="fp8"), 80).message == (
         f"TensorRT-LLM cannot build fp8 for compute capability 8.0. Set {FIELD}.format to one of int8_sq, "
         "int4_awq, int8_wo, int4_wo, or name an Ada, Hopper or Blackwell GPU in spec.gpu.products."
     )
@@ -94,20 +94,20 @@ def test_fp8_on_an_a100_is_refused_with_the_formats_that_it_has():
     ],
 )
 def test_a_split_keeps_groups_whole(name, changes, sizes):
-    working = [size for size in range(1, 9) if not RUNTIME.object_to_split(recipe_for(name, size, **changes))]
+    working = [size for size in range(1, 9) if not RUNTIME.check_split(recipe_for(name, size, **changes))]
     assert working == sizes
 
 
 @pytest.mark.parametrize(("name", "offered"), [("int4_awq", True), ("w4a8_awq", False)])
 def test_a_smaller_group_is_offered_only_where_it_helps(name, offered):
-    message = RUNTIME.object_to_split(recipe_for("llama-2-7b", 4, quantize=name)).message
+    message = RUNTIME.check_split(recipe_for("llama-2-7b", 4, quantize=name)).message
     assert f"2752 wide, and {name} needs a multiple of 128" in message
     assert ("groupSize may be 64" in message) == offered
 
 
 def test_excluded_layers_rule_out_pipeline_stages():
-    assert RUNTIME.object_to_split(recipe_for(pp=2, quantize="fp8")) is None
-    assert "one stage" in RUNTIME.object_to_split(recipe_for(pp=2, **excluding("model.layers.0"))).message
+    assert RUNTIME.check_split(recipe_for(pp=2, quantize="fp8")) is None
+    assert "one stage" in RUNTIME.check_split(recipe_for(pp=2, **excluding("model.layers.0"))).message
 
 
 @pytest.mark.parametrize(
@@ -250,7 +250,7 @@ def calibrated(draw):
         ),
         build=draw(extra_arguments(building.EXTRA_FLAGS)),
     )
-    assume(not (RUNTIME.object_to_model(facts, recipe.options, Serving()) or RUNTIME.object_to_split(recipe)))
+    assume(not (RUNTIME.check_model(facts, recipe.options, Serving()) or RUNTIME.check_split(recipe)))
     return recipe
 
 

@@ -9,16 +9,14 @@ from tests.support.models import NAMES
 
 
 def object_to(recipe, **serving):
-    return RUNTIME.object_to_model(recipe.facts, recipe.options, Serving(**serving))
+    return RUNTIME.check_model(recipe.facts, recipe.options, Serving(**serving))
 
 
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("quantize", [None, "int8_wo", "int4_wo"])
 def test_published_models_are_accepted_on_two_gpus(name, quantize):
     recipe = recipe_for(name, tp=2, quantize=quantize)
-    assert (object_to(recipe), RUNTIME.object_to_split(recipe), RUNTIME.object_to_gpu(recipe, 80)) == (
-        None,
-    ) * 3
+    assert (object_to(recipe), RUNTIME.check_split(recipe), RUNTIME.check_gpu(recipe, 80)) == (None,) * 3
 
 
 @pytest.mark.parametrize(
@@ -100,7 +98,7 @@ def test_float32_and_a_scaled_context_are_accepted(changes):
     ],
 )
 def test_a_bad_split_is_refused_with_the_sizes_that_work(changes, cause, sizes):
-    objection = RUNTIME.object_to_split(recipe_for(**changes))
+    objection = RUNTIME.check_split(recipe_for(**changes))
     assert objection.reason == "InvalidSplit"
     assert cause in objection.message
     assert objection.message.endswith(f"Sizes that work: {sizes}.")
@@ -108,13 +106,13 @@ def test_a_bad_split_is_refused_with_the_sizes_that_work(changes, cause, sizes):
 
 @pytest.mark.parametrize(("name", "facts"), [("starcoder2-3b", {}), ("gemma-2-9b", {"kv_heads": 1})])
 def test_ranks_may_outnumber_kv_heads_where_the_converter_copies_them(name, facts):
-    assert RUNTIME.object_to_split(recipe_for(name, tp=8, facts=facts)) is None
+    assert RUNTIME.check_split(recipe_for(name, tp=8, facts=facts)) is None
 
 
 def test_a_replica_takes_at_most_eight_gpus():
     assert (
         "is 16, but one replica takes at most 8 GPUs of each node"
-        in RUNTIME.object_to_split(recipe_for(tp=8, pp=2)).message
+        in RUNTIME.check_split(recipe_for(tp=8, pp=2)).message
     )
 
 
@@ -123,7 +121,7 @@ def test_a_replica_takes_at_most_eight_gpus():
     [(70, None, "not 7.0"), (75, None, "not 7.5"), (100, "int8_wo", "int8_wo"), (103, "int4_wo", "10.3")],
 )
 def test_a_gpu_without_the_kernels_is_refused(capability, quantize, words):
-    objection = RUNTIME.object_to_gpu(recipe_for(quantize=quantize), capability)
+    objection = RUNTIME.check_gpu(recipe_for(quantize=quantize), capability)
     assert objection.reason == "UnsupportedGpu"
     assert words in objection.message
     assert "spec.gpu.products" in objection.message
@@ -131,7 +129,7 @@ def test_a_gpu_without_the_kernels_is_refused(capability, quantize, words):
 
 @pytest.mark.parametrize("capability", [80, 89, 90, 100, 120])
 def test_unquantized_models_run_from_ampere_on(capability):
-    assert RUNTIME.object_to_gpu(recipe_for(), capability) is None
+    assert RUNTIME.check_gpu(recipe_for(), capability) is None
 
 
 SYMPTOM = "\nAssertion failed: Failed to deserialize cuda engine."

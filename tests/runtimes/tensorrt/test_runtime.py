@@ -229,11 +229,7 @@ def accepted(draw):
         cuda_graphs=draw(st.booleans()),
         extra_args=draw(extra_arguments(triton.EXTRA_FLAGS)),
     )
-    assume(
-        not (
-            RUNTIME.object_to_model(recipe.facts, recipe.options, serving) or RUNTIME.object_to_split(recipe)
-        )
-    )
+    assume(not (RUNTIME.check_model(recipe.facts, recipe.options, serving) or RUNTIME.check_split(recipe)))
     return recipe, serving
 
 

@@ -16,8 +16,8 @@ T5 = {"name": "t5-small", "max_seq_len": 512}
 
 
 def objection(recipe, **serving):
-    found = RUNTIME.object_to_model(recipe.facts, recipe.options, Serving(**serving))
-    found = found or RUNTIME.object_to_split(recipe)
+    found = RUNTIME.check_model(recipe.facts, recipe.options, Serving(**serving))
+    found = found or RUNTIME.check_split(recipe)
     return found and found.message
 
 

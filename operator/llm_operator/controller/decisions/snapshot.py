@@ -46,7 +46,7 @@ class Snapshot:
     # By revision, for those that are autoscaled or take part in a canary.
     loads: Mapping[str, Load] = field(default_factory=dict)
     # The cluster has the LeaderWorkerSet CRD.
-    has_groups: bool = False
+    has_leader_worker_set: bool = False
     # What batches' workers last said, by their pods' uids.
     shares: Mapping[str, Share] = field(default_factory=dict)
     # For how long this controller has been reading pods.

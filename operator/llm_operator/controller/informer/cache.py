@@ -55,7 +55,7 @@ class Cache:
         self._objects: dict[str, dict[str, dict[str, Object]]] = {}  # by namespace, kind and name
         self._tombstones: collections.OrderedDict[str, tuple[int, float]] = collections.OrderedDict()
         self.nodes: dict[str, Node] = {}
-        self.has_groups = False
+        self.has_leader_worker_set = False
         self.metrics_outage: str | None = None
         # The listed namespaces that are not known in full. Nothing is decided for them.
         self.closed: set[str] = set()
@@ -72,8 +72,8 @@ class Cache:
 
     def note_groups(self, installed: bool) -> None:
         """Like a new node, the LeaderWorkerSet CRD may give a plan to a deployment that has none."""
-        if installed != self.has_groups:
-            self.has_groups = installed
+        if installed != self.has_leader_worker_set:
+            self.has_leader_worker_set = installed
             self._on_change({"kind": "Node"})
 
     def note_metrics_outage(self, explanation: str | None) -> None:

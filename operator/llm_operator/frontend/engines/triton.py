@@ -186,7 +186,7 @@ class Triton:
         yield text + transcript.finish()
 
     def _check_schema(self, generation: Generation) -> None:
-        if generation.json_schema and (cause := self._codec.against_schema(generation.json_schema)):
+        if generation.json_schema and (cause := self._codec.check_schema(generation.json_schema)):
             raise ApiError(400, f"The backend cannot take the schema in response_format or tools: {cause}")
 
     @contextlib.contextmanager

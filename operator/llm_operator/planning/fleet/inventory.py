@@ -16,7 +16,7 @@ def inventory(nodes: Iterable[Node], platform: Platform) -> Iterator[Object]:
     catalogue, present = catalogue_of(platform), sorted(nodes, key=lambda node: node.name)
     for node in (*present, *(pool_as_node(pool, present) for pool in platform.gpu_pools)):
         for offer in (completed(raw, catalogue) for raw in node.offers):
-            problems = [offer.problem, _against_runtimes(offer, platform), node.obstacle({}, ())]
+            problems = [offer.problem, _check_runtimes(offer, platform), node.obstacle({}, ())]
             yield {
                 "node": node.name,
                 "resource": offer.resource,
@@ -31,7 +31,7 @@ def inventory(nodes: Iterable[Node], platform: Platform) -> Iterator[Object]:
             }
 
 
-def _against_runtimes(offer: Offer, platform: Platform) -> str | None:
+def _check_runtimes(offer: Offer, platform: Platform) -> str | None:
     listed = [entry for entry in platform.runtime_images if entry.backend in TRAITS]
     needs = {entry.backend: TRAITS[entry.backend].least_compute_capability for entry in listed}
     if capability := offer.compute_capability:

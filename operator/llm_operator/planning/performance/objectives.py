@@ -51,7 +51,7 @@ def speed(option: Option, load: Objective, spec: DeploymentSpec, backend: Backen
     return estimates.estimate(option.recipe, option.offer.speed, linked=linked, load=load, overhead=overhead)
 
 
-def object_to_objective(
+def check_objective(
     option: Option, on_gpu: MemoryPlan, estimate: Estimate | None, objective: Objective | None
 ) -> Obstacle | None:
     if objective is None:

@@ -25,7 +25,7 @@ def choose(
         return (
             options.capacity_name(offer, "None") in request.passed_over,
             # Elsewhere the format is only simulated, which is slower and less tried.
-            runtime.object_to_gpu(option.recipe, offer.compute_capability) is not None,
+            runtime.check_gpu(option.recipe, offer.compute_capability) is not None,
             bool(request.spec.gpu.products) and offer.product != option.offer.product,
             round(offer.price * count, 6),
             count,
@@ -35,9 +35,7 @@ def choose(
 
     obstacle = None
     for offer, count in sorted(_large_enough(option, image), key=preference):
-        against = host_limits.object_to_quota(
-            request, offer.resource, count, job=True
-        ) or host_limits.object_to_job(
+        against = host_limits.check_quota(request, offer.resource, count, job=True) or host_limits.check_job(
             request.spec, option.fleet.builders[offer], host.quantize_memory_mib or 0, 0
         )
         if against is None:

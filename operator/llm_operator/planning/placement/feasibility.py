@@ -23,16 +23,16 @@ def judge(
     option: Option, permitted: Sequence[RuntimeImage], runtime: Runtime, request: Request
 ) -> Plan | Obstacle:
     offer, recipe, spec = option.offer, option.recipe, request.spec
-    if unsupported := runtime.object_to_gpu(recipe, offer.compute_capability):
+    if unsupported := runtime.check_gpu(recipe, offer.compute_capability):
         return replace(from_sentences(unsupported), reason="UnsupportedGpu")
-    if obstacle := _object_to_memory(option, runtime, request):
+    if obstacle := _check_memory(option, runtime, request):
         return obstacle
     image = drivers.image_for(permitted, offer)
     if isinstance(image, Obstacle):
         return image
     calibrates = runtime.calibrates(recipe.facts, recipe.options)
     host = memory.gpu_host(recipe, calibrates=calibrates, compiles=runtime.compiles)
-    if obstacle := multi_node.object_to_nodes(option, image, host, request):
+    if obstacle := multi_node.check_nodes(option, image, host, request):
         return obstacle
     if spec.gpu.nvlink == "Required" and option.count > 1 and option.link == "None":
         found = f"its largest NVLink group is {offer.nvlink_group}"
@@ -55,10 +55,10 @@ def judge(
             host, peak.tokens_per_second, option.fleet.servers[offer], option.count
         )
     if (
-        obstacle := objectives.object_to_objective(option, on_gpu, estimate, spec.objective)
-        or (runtime.compiles and _object_to_builders(option, image, host, request))
-        or _object_to_servers(option, host, request)
-        or host_limits.object_to_quota(request, offer.resource, int(runtime.compiles), job=True)
+        obstacle := objectives.check_objective(option, on_gpu, estimate, spec.objective)
+        or (runtime.compiles and _check_builders(option, image, host, request))
+        or _check_servers(option, host, request)
+        or host_limits.check_quota(request, offer.resource, int(runtime.compiles), job=True)
     ):
         return obstacle
     within_quota = cpu_requests.within_quota(request, host, option.count, recipe.nodes)
@@ -67,7 +67,7 @@ def judge(
     calibrating = calibration_gpus.choose(option, image, host, runtime, request) if calibrates else None
     if isinstance(calibrating, Obstacle):
         return calibrating
-    if obstacle := multi_node.object_to_cluster(option, request):
+    if obstacle := multi_node.check_cluster(option, request):
         return obstacle
     return Plan(
         backend=runtime.name,
@@ -86,7 +86,7 @@ def judge(
     )
 
 
-def _object_to_memory(option: Option, runtime: Runtime, request: Request) -> Obstacle | None:
+def _check_memory(option: Option, runtime: Runtime, request: Request) -> Obstacle | None:
     recipe, has = option.recipe, f"has {option.offer.memory_mib:,} MiB"
     fraction, adapters = request.spec.serving.kv_cache_fraction, len(request.spec.adapters)
     if (
@@ -108,9 +108,7 @@ def _object_to_memory(option: Option, runtime: Runtime, request: Request) -> Obs
     return None
 
 
-def _object_to_builders(
-    option: Option, image: RuntimeImage, host: HostPlan, request: Request
-) -> Obstacle | None:
+def _check_builders(option: Option, image: RuntimeImage, host: HostPlan, request: Request) -> Obstacle | None:
     spec, offer, fleet = request.spec, option.offer, option.fleet
     builders = {
         builder
@@ -121,18 +119,18 @@ def _object_to_builders(
     if not builders:
         advice = "An engine is built on the kind of GPU that serves it, so widen that selector."
         return Obstacle("NoGpu", "has no node to build on that matches spec.build.nodeSelector", advice)
-    return host_limits.object_to_job(
+    return host_limits.check_job(
         spec, builders, host.build_memory_mib, host_limits.build_disk_mib(request, host)
     )
 
 
-def _object_to_servers(option: Option, host: HostPlan, request: Request) -> Obstacle | None:
+def _check_servers(option: Option, host: HostPlan, request: Request) -> Obstacle | None:
     spec, offer = request.spec, option.offer
     return (
-        host_limits.object_to_server(request, option.fleet.servers[offer], host)
-        or host_limits.object_to_scratch(request, host)
-        or host_limits.object_to_memory_quota(request, host)
-        or host_limits.object_to_quota(
+        host_limits.check_server(request, option.fleet.servers[offer], host)
+        or host_limits.check_scratch(request, host)
+        or host_limits.check_memory_quota(request, host)
+        or host_limits.check_quota(
             request, offer.resource, option.recipe.ranks * max(spec.least_replicas, 1), job=False
         )
     )

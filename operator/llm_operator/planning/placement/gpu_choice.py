@@ -88,9 +88,9 @@ def choose_on_one_node(
         for tensor in ((gpu.tensor_parallel,) if gpu.tensor_parallel else SPLIT_SIZES)
         for pipeline in ((gpu.pipeline_parallel,) if gpu.pipeline_parallel else SPLIT_SIZES)
     ]
-    legal = [recipe for recipe in recipes if not runtime.object_to_split(recipe)]
+    legal = [recipe for recipe in recipes if not runtime.check_split(recipe)]
     if not legal:
-        return Deliberation(cast(Objection, runtime.object_to_split(recipes[0])))
+        return Deliberation(cast(Objection, runtime.check_split(recipes[0])))
     if request.single_node:
         fleets = gpu_kinds.survey_each(request.spec, request.nodes, catalogue_of(request.platform))
         pools_left_out = {_NO_POOLS: [f"pool {pool.name}" for pool in request.platform.gpu_pools]}
@@ -108,9 +108,7 @@ def choose_group(
     withheld: frozenset[Offer],
 ) -> Deliberation | None:
     """None if there is no such split, or no node for a part of it."""
-    legal = [
-        each for each in multi_node.recipes(whole, request.spec.gpu) if not runtime.object_to_split(each)
-    ]
+    legal = [each for each in multi_node.recipes(whole, request.spec.gpu) if not runtime.check_split(each)]
     fleets = [_whole_fleet(request)]
     candidates = [each for each in _options(fleets, legal, request, withheld) if each.offer.kind == "Whole"]
     return _best(candidates, fleets, legal, runtime, images, request) if candidates else None

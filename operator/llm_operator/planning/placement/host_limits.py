@@ -34,7 +34,7 @@ def _memory_limit(resources: Resources, planned_mib: int) -> int:
     return max(math.ceil(planned_mib * MEMORY_LIMIT_FACTOR), _requested(resources, "memory", planned_mib))
 
 
-def _object_to_hosts(hosts: Iterable[Host], task: str, memory_mib: int, disk_mib: int) -> Obstacle | None:
+def _check_hosts(hosts: Iterable[Host], task: str, memory_mib: int, disk_mib: int) -> Obstacle | None:
     field, scratch = _FIELDS[task]
 
     def shortage(host: Host) -> Obstacle | None:
@@ -52,12 +52,12 @@ def _object_to_hosts(hosts: Iterable[Host], task: str, memory_mib: int, disk_mib
     return shortages[-1] if shortages and all(shortages) else None
 
 
-def object_to_job(
+def check_job(
     spec: DeploymentSpec, hosts: Iterable[Host], memory_mib: int, scratch_mib: int
 ) -> Obstacle | None:
     resources = spec.build.resources
     disk = 0 if spec.build.scratch else _requested(resources, "ephemeral_storage", scratch_mib)
-    return _object_to_hosts(hosts, "build", _requested(resources, "memory", memory_mib), disk)
+    return _check_hosts(hosts, "build", _requested(resources, "memory", memory_mib), disk)
 
 
 def _is_in_a_bucket(request: Request) -> bool:
@@ -77,15 +77,15 @@ def _server_memory_mib(spec: DeploymentSpec, plan: HostPlan) -> int:
     return plan.server_memory_mib + len(spec.adapters) * plan.adapter_memory_mib
 
 
-def object_to_server(request: Request, hosts: Iterable[Host], plan: HostPlan) -> Obstacle | None:
+def check_server(request: Request, hosts: Iterable[Host], plan: HostPlan) -> Obstacle | None:
     pod = request.spec.pod
     staged = server_disk_mib(plan, len(request.spec.adapters), in_bucket=_is_in_a_bucket(request))
     memory = _requested(pod.resources.server, "memory", _server_memory_mib(request.spec, plan))
     disk = _requested(pod.resources.server, "ephemeral_storage", staged) if staged and not pod.scratch else 0
-    return _object_to_hosts(hosts, "serve", memory, disk)
+    return _check_hosts(hosts, "serve", memory, disk)
 
 
-def object_to_scratch(request: Request, plan: HostPlan) -> Obstacle | None:
+def check_scratch(request: Request, plan: HostPlan) -> Obstacle | None:
     spec, needed = request.spec, build_disk_mib(request, plan)
     size = spec.build.scratch.size if spec.build.scratch else None
     if size is None or to_mib(size) >= needed:
@@ -95,7 +95,7 @@ def object_to_scratch(request: Request, plan: HostPlan) -> Obstacle | None:
     return Obstacle("HostTooSmall", f"needs {needed:,} MiB of disk to build, and {given}", advice)
 
 
-def object_to_memory_quota(request: Request, plan: HostPlan) -> Obstacle | None:
+def check_memory_quota(request: Request, plan: HostPlan) -> Obstacle | None:
     """Each pod by itself, against the hard limit."""
     build, serve = request.spec.build.resources, request.spec.pod.resources
     pods = {
@@ -125,7 +125,7 @@ def object_to_memory_quota(request: Request, plan: HostPlan) -> Obstacle | None:
     return None
 
 
-def object_to_quota(request: Request, resource: str, needed: int, *, job: bool) -> Obstacle | None:
+def check_quota(request: Request, resource: str, needed: int, *, job: bool) -> Obstacle | None:
     allowance = request.allowance(resource, job=job)
     if allowance is None or needed <= allowance.free:
         return None

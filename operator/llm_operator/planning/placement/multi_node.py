@@ -31,7 +31,7 @@ def recipes(whole: Recipe, gpu: Gpu) -> list[Recipe]:
     ]
 
 
-def object_to_nodes(option: Option, image: RuntimeImage, host: HostPlan, request: Request) -> Obstacle | None:
+def check_nodes(option: Option, image: RuntimeImage, host: HostPlan, request: Request) -> Obstacle | None:
     needed = option.recipe.nodes
     if needed == 1 or option.offer.pool:
         return None
@@ -47,21 +47,21 @@ def object_to_nodes(option: Option, image: RuntimeImage, host: HostPlan, request
         if (
             against := driver
             if isinstance(driver, Obstacle)
-            else host_limits.object_to_server(request, [size], host)
+            else host_limits.check_server(request, [size], host)
         ):
             found -= count
             obstacles.append(against)
     return obstacles[0] if found < needed else None
 
 
-def object_to_cluster(option: Option, request: Request) -> Obstacle | None:
+def check_cluster(option: Option, request: Request) -> Obstacle | None:
     """Checked last, so that a refusal names a split that would run."""
     if option.recipe.nodes == 1:
         return None
     if request.single_node:
         message = "would fit, but its nodes cannot share the store's ReadWriteOnce claim"
         return Obstacle("StoreUnusable", message, "Name a ReadWriteMany claim or a bucket in spec.store.uri.")
-    if not request.has_groups:
+    if not request.has_leader_worker_set:
         message = (
             "would fit, but the cluster has no LeaderWorkerSet CRD, which a replica on several nodes needs"
         )

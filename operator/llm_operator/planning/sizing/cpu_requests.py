@@ -48,12 +48,12 @@ def within_quota(request: Request, plan: HostPlan, gpus: int = 0, nodes: int = 1
     """`gpus` are one pod's, and `nodes` the pods of one replica. Only hard limits count."""
     if not any(key.startswith(("requests.cpu", "limits.cpu")) for key in request.allowances):
         return plan
-    while obstacle := _object_to_servers(request, plan, gpus, nodes):
+    while obstacle := _check_servers(request, plan, gpus, nodes):
         if plan.frontend_millicores <= LEAST_MILLICORES:
             return obstacle
         # The frontend's request is only for speed, so it gives way before the plan does.
         plan = plan.replace(frontend_millicores=plan.frontend_millicores - STEP_MILLICORES)
-    return _object_to_jobs(request, plan, gpus) or with_limits(request, plan, gpus, nodes)
+    return _check_jobs(request, plan, gpus) or with_limits(request, plan, gpus, nodes)
 
 
 def with_limits(request: Request, plan: HostPlan, gpus: int, nodes: int) -> HostPlan:
@@ -84,14 +84,14 @@ def _replica(request: Request, plan: HostPlan, gpus: int, nodes: int, part: str,
     return max(server + frontend, least) + (nodes - 1) * max(server, least)
 
 
-def _object_to_servers(request: Request, plan: HostPlan, gpus: int, nodes: int) -> Obstacle | None:
+def _check_servers(request: Request, plan: HostPlan, gpus: int, nodes: int) -> Obstacle | None:
     replicas = max(request.spec.least_replicas, 1)
     task = "serve" if replicas == 1 else f"serve {replicas} replicas"
     needs = [replicas * _replica(request, plan, gpus, nodes, part) for part in ("requests", "limits")]
     return _object_to(request, task, needs, "spec.pod.resources.server", job=False)
 
 
-def _object_to_jobs(request: Request, plan: HostPlan, gpus: int) -> Obstacle | None:
+def _check_jobs(request: Request, plan: HostPlan, gpus: int) -> Obstacle | None:
     if plan.build_memory_mib:
         needs = [_builder(request, gpus).amount(part, 1) for part in ("requests", "limits")]
         if obstacle := _object_to(request, "build", needs, "spec.build.resources", job=True):

@@ -70,23 +70,21 @@ class CpuRuntime:
     def default_dtype(self, facts: ModelFacts) -> str:
         return "float32"
 
-    def object_to_model(
-        self, facts: ModelFacts, options: EngineOptions, serving: Serving
-    ) -> Objection | None:
+    def check_model(self, facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
         return (
-            _object_to_facts(facts)
-            or model_files.object_to_contents(facts)
-            or _object_to_options(options)
-            or _object_to_window(facts, options)
-            or triton.object_to_arguments(serving)
+            _check_facts(facts)
+            or model_files.check_contents(facts)
+            or _check_options(options)
+            or _check_window(facts, options)
+            or triton.check_arguments(serving)
         )
 
-    def object_to_split(self, recipe: Recipe) -> Objection | None:
+    def check_split(self, recipe: Recipe) -> Objection | None:
         if recipe.ranks == 1:
             return None
         return Objection("UnsupportedOption", "spec.gpu: the cpu backend cannot split a model. Remove it.")
 
-    def object_to_gpu(self, recipe: Recipe, compute_capability: int) -> Objection | None:
+    def check_gpu(self, recipe: Recipe, compute_capability: int) -> Objection | None:
         return None
 
     def calibrates(self, facts: ModelFacts, options: EngineOptions) -> bool:
@@ -167,7 +165,7 @@ def _conversion(recipe: Recipe, workspace: Workspace, output: str) -> list[str]:
     ]
 
 
-def _object_to_facts(facts: ModelFacts) -> Objection | None:
+def _check_facts(facts: ModelFacts) -> Objection | None:
     if facts.architecture not in ARCHITECTURES or facts.experts:
         cause = f"runs {', '.join(ARCHITECTURES)} without experts, not this {facts.architecture}"
     elif facts.rope_scaling not in ROPE_SCALINGS:
@@ -179,7 +177,7 @@ def _object_to_facts(facts: ModelFacts) -> Objection | None:
     return Objection("UnsupportedArchitecture", f"spec.model: the cpu backend {cause}. {USE_TENSORRT}")
 
 
-def _object_to_window(facts: ModelFacts, options: EngineOptions) -> Objection | None:
+def _check_window(facts: ModelFacts, options: EngineOptions) -> Objection | None:
     # Llama has no window, whatever its config.json holds.
     window = None if facts.architecture == "LlamaForCausalLM" else facts.sliding_window
     if window is None or options.max_seq_len <= window:
@@ -191,7 +189,7 @@ def _object_to_window(facts: ModelFacts, options: EngineOptions) -> Objection | 
     )
 
 
-def _against_quantization(quantization: Quantization) -> str | None:
+def _check_quantization(quantization: Quantization) -> str | None:
     if quantization.format not in (None, "int8_wo"):
         return f"format: the cpu backend has no {quantization.format}. Use int8_wo."
     for field, given, cause in (
@@ -204,10 +202,10 @@ def _against_quantization(quantization: Quantization) -> str | None:
     return None
 
 
-def _object_to_options(options: EngineOptions) -> Objection | None:
+def _check_options(options: EngineOptions) -> Objection | None:
     if options.dtype != "float32":
         message = f"dtype: the cpu backend computes in float32, not {options.dtype}. Remove the field."
-    elif options.quantization and (cause := _against_quantization(options.quantization)):
+    elif options.quantization and (cause := _check_quantization(options.quantization)):
         message = f"quantization.{cause}"
     elif options.extra_args.convert or options.extra_args.quantize or options.extra_args.build:
         message = "extraArgs: the cpu backend's conversion takes no further flags. Remove the field."

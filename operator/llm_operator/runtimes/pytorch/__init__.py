@@ -16,9 +16,9 @@ class PyTorch(Engineless):
     signatures = failures.SIGNATURES
 
     default_dtype = staticmethod(families.default_dtype)
-    object_to_model = staticmethod(checks.object_to_model)
-    object_to_split = staticmethod(checks.object_to_split)
-    object_to_gpu = staticmethod(checks.object_to_gpu)
+    check_model = staticmethod(checks.check_model)
+    check_split = staticmethod(checks.check_split)
+    check_gpu = staticmethod(checks.check_gpu)
     prepare_server = staticmethod(server.repository_script)
     server_command = staticmethod(server.command)
     max_prompt_tokens = staticmethod(server.max_prompt_tokens)

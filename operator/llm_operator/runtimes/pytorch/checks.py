@@ -12,7 +12,7 @@ AMPERE = 80
 _OR_VLLM = "or set spec.backend to vllm"
 
 
-def object_to_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
+def check_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
     if facts.architecture not in families.ARCHITECTURES:
         return Objection(
             "UnsupportedArchitecture",
@@ -20,22 +20,22 @@ def object_to_model(facts: ModelFacts, options: EngineOptions, serving: Serving)
             "Point spec.model.uri at a model that docs/reference/backends.md lists.",
         )
     return (
-        engineless.object_to_files(facts)
-        or engineless.object_to_options("pytorch", options)
-        or _object_to_quantization(facts)
-        or model_files.object_to_unknown_size(facts)
-        or _object_to_dtype(facts, options)
-        or _object_to_rope(facts, options)
-        or _object_to_features(facts, options, serving)
-        or triton.object_to_arguments(serving)
+        engineless.check_files(facts)
+        or engineless.check_options("pytorch", options)
+        or _check_quantization(facts)
+        or model_files.check_unknown_size(facts)
+        or _check_dtype(facts, options)
+        or _check_rope(facts, options)
+        or _check_features(facts, options, serving)
+        or triton.check_arguments(serving)
     )
 
 
-def object_to_split(recipe: Recipe) -> Objection | None:
-    return engineless.object_to_split(recipe, pipelines=not recipe.facts.takes_images)
+def check_split(recipe: Recipe) -> Objection | None:
+    return engineless.check_split(recipe, pipelines=not recipe.facts.takes_images)
 
 
-def object_to_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
+def check_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
     needs = [("TensorRT-LLM", range(AMPERE, 1000), "compute capability 8.0 (Ampere) or later")]
     if recipe.facts.published_quantization:
         name = recipe.facts.published_as
@@ -52,7 +52,7 @@ def object_to_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
     return None
 
 
-def _object_to_quantization(facts: ModelFacts) -> Objection | None:
+def _check_quantization(facts: ModelFacts) -> Objection | None:
     if not facts.published_quantization:
         return None
     published = families.PUBLISHED.get(facts.published_as)
@@ -76,7 +76,7 @@ def _object_to_quantization(facts: ModelFacts) -> Objection | None:
     )
 
 
-def _object_to_dtype(facts: ModelFacts, options: EngineOptions) -> Objection | None:
+def _check_dtype(facts: ModelFacts, options: EngineOptions) -> Objection | None:
     if facts.dtype_unknown and facts.dtype == "float32":
         return unsupported(
             "config.json names no dtype, and the pytorch backend takes only 16-bit weights. "
@@ -95,19 +95,19 @@ def _object_to_dtype(facts: ModelFacts, options: EngineOptions) -> Objection | N
     return None
 
 
-def _object_to_rope(facts: ModelFacts, options: EngineOptions) -> Objection | None:
+def _check_rope(facts: ModelFacts, options: EngineOptions) -> Objection | None:
     if facts.rope_scaling not in families.ROPE_SCALINGS:
         return unsupported(
             f"The model has {facts.rope_scaling} RoPE scaling, which the pytorch backend cannot apply. "
             f"Point spec.model.uri at a model without it, {_OR_VLLM}."
         )
     # It would lower its own limit, with only a warning.
-    if cause := rope.against_yarn("pytorch", facts, options):
+    if cause := rope.check_yarn("pytorch", facts, options):
         return unsupported(cause)
     return None
 
 
-def _object_to_features(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
+def _check_features(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
     if options.lora:
         return unsupported(
             "spec.adapters: the pytorch backend's Triton model has no input for an adapter. "

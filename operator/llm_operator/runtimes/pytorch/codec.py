@@ -30,7 +30,7 @@ class LlmapiCodec:
     iteration_gauge: Series | None = None
     kv_cache_gauge: Series | None = None
 
-    def against_schema(self, json_schema: str) -> str | None:
+    def check_schema(self, json_schema: str) -> str | None:
         return None
 
     def encode(self, generation: Generation) -> list[InferInput]:

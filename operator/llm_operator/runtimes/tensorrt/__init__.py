@@ -19,9 +19,9 @@ class TensorRT:
     signatures = failures.SIGNATURES
 
     default_dtype = staticmethod(families.default_dtype)
-    object_to_model = staticmethod(checks.object_to_model)
-    object_to_split = staticmethod(checks.object_to_split)
-    object_to_gpu = staticmethod(checks.object_to_gpu)
+    check_model = staticmethod(checks.check_model)
+    check_split = staticmethod(checks.check_split)
+    check_gpu = staticmethod(checks.check_gpu)
     calibrates = staticmethod(formats.calibrates)
     quantize = staticmethod(calibrate.script)
     build = staticmethod(building.script)

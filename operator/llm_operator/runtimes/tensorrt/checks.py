@@ -6,7 +6,7 @@ from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions
 from llm_operator.api.serving import Serving
 from llm_operator.runtimes import arguments, model_files, rope, triton
-from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, object_to_size
+from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, check_size
 from llm_operator.runtimes.protocol import Objection, Recipe
 from llm_operator.runtimes.tensorrt import building, encoder_decoder, families, lora
 from llm_operator.runtimes.tensorrt.families import CONVERTERS, EXPERT_PARALLEL, NEEDS_REMOTE_CODE
@@ -17,33 +17,33 @@ from llm_operator.runtimes.tensorrt.quantization import calibrate, checks, forma
 AMPERE = 80
 
 
-def object_to_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
+def check_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
     return (
-        _object_to_architecture(facts)
-        or model_files.object_to_contents(facts)
-        or _object_to_flags(facts, options)
-        or _object_to_weights(facts, options)
-        or model_files.object_to_unknown_size(facts)
-        or _object_to_attention_features(facts, options, serving)
-        or _object_to_rope(facts, options)
-        or _object_to_expert_groups(facts, options)
-        or _object_to_profiles(options)
-        or triton.object_to_arguments(serving)
+        _check_architecture(facts)
+        or model_files.check_contents(facts)
+        or _check_flags(facts, options)
+        or _check_weights(facts, options)
+        or model_files.check_unknown_size(facts)
+        or _check_attention_features(facts, options, serving)
+        or _check_rope(facts, options)
+        or _check_expert_groups(facts, options)
+        or _check_profiles(options)
+        or triton.check_arguments(serving)
     )
 
 
-def object_to_split(recipe: Recipe) -> Objection | None:
+def check_split(recipe: Recipe) -> Objection | None:
     tensor, pipeline = recipe.tensor_parallel, recipe.pipeline_parallel
     return (
-        object_to_size(
-            "tensorParallel", tensor, lambda size: _against_tensor(replace(recipe, tensor_parallel=size))
+        check_size(
+            "tensorParallel", tensor, lambda size: _check_tensor(replace(recipe, tensor_parallel=size))
         )
-        or object_to_size("pipelineParallel", pipeline, lambda size: _against_pipeline(recipe, size))
-        or _object_to_rank_count(recipe)
+        or check_size("pipelineParallel", pipeline, lambda size: _check_pipeline(recipe, size))
+        or _check_rank_count(recipe)
     )
 
 
-def object_to_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
+def check_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
     version = f"{compute_capability // 10}.{compute_capability % 10}"
     if compute_capability < AMPERE:
         return Objection(
@@ -51,7 +51,7 @@ def object_to_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
             f"TensorRT-LLM needs compute capability 8.0 (Ampere) or later, not {version}. "
             "Name a newer GPU in spec.gpu.products.",
         )
-    if cause := checks.against_gpu(recipe, compute_capability):
+    if cause := checks.check_gpu(recipe, compute_capability):
         return Objection("UnsupportedGpu", cause)
     return None
 
@@ -60,7 +60,7 @@ def _unsupported(message: str) -> Objection:
     return Objection("UnsupportedOption", message)
 
 
-def _object_to_architecture(facts: ModelFacts) -> Objection | None:
+def _check_architecture(facts: ModelFacts) -> Objection | None:
     if facts.architecture in CONVERTERS:
         return None
     cause = (
@@ -72,7 +72,7 @@ def _object_to_architecture(facts: ModelFacts) -> Objection | None:
     return Objection("UnsupportedArchitecture", f"{cause} {fix}")
 
 
-def _object_to_flags(facts: ModelFacts, options: EngineOptions) -> Objection | None:
+def _check_flags(facts: ModelFacts, options: EngineOptions) -> Objection | None:
     extra = options.extra_args
     for name, given, flags in (
         ("convert", extra.convert, CONVERTERS[facts.architecture].extra_flags),
@@ -84,19 +84,19 @@ def _object_to_flags(facts: ModelFacts, options: EngineOptions) -> Objection | N
     return None
 
 
-def _object_to_weights(facts: ModelFacts, options: EngineOptions) -> Objection | None:
+def _check_weights(facts: ModelFacts, options: EngineOptions) -> Objection | None:
     cause = (
-        encoder_decoder.against_options(facts, options)
-        or checks.against_options(facts, options)
-        or lora.against_options(facts, options)
+        encoder_decoder.check_options(facts, options)
+        or checks.check_options(facts, options)
+        or lora.check_options(facts, options)
     )
     return _unsupported(cause) if cause else None
 
 
-def _object_to_attention_features(
+def _check_attention_features(
     facts: ModelFacts, options: EngineOptions, serving: Serving
 ) -> Objection | None:
-    if (obstacle := formats.against_paged_attention(facts, options)) is None:
+    if (obstacle := formats.check_paged_attention(facts, options)) is None:
         return None
     cause, remedy = obstacle
     # Left out, these two are switched off instead.
@@ -108,7 +108,7 @@ def _object_to_attention_features(
     return None
 
 
-def _object_to_rope(facts: ModelFacts, options: EngineOptions) -> Objection | None:
+def _check_rope(facts: ModelFacts, options: EngineOptions) -> Objection | None:
     """A converter drops a scaling that it does not know, and the engine then writes nonsense."""
     if facts.rope_scaling not in families.rope_scalings(facts):
         scaling = f"{facts.rope_scaling} RoPE scaling" if facts.rope_scaling else "unscaled RoPE"
@@ -116,11 +116,11 @@ def _object_to_rope(facts: ModelFacts, options: EngineOptions) -> Objection | No
             f"The tensorrt backend's converter cannot apply {scaling} to this {facts.architecture}. "
             "Set spec.backend to vllm."
         )
-    cause = rope.against_yarn("tensorrt", facts, options)
+    cause = rope.check_yarn("tensorrt", facts, options)
     return _unsupported(cause) if cause else None
 
 
-def _object_to_expert_groups(facts: ModelFacts, options: EngineOptions) -> Objection | None:
+def _check_expert_groups(facts: ModelFacts, options: EngineOptions) -> Objection | None:
     field = "spec.engine.extraArgs.convert"
     groups = _expert_groups(facts, options)
     if groups > 1 and (not facts.experts or facts.experts % groups):
@@ -128,7 +128,7 @@ def _object_to_expert_groups(facts: ModelFacts, options: EngineOptions) -> Objec
     return None
 
 
-def _object_to_profiles(options: EngineOptions) -> Objection | None:
+def _check_profiles(options: EngineOptions) -> Objection | None:
     field = "spec.engine.extraArgs.build"
     given = arguments.parse(options.extra_args.build, building.EXTRA_FLAGS)
     if given.get("--multiple_profiles") == "enable" and "--opt_num_tokens" in given:
@@ -141,7 +141,7 @@ def _expert_groups(facts: ModelFacts, options: EngineOptions) -> int:
     return int(given.get(EXPERT_PARALLEL) or 1)
 
 
-def _against_tensor(recipe: Recipe) -> str | None:
+def _check_tensor(recipe: Recipe) -> str | None:
     facts, size = recipe.facts, recipe.tensor_parallel
     if facts.attention_heads % size:
         return f"the model's {facts.attention_heads} attention heads do not divide by it"
@@ -157,13 +157,13 @@ def _against_tensor(recipe: Recipe) -> str | None:
     if size % groups:
         return f"it must be a multiple of {EXPERT_PARALLEL}, which is {groups}"
     return (
-        checks.against_tensor(recipe, groups)
-        or lora.against_tensor(recipe)
-        or encoder_decoder.against_tensor(recipe)
+        checks.check_tensor(recipe, groups)
+        or lora.check_tensor(recipe)
+        or encoder_decoder.check_tensor(recipe)
     )
 
 
-def _against_pipeline(recipe: Recipe, size: int) -> str | None:
+def _check_pipeline(recipe: Recipe, size: int) -> str | None:
     facts = recipe.facts
     if size > 1 and facts.encoder_layers:
         return "Triton runs an encoder-decoder model in one stage only"
@@ -173,10 +173,10 @@ def _against_pipeline(recipe: Recipe, size: int) -> str | None:
         return f"the converter of {facts.architecture} has no pipeline parallelism"
     if facts.layers % size:
         return f"the model's {facts.layers} layers do not divide by it"
-    return checks.against_pipeline(recipe.options, size)
+    return checks.check_pipeline(recipe.options, size)
 
 
-def _object_to_rank_count(recipe: Recipe) -> Objection | None:
+def _check_rank_count(recipe: Recipe) -> Objection | None:
     if recipe.ranks <= MAX_RANKS_PER_NODE * recipe.nodes:
         return None
     return Objection(

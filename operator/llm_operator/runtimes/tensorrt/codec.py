@@ -10,8 +10,8 @@ from llm_operator.runtimes.token_codec import PENALTIES, TokenCodec
 class TensorRTCodec(TokenCodec):
     unsupported: tuple[str, ...] = (*PENALTIES, "images", "top_logprobs")
 
-    def against_schema(self, json_schema: str) -> str | None:
-        return guided_schemas.against_schema(json_schema)
+    def check_schema(self, json_schema: str) -> str | None:
+        return guided_schemas.check_schema(json_schema)
 
     def encode(self, generation: Generation) -> list[InferInput]:
         inputs = super().encode(generation)

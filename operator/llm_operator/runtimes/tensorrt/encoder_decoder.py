@@ -14,7 +14,7 @@ def is_t5(facts: ModelFacts) -> bool:
     return CONVERTERS.get(facts.architecture) is T5
 
 
-def against_options(facts: ModelFacts, options: EngineOptions) -> str | None:
+def check_options(facts: ModelFacts, options: EngineOptions) -> str | None:
     if not facts.encoder_layers:
         return None
     if options.quantization:
@@ -27,7 +27,7 @@ def against_options(facts: ModelFacts, options: EngineOptions) -> str | None:
     return None
 
 
-def against_tensor(recipe: Recipe) -> str | None:
+def check_tensor(recipe: Recipe) -> str | None:
     # The converter pads BART's vocabulary, but not T5's.
     if is_t5(recipe.facts) and recipe.facts.vocab_size % recipe.tensor_parallel:
         return f"the model's vocabulary of {recipe.facts.vocab_size} does not divide by it"

@@ -33,7 +33,7 @@ _LEAST_FREE_BYTES = 4 << 30
 _GPU_FRACTIONS = (0.05, 0.5)
 
 
-def against_options(facts: ModelFacts, options: EngineOptions) -> str | None:
+def check_options(facts: ModelFacts, options: EngineOptions) -> str | None:
     """The cause and the fix."""
     if options.lora is None:
         return None
@@ -67,7 +67,7 @@ def against_options(facts: ModelFacts, options: EngineOptions) -> str | None:
     return None
 
 
-def against_tensor(recipe: Recipe) -> str | None:
+def check_tensor(recipe: Recipe) -> str | None:
     heads = recipe.facts.kv_heads
     if recipe.options.lora and recipe.tensor_parallel > heads:
         return f"adapters cannot be copied along with the model's {heads} key-value heads"

@@ -13,7 +13,7 @@ TURING = 75
 AMPERE = 80
 
 
-def object_to_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
+def check_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
     if facts.architecture not in families.ARCHITECTURES:
         return Objection(
             "UnsupportedArchitecture",
@@ -21,22 +21,22 @@ def object_to_model(facts: ModelFacts, options: EngineOptions, serving: Serving)
             "Point spec.model.uri at a model that docs/reference/backends.md lists.",
         )
     return (
-        engineless.object_to_files(facts)
-        or engineless.object_to_options("vllm", options)
-        or _object_to_quantization(facts)
-        or model_files.object_to_unknown_size(facts)
-        or _object_to_dtype(facts, options)
-        or _object_to_features(facts, options, serving)
-        or triton.object_to_arguments(serving)
+        engineless.check_files(facts)
+        or engineless.check_options("vllm", options)
+        or _check_quantization(facts)
+        or model_files.check_unknown_size(facts)
+        or _check_dtype(facts, options)
+        or _check_features(facts, options, serving)
+        or triton.check_arguments(serving)
     )
 
 
-def object_to_split(recipe: Recipe) -> Objection | None:
+def check_split(recipe: Recipe) -> Objection | None:
     pipelines = recipe.facts.architecture not in families.WITHOUT_PIPELINES
-    return engineless.object_to_split(recipe, pipelines=pipelines)
+    return engineless.check_split(recipe, pipelines=pipelines)
 
 
-def object_to_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
+def check_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
     facts, options = recipe.facts, recipe.options
     needs = [("vLLM", TURING, "")]
     if facts.published_quantization:
@@ -56,10 +56,10 @@ def object_to_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
                 f"{engineless.version(compute_capability)}. Name a newer GPU in spec.gpu.products{other_fix}.",
             )
     # The planner tries float16 unasked on a GPU that has no bfloat16.
-    return _object_to_dtype(facts, options)
+    return _check_dtype(facts, options)
 
 
-def _object_to_quantization(facts: ModelFacts) -> Objection | None:
+def _check_quantization(facts: ModelFacts) -> Objection | None:
     if not (method := facts.published_quantization):
         return None
     unread = [setting for setting in facts.published_layout if setting not in families.LAYOUTS]
@@ -75,7 +75,7 @@ def _object_to_quantization(facts: ModelFacts) -> Objection | None:
     )
 
 
-def _object_to_dtype(facts: ModelFacts, options: EngineOptions) -> Objection | None:
+def _check_dtype(facts: ModelFacts, options: EngineOptions) -> Objection | None:
     method = facts.published_quantization
     if options.dtype == "float16" and facts.architecture in families.WITHOUT_FLOAT16:
         return unsupported(
@@ -89,7 +89,7 @@ def _object_to_dtype(facts: ModelFacts, options: EngineOptions) -> Objection | N
     return None
 
 
-def _object_to_features(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
+def _check_features(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
     if facts.rope_scaling not in families.ROPE_SCALINGS:
         return unsupported(
             f"The model has {facts.rope_scaling} RoPE scaling, which vLLM cannot apply. Point spec.model.uri at "

@@ -35,8 +35,8 @@ class VllmCodec:
     iteration_gauge: Series | None = Series("vllm:generation_tokens_total", {"model": MODEL})
     kv_cache_gauge: Series | None = None
 
-    def against_schema(self, json_schema: str) -> str | None:
-        return guided_schemas.against_schema(json_schema)
+    def check_schema(self, json_schema: str) -> str | None:
+        return guided_schemas.check_schema(json_schema)
 
     def encode(self, generation: Generation) -> list[InferInput]:
         inputs = [

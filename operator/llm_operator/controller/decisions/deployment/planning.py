@@ -83,7 +83,7 @@ def _suits_the_model(this: Pass, present: Plan) -> bool:
     facts = this.status.model.facts
     if store_keys.misreads_model(present, facts):
         return False
-    return this.status.is_true("EngineReady") or not runtime_for(present.backend).object_to_model(
+    return this.status.is_true("EngineReady") or not runtime_for(present.backend).check_model(
         facts, present.engine, this.deployment.spec.serving
     )
 
@@ -104,7 +104,7 @@ def _make(this: Pass, single_node: bool, previous: Plan | None, passed_over: lis
         platform=this.snapshot.platform,
         allowances=read_allowances(this.snapshot.all("ResourceQuota"), _own_use(this)),
         single_node=single_node,
-        has_groups=this.snapshot.has_groups,
+        has_leader_worker_set=this.snapshot.has_leader_worker_set,
         previous=previous,
         passed_over=passed_over,
     )

@@ -13,19 +13,19 @@ WEIGHT_ONLY_TILE = 64
 NVFP4_BLOCK = 16
 
 
-def against_options(facts: ModelFacts, options: EngineOptions) -> str | None:
+def check_options(facts: ModelFacts, options: EngineOptions) -> str | None:
     """The cause and the fix, for what depends on no hardware."""
     quantization = options.quantization
     return (
-        _against_published(facts, options)
-        or _against_dtype(facts, options)
-        or (quantization and _against_format(facts, quantization))
-        or (quantization and _against_exclusions(facts, quantization))
-        or _against_step_options(facts, options)
+        _check_published(facts, options)
+        or _check_dtype(facts, options)
+        or (quantization and _check_format(facts, quantization))
+        or (quantization and _check_exclusions(facts, quantization))
+        or _check_step_options(facts, options)
     )
 
 
-def _against_published(facts: ModelFacts, options: EngineOptions) -> str | None:
+def _check_published(facts: ModelFacts, options: EngineOptions) -> str | None:
     if (method := facts.published_quantization) is None:
         return None
     cause = f"The model is published quantized ({facts.published_as})"
@@ -53,13 +53,13 @@ def _against_published(facts: ModelFacts, options: EngineOptions) -> str | None:
     return None
 
 
-def _against_dtype(facts: ModelFacts, options: EngineOptions) -> str | None:
+def _check_dtype(facts: ModelFacts, options: EngineOptions) -> str | None:
     if options.dtype == "float32" and (options.quantization or facts.published_quantization):
         return "A quantized model computes in 16 bits. Set spec.engine.dtype to float16 or bfloat16."
     return None
 
 
-def _against_format(facts: ModelFacts, quantization: Quantization) -> str | None:
+def _check_format(facts: ModelFacts, quantization: Quantization) -> str | None:
     architecture, known = facts.architecture, formats.formats_of(facts.architecture)
     if quantization.format and quantization.format not in known:
         return f"{FIELD}.format: {architecture} has no {quantization.format}. Use one of {', '.join(known)}."
@@ -70,18 +70,18 @@ def _against_format(facts: ModelFacts, quantization: Quantization) -> str | None
     return None
 
 
-def _against_exclusions(facts: ModelFacts, quantization: Quantization) -> str | None:
+def _check_exclusions(facts: ModelFacts, quantization: Quantization) -> str | None:
     if not quantization.exclude_layers:
         return None
     calibrated = formats.CALIBRATED.get(facts.architecture, ())
     if quantization.format not in calibrated:
         other = f", or set the format to one of {', '.join(calibrated)}" if calibrated else ""
         return f"{FIELD}.excludeLayers works only with a calibrated format. Remove it{other}."
-    cause = layers.against_patterns(facts, quantization.exclude_layers)
+    cause = layers.check_patterns(facts, quantization.exclude_layers)
     return cause and f"{FIELD}.excludeLayers: {cause}"
 
 
-def _against_step_options(facts: ModelFacts, options: EngineOptions) -> str | None:
+def _check_step_options(facts: ModelFacts, options: EngineOptions) -> str | None:
     """Either the converter runs or quantize.py does, and options of the other would be lost."""
     extra = options.extra_args
     if not formats.calibrates(facts, options):
@@ -103,7 +103,7 @@ def _against_step_options(facts: ModelFacts, options: EngineOptions) -> str | No
     return None
 
 
-def against_gpu(recipe: Recipe, capability: int) -> str | None:
+def check_gpu(recipe: Recipe, capability: int) -> str | None:
     facts, options = recipe.facts, recipe.options
     where = f"compute capability {capability // 10}.{capability % 10}"
     published = formats.PUBLISHED.get(facts.published_quantization or "")
@@ -130,7 +130,7 @@ def against_gpu(recipe: Recipe, capability: int) -> str | None:
     return None
 
 
-def against_tensor(recipe: Recipe, expert_groups: int) -> str | None:
+def check_tensor(recipe: Recipe, expert_groups: int) -> str | None:
     facts, options, size = recipe.facts, recipe.options, recipe.tensor_parallel
     name = formats.weight_format(options) or facts.published_quantization
     # Their scales are not copied along with a head.
@@ -140,12 +140,12 @@ def against_tensor(recipe: Recipe, expert_groups: int) -> str | None:
     feed_forward = (facts.expert_size or 0) * expert_groups if facts.experts else facts.intermediate_size
     multiple = _width_multiple(facts, options)
     for width in (facts.attention_heads * facts.head_size, feed_forward):
-        if cause := _against_width(name, width, size, multiple):
+        if cause := _check_width(name, width, size, multiple):
             return cause
     if not formats.calibrates(facts, options):
         return None
     # Model Optimizer asks this of a layer's input too, although no GPU gets only a part of that.
-    return _against_width(name, facts.hidden_size, size, 1 if name in formats.WEIGHT_ONLY else multiple)
+    return _check_width(name, facts.hidden_size, size, 1 if name in formats.WEIGHT_ONLY else multiple)
 
 
 def _width_multiple(facts: ModelFacts, options: EngineOptions) -> int:
@@ -160,7 +160,7 @@ def _width_multiple(facts: ModelFacts, options: EngineOptions) -> int:
             return facts.published_group_size or 1
 
 
-def _against_width(name: str | None, width: int, size: int, multiple: int) -> str | None:
+def _check_width(name: str | None, width: int, size: int, multiple: int) -> str | None:
     if width % size:
         return f"a layer {width} wide does not divide by it"
     if width // size % multiple == 0:
@@ -171,7 +171,7 @@ def _against_width(name: str | None, width: int, size: int, multiple: int) -> st
     )
 
 
-def against_pipeline(options: EngineOptions, size: int) -> str | None:
+def check_pipeline(options: EngineOptions, size: int) -> str | None:
     # Model Optimizer writes one list of 16-bit layers, numbered within the last stage, for all stages.
     if size > 1 and options.quantization and options.quantization.exclude_layers:
         return f"{FIELD}.excludeLayers works only within one stage"

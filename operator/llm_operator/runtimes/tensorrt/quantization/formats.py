@@ -102,7 +102,7 @@ def has_fused_attention(options: EngineOptions) -> bool:
     return options.dtype != "float32"
 
 
-def against_paged_attention(facts: ModelFacts, options: EngineOptions) -> tuple[str, str] | None:
+def check_paged_attention(facts: ModelFacts, options: EngineOptions) -> tuple[str, str] | None:
     """What rules out the kernels behind prefix caching and chunked prefill, and the remedy.
 
     trtllm-build drops them with only a warning. It also does for FP8 before Ada, but no format
@@ -132,4 +132,4 @@ def against_paged_attention(facts: ModelFacts, options: EngineOptions) -> tuple[
 
 
 def has_paged_attention(facts: ModelFacts, options: EngineOptions) -> bool:
-    return against_paged_attention(facts, options) is None
+    return check_paged_attention(facts, options) is None

@@ -68,7 +68,7 @@ def excludes_attention_output(facts: ModelFacts, patterns: list[str]) -> bool:
     return any(excluded(name) for (name,) in _in_every_block(facts, _block(facts)[1:2]))
 
 
-def against_patterns(facts: ModelFacts, patterns: list[str]) -> str | None:
+def check_patterns(facts: ModelFacts, patterns: list[str]) -> str | None:
     """Why the patterns cannot be kept to, with the fix."""
     if facts.layers * (facts.experts or 1) > MAX_FEED_FORWARDS:
         return f"the model has more than {MAX_FEED_FORWARDS} blocks or experts in all. Remove the field."

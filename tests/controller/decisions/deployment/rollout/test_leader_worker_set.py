@@ -19,7 +19,7 @@ NETWORK = {
 
 @pytest.fixture(autouse=True)
 def fleet(world):
-    world.has_groups = True
+    world.has_leader_worker_set = True
     world.add_node("node-3", *whole_gpu_node(nvlink=True))
 
 
@@ -41,7 +41,7 @@ def make_ready(world, group):
 
 
 def test_without_the_crd_the_status_says_what_to_install(world):
-    world.has_groups = False
+    world.has_leader_worker_set = False
     world.apply({})
     world.finish_inspection("llama-3.1-405b")
     assert (world.ready()["reason"], world.all("LLMEngine")) == ("LeaderWorkerSetMissing", [])
