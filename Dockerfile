@@ -16,10 +16,10 @@ COPY pyproject.toml README.md LICENSE ./
 COPY crds crds
 COPY charts charts
 COPY operator operator
-# Only `llm-operator local` and `serve` use rattler, to download programs. Nothing uses kubernetes.aio.
+# The lock file leaves out py-rattler, which only `llm-operator local` and `serve` use. Nothing else may be missing.
+# kubernetes.aio and numpy's tests are unused, but pip cannot install part of a wheel.
 RUN python3 -m pip install --no-deps . \
-    && python3 -m pip check \
-    && python3 -m pip uninstall --yes py-rattler \
+    && ! python3 -m pip check | grep -v 'requires py-rattler,' \
     && cd /opt/venv/lib/python3*/site-packages \
     && rm -r kubernetes/aio \
     && find numpy -name tests -prune -exec rm -r {} +

@@ -47,12 +47,12 @@ lint: $(INSTALLED)
 generate: $(INSTALLED)
 	$(BIN)/python -m scripts.generate
 
-# Needs uv.
+# Needs uv. operator.txt is for the image, which runs neither `local` nor `serve` and so needs no py-rattler.
 LOCK := uv pip compile --quiet --python-version 3.11 --no-header --no-annotate
 CPU := operator/llm_operator/runtimes/cpu
 lock:
 	$(LOCK) --universal pyproject.toml --extra dev -o requirements/dev.txt
-	$(LOCK) --universal pyproject.toml -c requirements/dev.txt -o requirements/operator.txt
+	$(LOCK) --universal pyproject.toml -c requirements/dev.txt --no-emit-package py-rattler -o requirements/operator.txt
 	$(LOCK) $(CPU)/requirements.in -o $(CPU)/requirements.txt
 
 # Pods of the local cluster read .venv as another user, hence the umask.

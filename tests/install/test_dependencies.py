@@ -1,0 +1,60 @@
+"""pyproject.toml declares what the code imports, and nothing else."""
+
+import ast
+import importlib.metadata
+import re
+import sys
+import tomllib
+
+from tests.install.workflow import ROOT
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+FIRST_PARTY = {"llm_operator", "tests", "scripts", "benchmarks", "engineless_standin", "nvidia_standin"}
+# Imported only by programs that run in a runtime's image, or in an environment that their docstring describes.
+INSTALLED_ELSEWHERE = {
+    *("aiconfigurator", "jsonschema", "modelopt", "peft", "torch", "transformers"),
+    "triton_python_backend_utils",
+}
+# Commands, pytest plugins and type stubs.
+NEVER_IMPORTED = {
+    *("import-linter", "mypy", "ruff", "types-pyyaml"),
+    *("pytest-asyncio", "pytest-timeout", "pytest-xdist"),
+}
+
+
+def names(requirements):
+    return {re.match(r"[\w.-]+", each)[0].lower().replace("_", "-") for each in requirements}
+
+
+def imported_modules(files):
+    modules = set()
+    for file in files:
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                modules |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                modules.add(node.module)
+    return {module.partition(".")[0] for module in modules} - sys.stdlib_module_names - FIRST_PARTY
+
+
+def distributions(modules):
+    providers = importlib.metadata.packages_distributions()
+    return names(name for module in modules for name in providers.get(module, [module]))
+
+
+def test_the_dependencies_are_what_the_package_imports():
+    # Code below `image` runs in a runtime's image, which has its own requirements.
+    package = ROOT / "operator"
+    files = [file for file in package.rglob("*.py") if "image" not in file.relative_to(package).parts]
+    assert distributions(imported_modules(files)) == names(PROJECT["dependencies"])
+
+
+def test_the_dev_dependencies_are_the_tools_and_what_else_the_repository_imports():
+    files = [file for folder in ("tests", "scripts", "benchmarks") for file in (ROOT / folder).rglob("*.py")]
+    imported = distributions(imported_modules(files) - INSTALLED_ELSEWHERE) - names(PROJECT["dependencies"])
+    assert imported | NEVER_IMPORTED == names(PROJECT["optional-dependencies"]["dev"])
+
+
+def test_the_image_installs_every_dependency_but_rattler():
+    locked = (ROOT / "requirements/operator.txt").read_text().splitlines()
+    assert names(PROJECT["dependencies"]) - names(locked) == {"py-rattler"}
