@@ -23,8 +23,8 @@ def test_only_a_real_difference_counts(live, desired, same):
 
 
 def test_a_field_that_is_no_longer_desired_is_noticed():
-    before = drift.stamped({"metadata": {}, "spec": {"a": 1, "b": 2}})
-    assert not drift.contains(before, drift.stamped({"metadata": {}, "spec": {"a": 1}}))
+    before = drift.with_applied_hash({"metadata": {}, "spec": {"a": 1, "b": 2}})
+    assert not drift.contains(before, drift.with_applied_hash({"metadata": {}, "spec": {"a": 1}}))
 
 
 def test_the_users_own_kubeconfig_is_never_a_fallback(monkeypatch):

@@ -127,7 +127,7 @@ class World:
             self.writes.append(("delete", item["kind"], item["metadata"]["name"]))
         for item in decision.objects:
             if is_due(item, self.get(item["kind"], item["metadata"]["name"])):
-                self.put(drift.stamped(item))
+                self.put(drift.with_applied_hash(item))
                 self.writes.append(("write", item["kind"], item["metadata"]["name"]))
 
     def jobs_made(self, step):

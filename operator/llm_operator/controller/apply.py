@@ -30,7 +30,7 @@ def is_due(desired: Object, live: Object | None) -> bool:
         return live is None  # once it has gone, its deletion wakes us
     if desired["kind"] in CREATE_ONLY:
         return False
-    return drift.has_hand_edits(live) or not drift.contains(live, drift.stamped(desired))
+    return drift.has_kubectl_edits(live) or not drift.contains(live, drift.with_applied_hash(desired))
 
 
 async def carry_out(decision: Decision, resource: Object, client: Client, cache: Cache) -> None:
@@ -88,9 +88,9 @@ async def _write(item: Object, client: Client, cache: Cache) -> Object:
             if _owner(item)
             else live
         )
-    if live and drift.has_hand_edits(live):
-        await client.patch(reference, drift.claiming_hand_edits(live))
-    return await client.apply(drift.stamped(item))
+    if live and drift.has_kubectl_edits(live):
+        await client.patch(reference, drift.adopt_kubectl_edits(live))
+    return await client.apply(drift.with_applied_hash(item))
 
 
 def _owner(item: Object) -> tuple[str, str] | None:

@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Callable
 
 from llm_operator.controller.helm_release import Release
-from llm_operator.kube.client import TROUBLES, Client
+from llm_operator.kube.client import REQUEST_ERRORS, Client
 from llm_operator.kube.kinds import Reference
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ async def keep(client: Client, release: Release) -> None:
     while True:
         try:
             await fill(client, release, release.generated, completed)
-        except TROUBLES as error:
+        except REQUEST_ERRORS as error:
             log.warning("%s cannot be written: %r", release.generated, error)
             await asyncio.sleep(RETRY_SECONDS)
         else:

@@ -24,7 +24,7 @@ from llm_operator.controller.pod_auth.annotator import publish
 from llm_operator.controller.pod_auth.signing_key import KeyKeeper
 from llm_operator.controller.reconciler import Reconciler
 from llm_operator.controller.scraping.scraper import Scraper
-from llm_operator.kube.client import TROUBLES, Client
+from llm_operator.kube.client import REQUEST_ERRORS, Client
 from llm_operator.kube.credentials import load_configuration
 from llm_operator.kube.lease import Election, Timing
 
@@ -99,7 +99,7 @@ class Replica:
         for step in (self._registrar.withdraw, self._election.release) if self._election.is_leader else ():
             try:
                 await asyncio.wait_for(step(), FAREWELL_SECONDS)
-            except TROUBLES as error:
+            except REQUEST_ERRORS as error:
                 log.warning("Could not %s on the way out: %r", step.__name__, error)
         await self._client.close()
         await self._uncounted.close()

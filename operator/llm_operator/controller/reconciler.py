@@ -101,7 +101,7 @@ class Reconciler:
         if item["kind"] == "LLMEngine" and self.cache.get(Reference.to(item)) is None:
             self._abandoned.note_deletion(item, datetime.now(UTC))
         if item["kind"] != "Node":
-            for reference in triggers.concerned_by(item, self.cache):
+            for reference in triggers.affected_by(item, self.cache):
                 self.queue.add(reference)
         elif self._node_timer is None:
             self._node_timer = asyncio.get_running_loop().call_later(
@@ -110,7 +110,7 @@ class Reconciler:
 
     def _wake_for_nodes(self) -> None:
         self._node_timer = None
-        for reference in triggers.concerned_by_nodes(self.cache):
+        for reference in triggers.affected_by_nodes(self.cache):
             self.queue.add(reference)
 
     async def _work(self) -> None:

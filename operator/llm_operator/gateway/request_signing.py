@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from llm_operator.api.callers import PROOF_HEADER
 from llm_operator.api.proofs import SigningKey
-from llm_operator.kube.client import TROUBLES, Client
+from llm_operator.kube.client import REQUEST_ERRORS, Client
 from llm_operator.kube.kinds import Reference
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Signer:
             try:
                 key = SigningKey.from_secret(await client.get(secret))
                 trouble = None if key else "the controller has not written it yet"
-            except TROUBLES as error:
+            except REQUEST_ERRORS as error:
                 key, trouble = None, repr(error)
             if key:
                 self.use(key)

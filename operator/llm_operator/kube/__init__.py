@@ -1,1 +1,1 @@
-"""Talks to the API server."""
+"""The Kubernetes API client: requests, list and watch, drift detection and leader election."""

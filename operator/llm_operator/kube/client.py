@@ -18,7 +18,7 @@ TIMEOUT_SECONDS = 30
 WATCH_SECONDS = 25
 # A page is parsed whole, and a pod of it takes some 70 KiB until it is trimmed.
 PAGE_SIZE = 100
-LARGEST_OBJECT = 8 << 20
+MAX_OBJECT_BYTES = 8 << 20
 
 
 class ApiError(Exception):
@@ -28,11 +28,11 @@ class ApiError(Exception):
 
 
 # What any request may raise. A timeout is an OSError.
-TROUBLES = (ApiError, aiohttp.ClientError, OSError, msgspec.DecodeError)
+REQUEST_ERRORS = (ApiError, aiohttp.ClientError, OSError, msgspec.DecodeError)
 
 
-def is_shut_out(collection: Reference, error: Exception) -> bool:
-    """A listed namespace that is deleted takes our Role with it. That must not hold up the others."""
+def is_namespace_forbidden(collection: Reference, error: Exception) -> bool:
+    """Deleting a watched namespace deletes our Role in it. That must not block the other namespaces."""
     return bool(collection.namespace) and isinstance(error, ApiError) and error.status == HTTPStatus.FORBIDDEN
 
 
@@ -40,7 +40,7 @@ class Client:
     def __init__(self, configuration: Configuration, on_write: Callable[[str], None]) -> None:
         self._configuration, self._on_write = configuration, on_write
         self._session = aiohttp.ClientSession(
-            # Each listed namespace's watches hold connections of their own.
+            # No limit: every watch of every watched namespace holds a connection.
             connector=aiohttp.TCPConnector(ssl=tls(configuration), limit=0),
             timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS),
         )
@@ -98,7 +98,7 @@ class Client:
     async def changes(
         self, collection: Reference, selectors: Mapping[str, str], since: str
     ) -> AsyncIterator[tuple[str, Object]]:
-        """One watch, bookmarks included. The server soon ends it, so silence means a dead link."""
+        """One watch, bookmarks included. The server soon ends it, so a timeout means a dead connection."""
         query = {
             **selectors,
             "watch": "true",
@@ -108,7 +108,7 @@ class Client:
         }
         url, headers = self._configuration.host + collection.path, self._credentials()
         async with self._session.get(
-            url, params=query, headers=headers, read_bufsize=LARGEST_OBJECT
+            url, params=query, headers=headers, read_bufsize=MAX_OBJECT_BYTES
         ) as response:
             if not response.ok:
                 raise ApiError(response.status, await response.text())

@@ -1,4 +1,4 @@
-"""Finds the cluster: the one that KUBECONFIG names, or else the one around this pod."""
+"""Loads credentials from KUBECONFIG, or else from this pod's service account."""
 
 import os
 import ssl
@@ -33,6 +33,6 @@ def tls(configuration: client.Configuration) -> ssl.SSLContext:
 
 
 def authorization(configuration: client.Configuration) -> str | None:
-    """The Authorization header. The library reads a rotated token again."""
+    """The Authorization header. The library reloads a rotated token."""
     value: str | None = configuration.auth_settings().get("BearerToken", {}).get("value")
     return value

@@ -1,4 +1,4 @@
-"""Whether a live object needs a write to become the desired one."""
+"""Drift detection: whether a live object needs a write to match the desired one."""
 
 from typing import Any
 
@@ -9,13 +9,13 @@ from llm_operator.portable.digests import digest
 
 # The API server rewrites the quantities below these keys: 1024Mi comes back as 1Gi.
 _QUANTITIES = ("requests", "limits", "averageValue")
-# An addition below these keys changes which pods are meant, or lets others in.
+# An addition below these keys changes which pods are selected, or allows more traffic.
 _EXACT = ("selector", "podSelector", "ingress")
 _SPEC = "f:spec"
 
 
-def stamped(desired: Object) -> Object:
-    """Adds a digest, by which a field that is no longer desired is noticed."""
+def with_applied_hash(desired: Object) -> Object:
+    """Adds a hash annotation, which reveals that a field is no longer desired."""
     spec = {key: value for key, value in desired.get("spec", {}).items() if key != "replicas"}
     stamp = {labels.APPLIED_HASH: digest(desired | {"spec": spec}, 16)}
     metadata = desired["metadata"]
@@ -40,27 +40,29 @@ def contains(live: Any, desired: Any, *, quantities: bool = False) -> bool:
     return quantities and parse_quantity(live) == parse_quantity(desired)
 
 
-def _is_hand_edit(entry: Object) -> bool:
-    # `kubectl rollout restart` and `kubectl scale` ask for something that is honoured or undone elsewhere.
+def _is_kubectl_edit(entry: Object) -> bool:
+    # `kubectl rollout restart` and `kubectl scale` are honoured or undone elsewhere.
     manager = entry.get("manager", "")
-    by_hand = manager.startswith("kubectl") and manager != "kubectl-rollout" and not entry.get("subresource")
-    return by_hand and _SPEC in entry.get("fieldsV1", {})
+    by_kubectl = (
+        manager.startswith("kubectl") and manager != "kubectl-rollout" and not entry.get("subresource")
+    )
+    return by_kubectl and _SPEC in entry.get("fieldsV1", {})
 
 
-def has_hand_edits(live: Object) -> bool:
-    return any(map(_is_hand_edit, live["metadata"].get("managedFields", [])))
+def has_kubectl_edits(live: Object) -> bool:
+    return any(map(_is_kubectl_edit, live["metadata"].get("managedFields", [])))
 
 
-def claiming_hand_edits(live: Object) -> Object:
-    """A patch that makes the spec fields added with kubectl ours, so that the next apply removes them."""
+def adopt_kubectl_edits(live: Object) -> Object:
+    """A patch that takes ownership of spec fields added with kubectl, so that the next apply removes them."""
     entries = []
-    claimed: Object = {}
+    owned: Object = {}
     for entry in live["metadata"]["managedFields"]:
         fields = entry.get("fieldsV1", {})
         if (entry["manager"], entry["operation"]) == (labels.MANAGER, "Apply"):
-            claimed = _union(claimed, fields)
-        elif _is_hand_edit(entry):
-            claimed = _union(claimed, {_SPEC: fields[_SPEC]})
+            owned = _union(owned, fields)
+        elif _is_kubectl_edit(entry):
+            owned = _union(owned, {_SPEC: fields[_SPEC]})
             entries.append(
                 entry | {"fieldsV1": {key: value for key, value in fields.items() if key != _SPEC}}
             )
@@ -73,9 +75,7 @@ def claiming_hand_edits(live: Object) -> Object:
         "fieldsType": "FieldsV1",
     }
     version = live["metadata"]["resourceVersion"]
-    return {
-        "metadata": {"resourceVersion": version, "managedFields": [*entries, ours | {"fieldsV1": claimed}]}
-    }
+    return {"metadata": {"resourceVersion": version, "managedFields": [*entries, ours | {"fieldsV1": owned}]}}
 
 
 def _union(first: Object, second: Object) -> Object:

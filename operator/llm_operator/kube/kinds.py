@@ -10,7 +10,7 @@ class Kind(NamedTuple):
     plural: str
 
 
-# Those that the controller decides for.
+# The kinds that the controller reconciles.
 OWN_KINDS = ("LLMDeployment", "LLMEngine", "LLMBatchJob")
 WATCHED_KINDS = {
     "LLMDeployment": Kind(API_VERSION, "llmdeployments"),
@@ -29,7 +29,7 @@ WATCHED_KINDS = {
     "PodDisruptionBudget": Kind("policy/v1", "poddisruptionbudgets"),
     "NetworkPolicy": Kind("networking.k8s.io/v1", "networkpolicies"),
 }
-# A CRD that may be absent, the gateway's keys, and the controller's own affairs.
+# A CRD that may be absent, the gateway's keys, and what the controller needs for itself.
 KINDS = WATCHED_KINDS | {
     "LLMAccessKey": Kind(API_VERSION, "llmaccesskeys"),
     "LeaderWorkerSet": Kind("leaderworkerset.x-k8s.io/v1", "leaderworkersets"),

@@ -1,4 +1,4 @@
-"""Leader election. The library's has no release, and cannot create a Lease under RBAC that names it."""
+"""Leader election. The client library's cannot release a Lease, or create one under RBAC with resourceNames."""
 
 import asyncio
 import contextlib
@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from llm_operator.api.schema import Object
-from llm_operator.kube.client import TROUBLES, Client
+from llm_operator.kube.client import REQUEST_ERRORS, Client
 from llm_operator.kube.kinds import Reference
 
 log = logging.getLogger(__name__)
@@ -18,7 +18,7 @@ class Timing(NamedTuple):
     """In seconds."""
 
     duration: int = 15
-    # A leader stops this long after it began its last successful renewal. The rest is for writes under way.
+    # A leader stops this long after it began its last successful renewal. The rest is for writes in flight.
     deadline: float = 10
     retry: float = 2
     request: float = 4
@@ -33,7 +33,7 @@ class Observer:
         self._taken_until = float("-inf")
 
     def may_take(self, spec: Object, now: float) -> bool:
-        # A Lease that someone deleted comes back blank, and its holder may still be at work.
+        # A Lease that someone deleted comes back blank, and its holder may still be running.
         if "renewTime" in spec and spec != self._seen:
             foreign = spec.get("holderIdentity") not in (None, "", self._identity)
             self._seen = spec
@@ -73,12 +73,12 @@ class Election:
         while True:
             await self._try()
             if self.is_leader:
-                log.info("%s leads.", self._identity)
+                log.info("%s is the leader.", self._identity)
                 async with asyncio.TaskGroup() as group:
                     term = group.create_task(lead())
                     await self._renew()
                     term.cancel()
-                log.warning("%s could not renew the Lease, and no longer leads.", self._identity)
+                log.warning("%s could not renew the Lease, and is no longer the leader.", self._identity)
             await asyncio.sleep(self._timing.retry)
 
     async def _renew(self) -> None:
@@ -100,11 +100,11 @@ class Election:
                 spec = held(spec, self._identity, self._timing.duration, datetime.now(UTC))
                 await self._client.replace(lease | {"spec": spec})
             self._deadline = began + self._timing.deadline
-        except TROUBLES as error:
+        except REQUEST_ERRORS as error:
             log.warning("%s in namespace %s: %r", self._lease, self._lease.namespace, error)
 
     async def release(self) -> None:
-        """Once `run` has ended. The next leader then need not wait for the Lease to expire."""
+        """Call it after `run` has ended. The next leader then need not wait for the Lease to expire."""
         self._deadline = float("-inf")
         lease = await self._client.get(self._lease)
         if lease and lease.get("spec", {}).get("holderIdentity") == self._identity:

@@ -1,4 +1,4 @@
-"""Label selectors as a query gives them."""
+"""Parses the `labelSelector` query parameter."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 _KEY, _VALUE = r"[\w./-]+", r"[\w.-]*"
 _REQUIREMENT = re.compile(
     rf"(?P<absent>!)\s*(?P<missing>{_KEY})|(?P<key>{_KEY})"
-    rf"(?:\s*(?P<sign>==?|!=)\s*(?P<value>{_VALUE})|\s+(?P<word>in|notin)\s*\((?P<values>[\w.,\s-]*)\))?"
+    rf"(?:\s*(?P<sign>==?|!=)\s*(?P<value>{_VALUE})|\s+(?P<operator>in|notin)\s*\((?P<values>[\w.,\s-]*)\))?"
 )
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^()]*\))")
 
@@ -18,8 +18,8 @@ def _requirement(text: str) -> Selector:
     if not found:
         raise ValueError(f"{text!r} is not a label requirement")
     key = found["key"] or found["missing"]
-    negated = bool(found["absent"]) or found["sign"] == "!=" or found["word"] == "notin"
-    if not (found["sign"] or found["word"]):
+    negated = bool(found["absent"]) or found["sign"] == "!=" or found["operator"] == "notin"
+    if not (found["sign"] or found["operator"]):
         return lambda labels: (key in labels) != negated
     values = {value.strip() for value in (found["value"] or found["values"] or "").split(",")}
     return lambda labels: (labels.get(key) in values) != negated

@@ -13,7 +13,7 @@ from llm_operator.controller.generated_secrets import Data, fill
 from llm_operator.controller.helm_release import Release
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.scraping.targets import has_pods_metric
-from llm_operator.kube.client import TROUBLES, Client
+from llm_operator.kube.client import REQUEST_ERRORS, Client
 from llm_operator.kube.kinds import Reference
 
 log = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ class Registrar:
             try:
                 bundle = await self._keep_certificates() if self._server else None
                 await self._register(bundle if needed else None)
-            except TROUBLES as error:
+            except REQUEST_ERRORS as error:
                 log.warning("The metrics API cannot be registered: %r", error)
             for _ in range(LOOKS_PER_READ):
                 await asyncio.sleep(LOOK_SECONDS)

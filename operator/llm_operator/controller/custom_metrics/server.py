@@ -14,7 +14,7 @@ from llm_operator.controller.custom_metrics import certificates, routes
 from llm_operator.controller.helm_release import Release
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.scraping.samples import Ledger
-from llm_operator.kube.client import TROUBLES, Client
+from llm_operator.kube.client import REQUEST_ERRORS, Client
 from llm_operator.kube.kinds import Reference
 
 log = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ class Server:
                 try:
                     if trust := await _read_trust(client, release):
                         await self.listen(trust)
-                except (*TROUBLES, ValueError) as error:
+                except (*REQUEST_ERRORS, ValueError) as error:
                     log.warning("The metrics API cannot load its certificates: %r", error)
                 await asyncio.sleep(REREAD_SECONDS if self.is_listening else FIRST_READ_SECONDS)
         finally:

@@ -1,4 +1,4 @@
-"""The watched objects, fed by watches, by lists and by the answers to our own writes."""
+"""The watched objects, fed by watches, lists and the responses to our own writes."""
 
 import collections
 import time
@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions.pod_status import EVENT_REASONS
-from llm_operator.controller.informer.interning import shared
+from llm_operator.controller.informer.interning import interned
 from llm_operator.hardware.nodes import Node, read_node
-from llm_operator.kube.drift import has_hand_edits
+from llm_operator.kube.drift import has_kubectl_edits
 from llm_operator.kube.kinds import OWN_KINDS, Reference
 
-# Longer than any request or list can be under way.
+# Longer than any request or list can be in flight.
 TOMBSTONE_SECONDS = 600
 _POD_FIELDS = ("nodeName", "volumes", "activeDeadlineSeconds", "hostNetwork")
 
@@ -21,9 +21,9 @@ def _version(item: Object) -> int:
 
 
 def _trimmed(item: Object) -> Object:
-    """Without the bulk that no decision reads."""
+    """Without the large fields that no decision reads."""
     metadata = dict(item["metadata"])
-    if not has_hand_edits(item):
+    if not has_kubectl_edits(item):
         metadata.pop("managedFields", None)
     match item["kind"]:
         case "Pod":
@@ -42,9 +42,9 @@ def _trimmed(item: Object) -> Object:
 
 
 def _compact(item: Object, known: Object) -> Object:
-    """Most changes leave most parts as they were."""
+    """Reuses the cached top-level fields that did not change, and interns the rest."""
     return {
-        name: known[name] if name in known and known[name] == part else shared(part)
+        name: known[name] if name in known and known[name] == part else interned(part)
         for name, part in item.items()
     }
 
@@ -57,7 +57,7 @@ class Cache:
         self.nodes: dict[str, Node] = {}
         self.has_leader_worker_set = False
         self.metrics_outage: str | None = None
-        # The listed namespaces that are not known in full. Nothing is decided for them.
+        # Namespaces that answered 403 and have not been listed in full since. They are not reconciled.
         self.closed: set[str] = set()
 
     def close(self, namespace: str) -> None:
@@ -70,7 +70,7 @@ class Cache:
             for item in self.namespace(namespace).get(kind, {}).values():
                 self._on_change(item)
 
-    def note_groups(self, installed: bool) -> None:
+    def note_leader_worker_set(self, installed: bool) -> None:
         """Like a new node, the LeaderWorkerSet CRD may give a plan to a deployment that has none."""
         if installed != self.has_leader_worker_set:
             self.has_leader_worker_set = installed
@@ -127,7 +127,7 @@ class Cache:
             self._on_change(known)
 
     def mark_deleted(self, item: Object) -> None:
-        """We asked for its deletion, and the watch has yet to say so."""
+        """We deleted it, and the watch has not yet reported that."""
         known = self.get(Reference.to(item))
         if known and known["metadata"]["uid"] == item["metadata"]["uid"]:
             known["metadata"] = {"deletionTimestamp": "pending"} | known["metadata"]

@@ -1,27 +1,27 @@
-"""Keeps one copy of what many objects have in common, such as probes, ports, labels and the names of fields."""
+"""Interning: keeps one copy of values that many cached objects share, such as probes, ports and labels."""
 
 import functools
 from typing import Any
 
 import msgspec
 
-# In bytes of JSON. Larger parts seldom recur whole.
-LARGEST_PART = 600
-MOST_PARTS = 8192
+# Of JSON. Larger values seldom repeat.
+MAX_INTERNED_BYTES = 600
+MAX_INTERNED_VALUES = 8192
 
 
-def shared(value: Any) -> Any:
-    """An equal value. Other objects hold its parts too, so nothing in it may be changed."""
+def interned(value: Any) -> Any:
+    """An equal value that shares its parts with other objects, so it must not be mutated."""
     text = msgspec.json.encode(value)
-    return _part(text) if len(text) <= LARGEST_PART else _of_shared_parts(value)
+    return _intern_small(text) if len(text) <= MAX_INTERNED_BYTES else _intern_children(value)
 
 
-@functools.lru_cache(MOST_PARTS)
-def _part(text: bytes) -> Any:
-    return _of_shared_parts(msgspec.json.decode(text))
+@functools.lru_cache(MAX_INTERNED_VALUES)
+def _intern_small(text: bytes) -> Any:
+    return _intern_children(msgspec.json.decode(text))
 
 
-def _of_shared_parts(value: Any) -> Any:
+def _intern_children(value: Any) -> Any:
     if isinstance(value, dict):
-        return {shared(key): shared(part) for key, part in value.items()}
-    return [shared(part) for part in value] if isinstance(value, list) else value
+        return {interned(key): interned(part) for key, part in value.items()}
+    return [interned(part) for part in value] if isinstance(value, list) else value

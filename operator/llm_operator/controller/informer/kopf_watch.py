@@ -1,7 +1,7 @@
-"""kopf, which only watches: it runs no change handler, so it writes nothing to any object.
+"""Runs kopf for its watches only. It has no change handler, so it writes nothing to any object.
 
 It has a thread and an event loop of its own, because it takes over the signals of the main thread and, when an
-error ends it, cancels every younger task of its loop.
+error ends it, cancels every task that its loop started after it.
 """
 
 import asyncio
@@ -21,15 +21,15 @@ from yarl import URL
 from llm_operator.api.schema import Object
 from llm_operator.kube.credentials import authorization, tls
 from llm_operator.kube.kinds import KINDS, Reference
+from llm_operator.kube.watch import RETRY_SECONDS
 
 log = logging.getLogger(__name__)
 
 # The server ends each watch after this long, with a bookmark, so a longer silence means a dead connection.
 WATCH_SECONDS, SILENCE_SECONDS = 25, 30
-# kopf looks the kinds up once, and never watches one that a starting API server did not yet offer.
+# kopf runs API discovery once, and never watches a kind that a starting API server did not yet serve.
 UNWATCHED_SECONDS = 75
-RETRY_SECONDS = 2
-_NOTHING = "metadata.name=."  # no object may have this name
+_MATCH_NOTHING = "metadata.name=."  # no object may have this name
 
 
 class _NoHistory(kopf.DiffBaseStorage):
@@ -45,8 +45,8 @@ class _NoHistory(kopf.DiffBaseStorage):
         pass
 
 
-class Streams:
-    """The callbacks are called on kopf's thread. When `wanted` names other collections, it begins again."""
+class KopfWatcher:
+    """The callbacks run on kopf's thread. kopf is restarted when `wanted` returns other collections."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Streams:
         self._root = URL(configuration.host).path.rstrip("/")
         self._stopping = threading.Event()
         self._by_path: dict[str, Reference] = {}
-        self._asked_at: dict[Reference, float] = {}
+        self._requested_at: dict[Reference, float] = {}
 
     async def run(self) -> None:
         try:
@@ -69,7 +69,7 @@ class Streams:
                 try:
                     await asyncio.to_thread(lambda: uvloop.run(self._watch()))
                 except Exception as error:
-                    log.warning("The watches failed, and begin again: %r", error)
+                    log.warning("The watches failed and will restart: %r", error)
                 await asyncio.sleep(RETRY_SECONDS)
         finally:
             self._stopping.set()
@@ -87,7 +87,7 @@ class Streams:
 
         @kopf.on.login(registry=registry)
         async def login(**_: Any) -> kopf.AiohttpSession:
-            # A connection that waited in a pool may be as dead as the one that it replaces.
+            # No pooling: an idle connection may be as dead as the one that it replaces.
             connector = aiohttp.TCPConnector(ssl=tls(self._configuration), force_close=True, limit=0)
             session = aiohttp.ClientSession(connector=connector, middlewares=[self._send])
             return kopf.AiohttpSession(server=self._configuration.host, aiohttp_session=session)
@@ -106,7 +106,7 @@ class Streams:
             if selector := selectors.get("fieldSelector"):
                 settings.watching.field_selectors[resource] = selector
         self._by_path = {each.path: each for each in collections}
-        self._asked_at = dict.fromkeys(collections, time.monotonic())
+        self._requested_at = dict.fromkeys(collections, time.monotonic())
         namespaces = {each.namespace for each in collections if each.namespace}
         stop = asyncio.create_task(self._until_stopped_or_stuck())
         await kopf.operator(
@@ -119,27 +119,28 @@ class Streams:
         )
 
     async def _until_stopped_or_stuck(self) -> None:
-        while not self._stopping.is_set() and self._asked_at.keys() == set(self._wanted()):
-            stalest = min(self._asked_at, key=self._asked_at.__getitem__)
-            if time.monotonic() > self._asked_at[stalest] + UNWATCHED_SECONDS:
-                log.warning("%s is not being watched, so the watches begin again.", stalest.path)
+        while not self._stopping.is_set() and self._requested_at.keys() == set(self._wanted()):
+            stalest = min(self._requested_at, key=self._requested_at.__getitem__)
+            if time.monotonic() > self._requested_at[stalest] + UNWATCHED_SECONDS:
+                log.warning("%s is not being watched, so the watches will restart.", stalest.path)
                 return
             await asyncio.sleep(0.25)
 
     async def _send(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
+        """Intercepts each of kopf's requests. It relies on their URLs, so pyproject.toml bounds kopf's version."""
         if credentials := authorization(self._configuration):
             request.headers["Authorization"] = credentials
-        # A proxy's address may have a path of its own.
+        # A proxy's URL may have a path prefix.
         collection = self._by_path.get(request.url.path.removeprefix(self._root))
         if collection:
-            self._asked_at[collection] = time.monotonic()
+            self._requested_at[collection] = time.monotonic()
         # kopf lists when it cannot resume a watch, and does not report what was deleted meanwhile. So it gets
         # only the version to watch from, and the list is left to `on_gap`.
         is_list = collection and "watch" not in request.url.query
         if is_list:
-            request.url = request.url.update_query(fieldSelector=_NOTHING)
+            request.url = request.url.update_query(fieldSelector=_MATCH_NOTHING)
         response = await send(request)
         if collection and is_list and response.ok:
             self._on_gap(collection)

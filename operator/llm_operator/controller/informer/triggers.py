@@ -1,4 +1,4 @@
-"""Which resources a change to an object concerns."""
+"""Maps a changed object to the resources that must be reconciled."""
 
 from collections.abc import Iterable, Iterator
 
@@ -17,20 +17,20 @@ def _is_true(resource: Object, kind: str) -> bool:
     return condition_of(resource, kind).get("status") == "True"
 
 
-def concerned_by_nodes(cache: Cache) -> Iterator[Reference]:
-    """A plan that stands is not touched by a node's coming or going, unless it names a node."""
+def affected_by_nodes(cache: Cache) -> Iterator[Reference]:
+    """Adding or removing a node does not affect an existing plan, unless the plan is pinned to a node."""
     for deployment in cache.all("LLMDeployment"):
         if not _is_true(deployment, "Planned") or lookup(deployment, "status", "plan", "node"):
             yield Reference.to(deployment)
 
 
-def concerned_by(item: Object, cache: Cache) -> Iterator[Reference]:
+def affected_by(item: Object, cache: Cache) -> Iterator[Reference]:
     yield from _batches(item, cache)
     if item["kind"] != "LLMBatchJob":
         yield from _deployments_and_engines(item, cache)
-        yield from _sharers_of_the_store(item, cache)
+        yield from _store_users(item, cache)
     elif isinstance(name := lookup(item, "spec", "deployment"), str):
-        # A batch keeps it from going idle.
+        # A batch job keeps its deployment from scaling to zero.
         yield Reference("LLMDeployment", item["metadata"]["namespace"], name)
 
 
@@ -43,14 +43,14 @@ def _batches(item: Object, cache: Cache) -> Iterator[Reference]:
     elif kind in ("LLMDeployment", "PersistentVolumeClaim", "Event"):
         for batch in cache.namespace(namespace).get("LLMBatchJob", {}).values():
             is_related = kind != "LLMDeployment" or lookup(batch, "spec", "deployment") == name
-            # A finished batch's Job may hold a claim that is being deleted.
+            # A finished batch's Job may still mount a PVC that is being deleted.
             holds = kind == "PersistentVolumeClaim" and is_terminating(item)
             if is_related and (holds or not _is_true(batch, "Ready")):
                 yield Reference.to(batch)
 
 
-def _sharers_of_the_store(item: Object, cache: Cache) -> Iterator[Reference]:
-    """Those that lack room, could give it, or look for orphaned files."""
+def _store_users(item: Object, cache: Cache) -> Iterator[Reference]:
+    """Resources that need space in the store, could be evicted from it, or sweep its orphaned files."""
     if item["kind"] not in ("LLMDeployment", "LLMEngine", "ControllerRevision") and not (
         item["kind"] == "Pod" and is_terminating(item)
     ):
@@ -59,14 +59,14 @@ def _sharers_of_the_store(item: Object, cache: Cache) -> Iterator[Reference]:
     is_engine = item["kind"] == "LLMEngine"
     for engine in namespace.get("LLMEngine", {}).values():
         takes_over = is_engine and lookup(item, "status", "sweep")
-        could_give = is_engine and _lacks_room(item) and lookup(engine, "status", "unusedSince")
-        if takes_over or could_give or _lacks_room(engine) or lookup(engine, "status", "sweep"):
+        is_evictable = is_engine and _needs_space(item) and lookup(engine, "status", "unusedSince")
+        if takes_over or is_evictable or _needs_space(engine) or lookup(engine, "status", "sweep"):
             yield Reference.to(engine)
     if is_engine:
-        yield from map(Reference.to, filter(_lacks_room, namespace.get("LLMDeployment", {}).values()))
+        yield from map(Reference.to, filter(_needs_space, namespace.get("LLMDeployment", {}).values()))
 
 
-def _lacks_room(resource: Object) -> bool:
+def _needs_space(resource: Object) -> bool:
     return condition_of(resource, "Ready").get("reason") in (FULL, MAKING_ROOM)
 
 
@@ -87,7 +87,7 @@ def _deployments_and_engines(item: Object, cache: Cache) -> Iterator[Reference]:
             yield from (Reference.to(other) for other in engines if lookup(other, "status", "unusedSince"))
         case "LLMEngine":
             names = {reference.name}
-            # Those that wait for this one's fetch Job, and those that it may have been restored for.
+            # Engines that wait for this one's fetch Job, and deployments that it may have been restored for.
             yield from (*lacking(engines, "fetch"), *lacking(deployments, "plan"))
         case "PersistentVolumeClaim":
             yield from map(Reference.to, (*deployments, *engines))

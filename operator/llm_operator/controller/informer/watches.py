@@ -12,20 +12,21 @@ from kubernetes.client import Configuration
 from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.controller.informer.cache import Cache
-from llm_operator.controller.informer.kopf_watch import RETRY_SECONDS, Streams
-from llm_operator.kube.client import TROUBLES, ApiError, Client, is_shut_out
+from llm_operator.controller.informer.kopf_watch import KopfWatcher
+from llm_operator.kube.client import REQUEST_ERRORS, ApiError, Client, is_namespace_forbidden
 from llm_operator.kube.kinds import EVERYWHERE, OWN_KINDS, WATCHED_KINDS, Reference
+from llm_operator.kube.watch import RETRY_SECONDS, Listing, list_all
 
 log = logging.getLogger(__name__)
 
 _OURS = {"labelSelector": f"{labels.MANAGED_BY}={labels.MANAGER}"}
-_EVERYONES = (*OWN_KINDS, "Node", "PersistentVolumeClaim", "ResourceQuota")
-SELECTORS = {kind: {} if kind in _EVERYONES else _OURS for kind in WATCHED_KINDS} | {
+_UNFILTERED_KINDS = (*OWN_KINDS, "Node", "PersistentVolumeClaim", "ResourceQuota")
+SELECTORS = {kind: {} if kind in _UNFILTERED_KINDS else _OURS for kind in WATCHED_KINDS} | {
     "Event": {"fieldSelector": "type=Warning"}
 }
 RELIST_SECONDS = 300
-# Their CRD may come and go, and their pods take minutes to start, so they are listed and not watched.
-GROUPS, GROUP_SECONDS = "LeaderWorkerSet", 5
+# Polled, not watched: the CRD may be installed or removed at any time, and the pods take minutes to start.
+LEADER_WORKER_SET, POLL_SECONDS = "LeaderWorkerSet", 5
 _NODES = Reference("Node")
 
 
@@ -34,11 +35,11 @@ def _collections(namespace: str) -> list[Reference]:
 
 
 class Watches:
-    """With no namespaces listed, they cover the whole cluster."""
+    """With no namespaces given, the watches cover the whole cluster."""
 
     def __init__(self, client: Client, cache: Cache, namespaces: Sequence[str] = ()) -> None:
         self._client, self._cache, self._namespaces = client, cache, namespaces or [EVERYWHERE]
-        self._refusals = Counter[str]()
+        self._forbidden_counts = Counter[str]()
 
     async def list_everything(self) -> None:
         await self._list(_NODES)
@@ -62,10 +63,10 @@ class Watches:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._poll())
             for collection, gap in gaps.items():
-                group.create_task(self._close_gaps(collection, gap))
-            await Streams(configuration, SELECTORS, allowed, on_event, on_gap).run()
+                group.create_task(self._relist_after_gaps(collection, gap))
+            await KopfWatcher(configuration, SELECTORS, allowed, on_event, on_gap).run()
 
-    async def _close_gaps(self, collection: Reference, gap: asyncio.Event) -> None:
+    async def _relist_after_gaps(self, collection: Reference, gap: asyncio.Event) -> None:
         while True:
             timer = asyncio.get_running_loop().call_later(RELIST_SECONDS, gap.set)
             await gap.wait()
@@ -74,51 +75,48 @@ class Watches:
             await self._list(collection)
 
     async def _poll(self) -> None:
-        """This also finds out when a namespace's Role goes, and when it is back."""
+        """Polls LeaderWorkerSets. That also detects when our Role in a namespace is deleted or restored."""
         while True:
-            await asyncio.sleep(GROUP_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
             for namespace in self._namespaces:
                 if namespace in self._cache.closed:
                     await self._list_namespace(namespace)
                 else:
-                    await self._list(Reference(GROUPS, namespace))
+                    await self._list(Reference(LEADER_WORKER_SET, namespace))
 
     async def _list_namespace(self, namespace: str) -> None:
-        refusals = self._refusals[namespace]
-        for collection in (*_collections(namespace), Reference(GROUPS, namespace)):
+        forbidden_count = self._forbidden_counts[namespace]
+        for collection in (*_collections(namespace), Reference(LEADER_WORKER_SET, namespace)):
             await self._list(collection)
-            # Another task's refusal counts too, as it drops what was listed here.
-            if self._refusals[namespace] != refusals:
+            # A 403 in another task counts too, because it drops what was listed here.
+            if self._forbidden_counts[namespace] != forbidden_count:
                 return
         if namespace in self._cache.closed:
             log.info("Namespace %s is served again.", namespace)
             self._cache.reopen(namespace)
 
     async def _list(self, collection: Reference) -> None:
-        """Tries until it succeeds, or the namespace turns out to be closed to us."""
+        """Retries until it succeeds, or the namespace answers 403."""
         while True:
             try:
                 return await self._read(collection)
-            except TROUBLES as error:
-                if is_shut_out(collection, error):
+            except REQUEST_ERRORS as error:
+                if is_namespace_forbidden(collection, error):
                     if collection.namespace not in self._cache.closed:
                         log.warning("Namespace %s is not served: %s", collection.namespace, error)
-                    self._refusals[collection.namespace] += 1
+                    self._forbidden_counts[collection.namespace] += 1
                     return self._cache.close(collection.namespace)
                 log.warning("%s cannot be listed: %r", collection.kind, error)
                 await asyncio.sleep(RETRY_SECONDS)
 
     async def _read(self, collection: Reference) -> None:
-        uids, version, is_offered = set(), sys.maxsize, True
+        selectors, is_installed = SELECTORS.get(collection.kind, _OURS), True
         try:
-            async for version, items in self._client.pages(collection, SELECTORS.get(collection.kind, _OURS)):  # noqa: B007
-                for item in items:
-                    uids.add(item["metadata"]["uid"])
-                    self._cache.put(item)
+            listing = await list_all(self._client, collection, selectors, put=self._cache.put)
         except ApiError as error:
-            if (collection.kind, error.status) != (GROUPS, HTTPStatus.NOT_FOUND):
+            if (collection.kind, error.status) != (LEADER_WORKER_SET, HTTPStatus.NOT_FOUND):
                 raise
-            is_offered = False
-        if collection.kind == GROUPS:
-            self._cache.note_groups(is_offered)
-        self._cache.prune(collection, uids, version)
+            listing, is_installed = Listing(set(), sys.maxsize), False
+        if collection.kind == LEADER_WORKER_SET:
+            self._cache.note_leader_worker_set(is_installed)
+        self._cache.prune(collection, listing.uids, listing.version)

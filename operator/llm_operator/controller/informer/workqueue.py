@@ -1,4 +1,4 @@
-"""A queue of keys: each at most once, never in two workers, and at most one per group at a time."""
+"""The work queue. A key is queued at most once, and only one key of a group is processed at a time."""
 
 import asyncio
 from collections.abc import Callable, Hashable
@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 Key = TypeVar("Key", bound=Hashable)
 
 FIRST_BACKOFF_SECONDS = 0.25
-LONGEST_BACKOFF_SECONDS = 60.0
+MAX_BACKOFF_SECONDS = 60.0
 
 
 class KeyedQueue(Generic[Key]):
@@ -44,7 +44,7 @@ class KeyedQueue(Generic[Key]):
         failures = self._failures.pop(key, 0)
         if failed:
             self._failures[key] = min(failures + 1, 32)
-            backoff = min(FIRST_BACKOFF_SECONDS * 2**failures, LONGEST_BACKOFF_SECONDS)
+            backoff = min(FIRST_BACKOFF_SECONDS * 2**failures, MAX_BACKOFF_SECONDS)
             again_in = min(backoff, again_in or backoff)
         if again_in is not None:
             self._timers[key] = asyncio.get_running_loop().call_later(again_in, self.add, key)

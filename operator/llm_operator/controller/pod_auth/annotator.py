@@ -10,7 +10,7 @@ from llm_operator.api.settings import Platform
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.pod_auth import allowed_callers
 from llm_operator.controller.pod_auth.peer_watch import PeerPods
-from llm_operator.kube.client import TROUBLES, ApiError, Client
+from llm_operator.kube.client import REQUEST_ERRORS, ApiError, Client
 from llm_operator.kube.kinds import Reference
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ async def _write(client: Client, cache: Cache, due: Sequence[tuple[Object, dict[
         metadata = {"uid": pod["metadata"]["uid"], "annotations": annotations}
         try:
             cache.put(await client.patch(reference, {"metadata": metadata}))
-        except TROUBLES as error:
+        except REQUEST_ERRORS as error:
             has_failed = True
             if not (isinstance(error, ApiError) and error.status == HTTPStatus.NOT_FOUND):
                 log.warning("Pod %s/%s cannot be told its callers: %r", *reference[1:], error)

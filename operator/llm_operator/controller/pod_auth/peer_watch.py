@@ -1,17 +1,18 @@
 """Watches the pods of the namespaces that peers name. Otherwise the controller sees only its own."""
 
 import asyncio
+import functools
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 
 from llm_operator.controller.pod_auth.addresses import AddressBook
-from llm_operator.kube.client import TROUBLES, ApiError, Client
+from llm_operator.kube.client import REQUEST_ERRORS, ApiError, Client
 from llm_operator.kube.kinds import EVERYWHERE, Reference
+from llm_operator.kube.watch import RETRY_SECONDS, list_all, watch_from
 
 log = logging.getLogger(__name__)
 
-RETRY_SECONDS = 2.0
 # Tenants choose the namespaces, so beyond this many, one watch of the whole cluster replaces them.
 MOST_WATCHES = 64
 
@@ -41,7 +42,7 @@ class PeerPods:
         while True:
             try:
                 await self._list_and_watch(namespace)
-            except TROUBLES as error:
+            except REQUEST_ERRORS as error:
                 is_forbidden = isinstance(error, ApiError) and error.status == HTTPStatus.FORBIDDEN
                 if is_forbidden:
                     self._books[namespace] = AddressBook()
@@ -52,14 +53,8 @@ class PeerPods:
             await asyncio.sleep(RETRY_SECONDS * (5 if was_forbidden else 1))
 
     async def _list_and_watch(self, namespace: str) -> None:
-        collection, book, version = Reference("Pod", namespace), AddressBook(), ""
-        async for listed_at, pods in self._client.pages(collection, {}):
-            version = str(listed_at)
-            for pod in pods:
-                book.note(pod)
+        collection, book = Reference("Pod", namespace), AddressBook()
+        listing = await list_all(self._client, collection, {}, put=book.note)
         self._books[namespace] = book
-        while True:
-            async for change, pod in self._client.changes(collection, {}, version):
-                version = pod["metadata"]["resourceVersion"]
-                if change != "BOOKMARK":
-                    book.note(pod, is_deleted=change == "DELETED")
+        remove = functools.partial(book.note, is_deleted=True)
+        await watch_from(self._client, collection, {}, listing, put=book.note, remove=remove)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from llm_operator.api.proofs import SigningKey
 from llm_operator.controller.generated_secrets import Data, fill
 from llm_operator.controller.helm_release import Release
-from llm_operator.kube.client import TROUBLES, Client
+from llm_operator.kube.client import REQUEST_ERRORS, Client
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class KeyKeeper:
         reference = self._release.signing_key
         try:
             data, is_new = await fill(self._client, self._release, reference, _with_a_key)
-        except TROUBLES as error:
+        except REQUEST_ERRORS as error:
             log.warning("%s cannot be kept: %r", reference, error)
             return
         if is_new:

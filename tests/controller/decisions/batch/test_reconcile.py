@@ -275,10 +275,8 @@ def test_a_worker_is_read_and_wakes_its_batch_as_its_deployment_and_claim_do(bat
     cache.put(copy.deepcopy(batch.resource))
     causes = [batch.resource, batch.job, *world.all("Pod", "batch"), world.get("LLMDeployment")]
     for item in [*causes, world.get("PersistentVolumeClaim", "data")]:
-        assert Reference.to(batch.resource) in set(triggers.concerned_by(item, cache))
-    assert Reference.to(batch.resource) not in set(
-        triggers.concerned_by(world.all("Pod", "server")[0], cache)
-    )
+        assert Reference.to(batch.resource) in set(triggers.affected_by(item, cache))
+    assert Reference.to(batch.resource) not in set(triggers.affected_by(world.all("Pod", "server")[0], cache))
 
 
 def roll_out(world, spec, content=None):
@@ -359,4 +357,4 @@ def test_a_deleted_claim_is_named_as_such_and_no_finished_worker_holds_it(batch,
     assert (world.all("Job", "batch"), batch.status["phase"]) == ([], "Ready")
     cache = Cache(lambda _: None)
     cache.put(copy.deepcopy(batch.resource))
-    assert Reference.to(batch.resource) in set(triggers.concerned_by(claim, cache))
+    assert Reference.to(batch.resource) in set(triggers.affected_by(claim, cache))

@@ -290,7 +290,7 @@ def test_a_stalled_batch_holds_no_gpu(world, serving):
 
 
 def test_a_change_to_a_batch_concerns_its_deployment(world):
-    concerned = triggers.concerned_by(world.put(BATCH), Cache(lambda item: None))
+    concerned = triggers.affected_by(world.put(BATCH), Cache(lambda item: None))
     assert Reference("LLMDeployment", "team", "chat") in list(concerned)
 
 

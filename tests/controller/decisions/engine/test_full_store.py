@@ -268,8 +268,8 @@ def test_those_that_lack_room_and_those_that_give_it_wake_each_other(world):
     for engine in world.all("LLMEngine"):
         cache.put(copy.deepcopy(engine))
     needy, unused = world.all("LLMEngine")[-1], world.get("LLMEngine", names[0])
-    assert Reference.to(unused) in set(triggers.concerned_by(needy, cache))
-    assert Reference.to(needy) in set(triggers.concerned_by(unused, cache))
+    assert Reference.to(unused) in set(triggers.affected_by(needy, cache))
+    assert Reference.to(needy) in set(triggers.affected_by(unused, cache))
 
 
 def start_deleting(world, claim="llm-engines"):

@@ -96,7 +96,7 @@ def _existing(this: Pass, name: str | None) -> Revision | None:
 def _is_known_only_as_edited(this: Pass, revision: Revision) -> bool:
     """Its record is lost, and one made from its Deployment would keep a hand edit for ever."""
     workload = None if this.own("ControllerRevision", revision.name) else this.workload(revision.name)
-    return workload is not None and drift.has_hand_edits(workload)
+    return workload is not None and drift.has_kubectl_edits(workload)
 
 
 def _keep(

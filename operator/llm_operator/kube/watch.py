@@ -1,0 +1,48 @@
+"""List, then watch from the list's version. The caller decides what an error means, and when to list again."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, NoReturn
+
+from llm_operator.api.schema import Object
+from llm_operator.kube.client import Client
+from llm_operator.kube.kinds import Reference
+
+RETRY_SECONDS = 2.0
+
+
+class Listing(NamedTuple):
+    # A cached object that is not among these was deleted while no watch ran.
+    uids: set[str]
+    version: int
+
+
+async def list_all(
+    client: Client, collection: Reference, selectors: Mapping[str, str], *, put: Callable[[Object], None]
+) -> Listing:
+    """Hands each object to `put` as its page arrives, so that a long list is never in memory whole."""
+    uids, version = set(), 0
+    async for version, items in client.pages(collection, selectors):  # noqa: B007
+        for item in items:
+            uids.add(item["metadata"]["uid"])
+            put(item)
+    return Listing(uids, version)
+
+
+async def watch_from(
+    client: Client,
+    collection: Reference,
+    selectors: Mapping[str, str],
+    listing: Listing,
+    *,
+    put: Callable[[Object], None],
+    remove: Callable[[Object], None],
+) -> NoReturn:
+    """Resumes each watch that the server ends. Raises one of REQUEST_ERRORS when it cannot."""
+    version = str(listing.version)
+    while True:
+        async for change, item in client.changes(collection, selectors, version):
+            version = item["metadata"]["resourceVersion"]
+            if change == "DELETED":
+                remove(item)
+            elif change != "BOOKMARK":
+                put(item)
