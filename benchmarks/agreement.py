@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.keyholder import Keyholder, metric
+from tests.support.gateway_client import GatewayClient, metric
 from tests.support.peers import environment
 
 pytest_plugins = ["tests.conftest", "tests.e2e.conftest", "tests.standins.fixtures"]
@@ -123,7 +123,7 @@ def test_agreement(tenant, llama, smollm, standins, tmp_path):
     standins.pace_servers(tenant.namespace, STEP_SECONDS)
     tenant.apply("chat", llama | {"engine": {"maxBatchSize": BATCH}})
     tenant.wait_for("chat", timeout=400)
-    holder = Keyholder(tenant)
+    holder = GatewayClient(tenant)
     holder.client("chat").close()
 
     rows = by_locust(holder, tmp_path)

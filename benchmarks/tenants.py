@@ -18,7 +18,7 @@ from llm_operator.api.access import hash_of, new_token
 from llm_operator.api.frontend import Ports
 from llm_operator.api.schema import API_VERSION
 from tests.gateway.pods import Pod
-from tests.support.floods import costly_deployments, costly_patterns, stalled_uploads
+from tests.support.noisy_tenant import costly_deployments, costly_patterns, stalled_uploads
 from tests.support.replica import free_port, get, wait_until
 
 MOST_GROWTH_MIB = 100

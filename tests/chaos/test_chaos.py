@@ -9,11 +9,11 @@ import pytest
 
 from tests.chaos import checks
 from tests.chaos.controllers import in_place_of_the_charts
+from tests.chaos.engine_monitor import EngineMonitor
+from tests.chaos.fault_injector import FaultInjector
 from tests.chaos.faults import WEIGHTS, Scene
 from tests.chaos.history import History
-from tests.chaos.patrol import Patrol
 from tests.chaos.stores import Store
-from tests.chaos.storm import Storm
 from tests.chaos.team import Team
 from tests.e2e.test_gpu_path import assert_answers
 from tests.standins.nodes import NODES
@@ -50,8 +50,8 @@ def scene(tenant, llama, standins, equal_nodes, tmp_path):
 
 
 @pytest.fixture
-def patrol(scene):
-    started = Patrol(scene.tenant, scene.history, scene.store)
+def engine_monitor(scene):
+    started = EngineMonitor(scene.tenant, scene.history, scene.store)
     yield started
     started.stop()
 
@@ -104,23 +104,23 @@ def clear_away(scene):
 
 @pytest.mark.alone
 @pytest.mark.timeout(1200 + 10 * FAULTS)
-def test_the_operator_recovers_from_every_fault(scene, patrol, smollm, tmp_path):
-    history, storm = scene.history, Storm(scene, SEED)
+def test_the_operator_recovers_from_every_fault(scene, engine_monitor, smollm, tmp_path):
+    history, injector = scene.history, FaultInjector(scene, SEED)
     print(f"\nseed {SEED}, namespace {scene.tenant.namespace}, the controllers' logs in {tmp_path}")
     scene.tenant.wait_for("chat")
     began = time.monotonic()
-    storm.run(FAULTS)
-    print(f"seed {SEED}: {storm.struck.total()} faults and {storm.edits} edits", end=" ")
-    print(f"in {time.monotonic() - began:.0f} s: {dict(storm.struck.most_common())}")
+    injector.run(FAULTS)
+    print(f"seed {SEED}: {injector.injected.total()} faults and {injector.edits} edits", end=" ")
+    print(f"in {time.monotonic() - began:.0f} s: {dict(injector.injected.most_common())}")
 
     complaints = converge(scene, smollm) or clear_away(scene)
 
     again = dict(checks.second_builds(history.ever("Job"), history.spoilt_builds, history.deleted_engines))
     causes = dict(collections.Counter(again.values()))
     print(
-        f"{len(patrol.pods_seen)} pods served; {len(history.ever('Job', 'build'))} builds, repeated: {causes}"
+        f"{len(engine_monitor.pods_seen)} pods served; {len(history.ever('Job', 'build'))} builds, repeated: {causes}"
     )
     complaints += [f"Job {build} built again without cause" for build, cause in again.items() if not cause]
-    complaints += sorted(patrol.complaints)
+    complaints += sorted(engine_monitor.complaints)
     assert not complaints, "\n".join(complaints)
-    assert patrol.pods_seen
+    assert engine_monitor.pods_seen

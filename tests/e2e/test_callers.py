@@ -6,7 +6,7 @@ import pytest
 
 from llm_operator.local.cluster import RELEASE
 from tests.support.cluster import new_namespace, restricted_pod
-from tests.support.keyholder import Keyholder
+from tests.support.gateway_client import GatewayClient
 from tests.support.tenant import Tenant
 
 pytest_plugins = ["tests.standins.fixtures"]
@@ -73,7 +73,7 @@ def test_only_named_peers_reach_a_pod_and_a_change_restarts_nothing(tenant, llam
         tenant.wait_until(lambda: served(other, "search", address) == ports, f"the ports {ports}")
 
     assert served(other, "search", address) == set()
-    with Keyholder(tenant).client("chat") as client:
+    with GatewayClient(tenant).client("chat") as client:
         assert client.chat.completions.create(**HELLO).usage.completion_tokens == 2
 
     peer = {"namespace": other.namespace, "podLabels": {"app": "search"}}
@@ -101,7 +101,7 @@ def test_a_lost_signing_key_is_replaced_and_no_pod_restarts(tenant, llama):
     tenant.apply("chat", llama)
     tenant.wait_for("chat")
     (pod,), first = tenant.pods("server"), trusted()
-    with Keyholder(tenant).client("chat") as client:
+    with GatewayClient(tenant).client("chat") as client:
         tenant.cluster.kubectl("delete", "secret", f"{RELEASE}-signing-key", f"--namespace={RELEASE}")
         tenant.wait_until(lambda: trusted() != first, "a new key")
         assert client.chat.completions.create(**HELLO).usage.completion_tokens == 2

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from llm_operator.local.downloads.binaries import programs
-from tests.support.keyholder import Keyholder
+from tests.support.gateway_client import GatewayClient
 
 pytest_plugins = ["tests.standins.fixtures"]
 
@@ -55,7 +55,7 @@ def test_a_viewer_reads_the_status_and_an_editor_chats_and_measures(tenant, llam
     answer = editor("chat", "chat", "--prompt=Hello", "--temperature=0").stdout
     assert answer.split() == tenant.chat("chat").choices[0].message.content.split()
 
-    holder = Keyholder(tenant)
+    holder = GatewayClient(tenant)
     holder.client("chat").close()
     for options in ([], [f"--url={holder.url}"]):
         measured = editor("bench", "chat", "--requests=4", "-o", "json", *options, OPENAI_API_KEY=holder.key)

@@ -17,7 +17,7 @@ from llm_operator.local.cluster import RELEASE
 from tests.chaos import machines
 from tests.chaos.controllers import without_the_charts
 from tests.support.cluster import new_namespace, restricted_pod
-from tests.support.keyholder import Keyholder, metric
+from tests.support.gateway_client import GatewayClient, metric
 from tests.support.tenant import Tenant
 from tests.support.traffic import Traffic
 
@@ -141,7 +141,7 @@ def check_the_loss_of_a_pod(tenant, holder):
 def test_a_deployment_wakes_serves_unchanged_clients_and_loses_a_pod(tenant, llama):
     """One test, as the three share the costly start."""
     tenant.apply("chat", llama | {"autoscaling": {"minReplicas": 0, "maxReplicas": 1, "idleSeconds": 10}})
-    holder = Keyholder(tenant)
+    holder = GatewayClient(tenant)
     tenant.wait_for("chat", "Idle", timeout=300)
     with holder.client("chat") as client:
         tenant.wait_until(lambda: not tenant.list("Pod", "app.kubernetes.io/component=server"), "a free GPU")
@@ -222,7 +222,9 @@ def test_two_gateways_keep_tenants_apart_and_share_a_limit(tenant, llama, smollm
         other.apply("chat", spec)
         for team in (tenant, other):
             team.wait_for("chat")
-        ours, theirs = (client_for_each(two_gateways, cluster, Keyholder(team)) for team in (tenant, other))
+        ours, theirs = (
+            client_for_each(two_gateways, cluster, GatewayClient(team)) for team in (tenant, other)
+        )
 
         for own, foreign in zip(ours, theirs, strict=True):
             assert [model.id for model in own.models.list()] == ["chat", "private"]
@@ -242,7 +244,7 @@ def test_two_gateways_keep_tenants_apart_and_share_a_limit(tenant, llama, smollm
 
     limit = 2000
     limited = client_for_each(
-        two_gateways, cluster, Keyholder(tenant, f"--tokens-per-minute={limit}", name="few")
+        two_gateways, cluster, GatewayClient(tenant, f"--tokens-per-minute={limit}", name="few")
     )
     with ThreadPoolExecutor(8) as pool:
         costs = [*itertools.chain(*pool.map(spend_until_refused, limited * 4))]
@@ -258,14 +260,14 @@ def test_the_gateway_serves_on_without_the_controller_and_the_api_server(tenant,
     tenant.apply("chat", llama)
     tenant.wait_for("chat")
     before = [pod["status"]["containerStatuses"] for pod in sharing_gateways(cluster)]
-    with Traffic(Keyholder(tenant), "chat", asker()) as traffic, without_the_charts(cluster):
+    with Traffic(GatewayClient(tenant), "chat", asker()) as traffic, without_the_charts(cluster):
         traffic.wait_for(traffic.total + 20)
         with machines.api_server_frozen(cluster):
             time.sleep(FROZEN_SECONDS)
             traffic.wait_for(traffic.total + 20)
         machines.restart_api_server(cluster)
         # It is watching again.
-        Keyholder(tenant, name="later").client("chat").close()
+        GatewayClient(tenant, name="later").client("chat").close()
     print(f"Without the control plane: {dict(traffic.answers)}")
     assert (set(traffic.answers), traffic.failures) == ({"length"}, {})
     assert [pod["status"]["containerStatuses"] for pod in gateways(cluster)] == before

@@ -11,7 +11,7 @@ import pytest
 from llm_operator.local.cluster import RELEASE
 from tests.chaos import machines
 from tests.e2e.test_gateway import CUT_SHORT, SHORT, asker, client_for_each, gateways, ready, sharing_gateways
-from tests.support.keyholder import Keyholder
+from tests.support.gateway_client import GatewayClient
 from tests.support.traffic import Traffic
 
 pytest_plugins = ["tests.standins.fixtures"]
@@ -107,10 +107,10 @@ def test_requests_and_limits_outlast_a_killed_gateway_and_the_drain_of_the_other
     move_valkey(cluster, node)
     tenant.wait_for("chat")
     sharing_gateways(cluster)
-    holder, direct = Keyholder(tenant), Keyholder(tenant, name="direct")
+    holder, direct = GatewayClient(tenant), GatewayClient(tenant, name="direct")
     client_for_each(pods, cluster, holder)
     direct.url = f"http://127.0.0.1:{cluster.forward(survivor['status']['podIP'], 8080)}/v1"
-    limited = Keyholder(tenant, f"--requests-per-minute={ALLOWANCE}", name="few")
+    limited = GatewayClient(tenant, f"--requests-per-minute={ALLOWANCE}", name="few")
     first_clients = client_for_each(pods, cluster, limited)
 
     with Traffic(holder, "chat", noting_losses(losses), clients=6) as traffic:

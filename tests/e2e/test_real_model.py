@@ -16,7 +16,7 @@ from llm_operator.local.cluster import RELEASE
 from llm_operator.local.subprocesses import LocalError
 from tests.support.batches import read_results, request_line
 from tests.support.cluster import new_namespace, volume_claim
-from tests.support.keyholder import Keyholder, metric
+from tests.support.gateway_client import GatewayClient, metric
 from tests.support.leavers import leave_at_random
 from tests.support.statuses import check_status, conditions_of
 from tests.support.tenant import Tenant
@@ -64,7 +64,7 @@ def at_the_gateways(team, name, **labels):
 
 def test_a_refusal_is_in_the_audit_line_and_in_the_frontend_s_log_under_one_id(team):
     with (
-        Keyholder(team, name="refused").client("chat") as client,
+        GatewayClient(team, name="refused").client("chat") as client,
         pytest.raises(openai.BadRequestError) as refusal,
     ):
         client.completions.create(model="chat", prompt="a secret", echo=True)
@@ -87,7 +87,7 @@ def test_each_choice_takes_a_place_in_the_gateway_and_in_the_pod(team):
     (server,) = team.pods("server")
     request = {"model": "chat", "prompt": "1 2 3 4 5 6", "max_tokens": 2000, "temperature": 0, "n": 16}
     with (
-        Keyholder(team, name="many").client("chat") as client,
+        GatewayClient(team, name="many").client("chat") as client,
         client.completions.create(**request, stream=True),
     ):
         assert at_the_gateways(team, "llm_gateway_requests_running") == 16
@@ -97,7 +97,7 @@ def test_each_choice_takes_a_place_in_the_gateway_and_in_the_pod(team):
 
 @pytest.mark.long
 def test_clients_that_leave_pay_what_the_pod_computed(team):
-    (server,), holder = team.pods("server"), Keyholder(team, name="hasty")
+    (server,), holder = team.pods("server"), GatewayClient(team, name="hasty")
     holder.client("chat").close()
 
     def computed():

@@ -9,7 +9,7 @@ from llm_operator.local.cluster import RELEASE
 from llm_operator.local.installation import chart
 from llm_operator.local.subprocesses import LocalError
 from tests.support.cluster import new_namespace
-from tests.support.keyholder import Keyholder
+from tests.support.gateway_client import GatewayClient
 from tests.support.tenant import Tenant
 
 pytest_plugins = ["tests.standins.fixtures"]
@@ -58,10 +58,10 @@ def tenant(teams):
 def test_a_listed_namespace_is_served_and_another_is_untouched(teams, llama):
     listed, _, elsewhere = teams
     elsewhere.apply("chat", UNREACHABLE)
-    stranger = Keyholder(elsewhere)
+    stranger = GatewayClient(elsewhere)
     listed.apply("chat", llama | {"autoscaling": {"maxReplicas": 2}})
     listed.wait_for("chat", timeout=300)
-    with Keyholder(listed).client("chat") as client:
+    with GatewayClient(listed).client("chat") as client:
         assert client.chat.completions.create(**HELLO).usage.completion_tokens == 4
         with pytest.raises(openai.AuthenticationError):
             client.with_options(api_key=stranger.key).models.list()
@@ -88,7 +88,7 @@ def test_the_accounts_have_no_rights_elsewhere(cluster, teams, account, verb, re
 
 def test_a_namespace_that_lost_its_roles_holds_up_no_other_and_comes_back(cluster, teams):
     kept, lost, _ = teams
-    holder = Keyholder(lost)
+    holder = GatewayClient(lost)
 
     def knows_the_key():
         with contextlib.suppress(openai.AuthenticationError, openai.APIConnectionError):

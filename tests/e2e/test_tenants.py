@@ -13,8 +13,8 @@ from llm_operator.api.schema import API_VERSION
 from llm_operator.cli import main
 from llm_operator.local.cluster import RELEASE
 from tests.support.cluster import new_namespace
-from tests.support.floods import costly_deployments, costly_patterns, stalled_uploads
-from tests.support.keyholder import Keyholder
+from tests.support.gateway_client import GatewayClient
+from tests.support.noisy_tenant import costly_deployments, costly_patterns, stalled_uploads
 from tests.support.statuses import conditions_of
 from tests.support.tenant import Tenant
 
@@ -86,16 +86,16 @@ def test_a_copied_hash_opens_nothing_after_its_key_is_made_again_and_the_gateway
 
 
 def test_one_key_s_stalled_uploads_leave_room_for_the_other_keys_of_its_namespace(team):
-    url, other = gateway_urls(team.cluster)[0], Keyholder(team, name="other")
+    url, other = gateway_urls(team.cluster)[0], GatewayClient(team, name="other")
     for name, options in {"limited": ["--max-concurrent=1"], "unlimited": []}.items():
-        hog = Keyholder(team, *options, name=name)
+        hog = GatewayClient(team, *options, name=name)
         hog.client("chat", url).close()
         with other.client("chat", url) as client, stalled_uploads(url, hog.key):
             assert outcome(client) == "text_completion"
 
 
 def test_a_filter_that_is_too_large_leaves_the_last_good_one_also_after_restarts(team):
-    holder, cluster = Keyholder(team, name="filtered"), team.cluster
+    holder, cluster = GatewayClient(team, name="filtered"), team.cluster
 
     def check():
         for url in gateway_urls(cluster):
@@ -121,12 +121,12 @@ def test_a_filter_that_is_too_large_leaves_the_last_good_one_also_after_restarts
 
 
 def test_a_tenant_s_costly_patterns_and_stalled_uploads_fail_no_request_of_another(team, tenant):
-    cluster, hog, url = team.cluster, Keyholder(tenant), gateway_urls(team.cluster)[0]
+    cluster, hog, url = team.cluster, GatewayClient(tenant), gateway_urls(team.cluster)[0]
     first, *deployments = costly_deployments(tenant.namespace, 50)
     cluster.apply(first)
     hog.client("costly-0", url).close()
     with (
-        Keyholder(team).client("chat", url) as client,
+        GatewayClient(team).client("chat", url) as client,
         stalled_uploads(url, hog.key),
         ThreadPoolExecutor(5) as pool,
     ):

@@ -10,7 +10,7 @@ from llm_operator.gateway.content_filter import deny_patterns, matching
 from llm_operator.gateway.content_filter.deny_patterns import Allowance, Matcher
 from llm_operator.gateway.settings import Settings
 from llm_operator.openai_api.errors import ApiError
-from tests.support.floods import costly_patterns
+from tests.support.noisy_tenant import costly_patterns
 
 EMAIL = r"[\pL\pN._%+-]{1,64}@[\pL\pN.-]{1,255}\.\pL{2,24}"
 FALCON = {"filter": {"denyPatterns": ["falcon"]}}

@@ -19,7 +19,7 @@ from tests.e2e.test_gateway import two_gateways  # noqa: F401
 from tests.monitoring import prometheus
 from tests.monitoring.prometheus import RELEASE, ask, dashboard_of, queries_of, rules_of
 from tests.support.cluster import new_namespace, restricted_pod
-from tests.support.keyholder import Keyholder
+from tests.support.gateway_client import GatewayClient
 from tests.support.s3 import program
 from tests.support.traffic import ask_anything
 
@@ -90,7 +90,7 @@ def test_prometheus_sees_a_deployments_life(two_gateways, port, tenant, llama, s
     revision = tenant.wait_for("chat")["status"]["revision"]
     tenant.wait_until(lambda: total(f'up{{{ours},revision="{revision}"}}'), "the new revision to be scraped")
 
-    with Keyholder(tenant).client("chat") as client:
+    with GatewayClient(tenant).client("chat") as client:
         deadline = time.monotonic() + 60
         while silent and time.monotonic() < deadline:
             ask_anything(client, "chat")  # a cache hit, but for the first

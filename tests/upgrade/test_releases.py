@@ -13,7 +13,7 @@ from tests.chart.test_lifecycle import SPEC, count_on, wait_until_it_acts
 from tests.docs.manual import block_with
 from tests.e2e.test_gateway import sharing_gateways
 from tests.support.cluster import OPERATOR_IMAGE, volume_claim
-from tests.support.keyholder import Keyholder
+from tests.support.gateway_client import GatewayClient
 from tests.support.statuses import is_true
 from tests.support.tenant import Tenant
 from tests.support.traffic import Traffic
@@ -51,8 +51,8 @@ def test_an_upgrade_restarts_no_server_builds_no_engine_and_keeps_every_key(rele
         where = ["python3", "-c", f"import {package}; print({package}.__file__)"]
         found = cluster.kubectl("exec", pod["metadata"]["name"], f"--container={container}", "--", *where)
         assert found.startswith("/opt/release/")
-    holder = Keyholder(team, made=release.create_key("app"))
-    limited = Keyholder(team, made=release.create_key("few", "--requests-per-minute=1", "--model=chat"))
+    holder = GatewayClient(team, made=release.create_key("app"))
+    limited = GatewayClient(team, made=release.create_key("few", "--requests-per-minute=1", "--model=chat"))
 
     with Traffic(holder, "chat", count_on, clients=1) as traffic:
         upgrade_as_the_manual_says(cluster)

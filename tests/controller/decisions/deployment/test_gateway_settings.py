@@ -4,7 +4,7 @@ import pytest
 import re2
 
 from llm_operator.api.settings import Platform
-from tests.support.floods import costly_patterns
+from tests.support.noisy_tenant import costly_patterns
 from tests.support.statuses import conditions_of
 
 GOOD = {"filter": {"denyPatterns": ["falcon"]}}

@@ -1,4 +1,4 @@
-"""Looks, all through a run, whether the engine of every ready pod is whole."""
+"""Checks throughout a run that every ready pod serves an intact engine."""
 
 import contextlib
 import threading
@@ -7,7 +7,7 @@ from llm_operator.local.subprocesses import LocalError
 from tests.chaos.checks import engine_served_by
 
 
-class Patrol:
+class EngineMonitor:
     def __init__(self, tenant, history, store):
         self._tenant, self._history, self._store = tenant, history, store
         self.pods_seen, self.complaints = set(), set()
@@ -21,11 +21,11 @@ class Patrol:
         while not self._stopping.wait(0.25):
             for pod in self._history.present("Pod", "server"):
                 if key := engine_served_by(pod):
-                    self._look_at(pod["metadata"]["name"], key)
+                    self._check(pod["metadata"]["name"], key)
 
-    def _look_at(self, name, key):
+    def _check(self, name, key):
         self.pods_seen.add(name)
-        # The history may lag, so the API server has the last word.
+        # The history may lag, so confirm with the API server.
         with contextlib.suppress(LocalError):
             if (flaw := self._store.flaw_of(key)) and engine_served_by(self._tenant.get("Pod", name)):
                 self.complaints.add(f"Pod {name} served engine {key}, but {flaw}")

@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from llm_operator.cli import main
 
 
-class Keyholder:
+class GatewayClient:
     """Can stand in for the tenant in `Traffic`."""
 
     def __init__(self, tenant, *options, name="app", made=None):
