@@ -9,6 +9,7 @@ from pathlib import Path
 
 from llm_operator.api.serving import Serving
 from llm_operator.portable.launch import LaunchSpec, Server
+from llm_operator.runtimes.capabilities import Capabilities
 from llm_operator.runtimes.codec import Delta, Series, tensor
 from llm_operator.runtimes.triton import base_command_flags
 from tests.support import replica
@@ -32,9 +33,9 @@ IMAGE_TEMPLATE = (
 
 
 class TextCodec:
+    capabilities = Capabilities(min_compute_capability=None, unsupported=())
     model = "vllm_model"
     outputs = ("text_output", "num_output_tokens")
-    unsupported = ()
     active_gauge = Series("vllm:num_requests_running", {"model": "vllm_model"})
     iteration_gauge = Series("steps", {})
     kv_cache_gauge = None

@@ -12,7 +12,7 @@ from llm_operator.planning.planner import make_plan, recipe_of
 from llm_operator.planning.request import Allowance
 from llm_operator.planning.sizing.memory import least_kv_cache_mib
 from llm_operator.planning.store_keys import engine_key
-from llm_operator.runtimes import TRAITS, runtime_for
+from llm_operator.runtimes import AUTOMATIC, runtime_for
 from llm_operator.runtimes.tensorrt import lora
 from tests.support.deployments import request_for
 from tests.support.fleets import L4, T4, changed, listed, mig_mixed, whole
@@ -68,16 +68,16 @@ def test_a_model_that_takes_images_gets_a_backend_that_passes_them(model):
     assert found.backend_reason == "Not tensorrt or pytorch: images would not reach the model."
 
 
-@pytest.mark.parametrize("backend", TRAITS)
-def test_the_traits_are_those_of_the_backend(backend):
-    runtime, traits = runtime_for(backend), TRAITS[backend]
+@pytest.mark.parametrize("backend", AUTOMATIC)
+def test_a_backend_does_what_it_declares(backend):
+    runtime = runtime_for(backend)
+    declared = runtime.capabilities
     request = request_for({"backend": backend}, "codellama-34b", H100S)
     recipe = recipe_of(request.facts, make_plan(request))
     recipe = replace(recipe, options=recipe.options.replace(dtype="float16"))
-    assert runtime.check_gpu(recipe, traits.least_compute_capability) is None
-    assert runtime.check_gpu(recipe, traits.least_compute_capability - 1)
-    assert traits.passes_images == ("images" not in runtime.codec().unsupported)
-    assert traits.reports_kv_cache == (runtime.codec().kv_cache_gauge is not None)
+    assert runtime.check_gpu(recipe, declared.min_compute_capability) is None
+    assert runtime.check_gpu(recipe, declared.min_compute_capability - 1)
+    assert declared.reports_kv_cache == (runtime.codec().kv_cache_gauge is not None)
 
 
 def test_a_backend_that_builds_nothing_needs_nothing_for_a_build():

@@ -12,7 +12,6 @@ from llm_operator.api.frontend import Ports
 from llm_operator.api.plan import BuildArguments, EngineOptions, Lora, Quantization
 from llm_operator.api.serving import Serving
 from llm_operator.models.config import read_facts
-from llm_operator.planning.sizing import memory
 from llm_operator.runtimes import runtime_for
 from llm_operator.runtimes.codec import Delta, Generation, Sampling, tensor
 from llm_operator.runtimes.protocol import Recipe, Workspace
@@ -191,13 +190,17 @@ def test_cuda_graphs_are_switched_off_because_both_default_to_them():
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"quantization": FP8_CACHE}, {"name": "deepseek-v2-lite"}, {"dtype": "float32"}]
+    ("changes", "token_bytes"),
+    [
+        ({}, 131072),
+        ({"quantization": FP8_CACHE}, 65536),
+        ({"name": "deepseek-v2-lite"}, 27 * 576 * 2),
+        ({"dtype": "float32"}, 262144),
+    ],
 )
-def test_on_a_shared_gpu_vllm_takes_the_planned_cache_and_asks_for_no_share_of_the_card(changes):
+def test_on_a_shared_gpu_vllm_takes_the_planned_cache_and_asks_for_no_share_of_the_gpu(changes, token_bytes):
     arguments = files_of("vllm", tokens=4096, **changes)["model"]
-    assert arguments["kv_cache_memory_bytes"] == 4096 * memory.kv_bytes_per_token(
-        recipe_for("vllm", **changes)
-    )
+    assert arguments["kv_cache_memory_bytes"] == 4096 * token_bytes
     assert arguments["gpu_memory_utilization"] == 0.01
 
 

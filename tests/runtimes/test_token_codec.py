@@ -43,7 +43,7 @@ def test_an_unseeded_request_gets_a_seed_of_its_own():
 
 @pytest.mark.parametrize("backend", ["tensorrt", "pytorch", "cpu"])
 def test_no_backend_takes_a_penalty_that_it_would_drop_or_apply_to_the_prompt(backend):
-    assert {"presence_penalty", "frequency_penalty"} <= set(runtime_for(backend).codec().unsupported)
+    assert {"presence_penalty", "frequency_penalty"} <= set(runtime_for(backend).capabilities.unsupported)
 
 
 def test_further_end_tokens_are_stop_words_of_one_token():

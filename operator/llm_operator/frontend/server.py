@@ -51,7 +51,7 @@ class Frontend:
         # The launcher checks the rest. A damaged tokenizer would stay in memory after its repair.
         manifest = verify_entry(entry, under=TOKENIZER_FOLDER)
         self._vocabulary = load_vocabulary(entry / manifest.folder / TOKENIZER_FOLDER)
-        self._prompts = Prompts(config, self._vocabulary, codec.unsupported)
+        self._prompts = Prompts(config, self._vocabulary, codec.capabilities.unsupported)
         self._guard = Guard(config.protection, config.ports.openai) if config.protection else None
         has_kv_cache = codec.kv_cache_gauge is not None
         self._traffic = Traffic(

@@ -13,7 +13,7 @@ from llm_operator.manifests.serving import revision_objects, revisions, services
 from llm_operator.manifests.store_pvc import store_claim
 from llm_operator.planning.quantity_spelling import in_canonical_form
 from llm_operator.portable.digests import digest
-from llm_operator.runtimes import runtime_for
+from llm_operator.runtimes.capabilities import CAPABILITIES
 
 
 def in_a_namespace(deployment: LLMDeployment) -> LLMDeployment:
@@ -46,7 +46,7 @@ def all_objects(
         engine.to_json(),
         jobs.fetch_job(engine, platform, attempt=1),
         *([jobs.quantize_job(engine, platform, attempt=1)] if plan.calibration else []),
-        *([jobs.build_job(engine, platform, attempt=1)] if runtime_for(plan.backend).compiles else []),
+        *([jobs.build_job(engine, platform, attempt=1)] if CAPABILITIES[plan.backend].compiles else []),
         *revision_objects.revision_objects(
             deployment, revision, deployment.spec.least_replicas, autoscaled=True
         ),

@@ -10,7 +10,8 @@ from llm_operator.hardware.offers import Offer
 from llm_operator.planning import refusals, runtime_images, spec_edits
 from llm_operator.planning.placement.gpu_choice import Deliberation
 from llm_operator.planning.request import Request
-from llm_operator.runtimes import AUTOMATIC, TRAITS, automatic_order
+from llm_operator.runtimes import AUTOMATIC, automatic_order
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.protocol import Objection, Runtime
 
 # A backend refused for a later reason came nearer to a plan. Other reasons are nearer still.
@@ -57,7 +58,11 @@ def withheld_from(
 
 
 def check_scaling(runtime: Runtime, spec: DeploymentSpec) -> Objection | None:
-    if runtime.uses_gpu and spec_edits.scales_on_kv_cache(spec) and not TRAITS[runtime.name].reports_kv_cache:
+    if (
+        spec_edits.scales_on_kv_cache(spec)
+        and runtime.capabilities.uses_gpu
+        and not runtime.capabilities.reports_kv_cache
+    ):
         cause = f"spec.autoscaling.metrics has KVCache, which the {runtime.name} backend does not report"
         return Objection("UnsupportedOption", f"{cause}. Scale on Concurrency.")
     return None
@@ -70,8 +75,8 @@ def explained(plan: Plan, refused: Mapping[Attempt, Deliberation], request: Requ
         reason = request.previous.backend_reason
     else:
         reason = _passed_over(plan.backend, refused, request)
-        if request.facts.takes_images and not TRAITS[plan.backend].passes_images:
-            able = " or ".join(name for name, traits in TRAITS.items() if traits.passes_images)
+        if request.facts.takes_images and not CAPABILITIES[plan.backend].supports("images"):
+            able = " or ".join(name for name in AUTOMATIC if CAPABILITIES[name].supports("images"))
             reason = f"{reason} It serves only text; images need spec.backend {able}.".lstrip()
     return plan.replace(backend_reason=reason) if reason else plan
 
@@ -110,8 +115,8 @@ def most_useful(refused: Mapping[Attempt, Deliberation], request: Request) -> De
 
 def _nearness(backend: Backend, objection: Objection) -> tuple[int, int]:
     """Where the GPUs are too old for all, the backend that asks the least of them has the advice to give."""
-    asks = TRAITS[backend].least_compute_capability if objection.reason == "UnsupportedGpu" else 0
-    return refusals.stage(objection.reason, _FAR_TO_NEAR), -asks
+    needs = CAPABILITIES[backend].min_compute_capability if objection.reason == "UnsupportedGpu" else None
+    return refusals.stage(objection.reason, _FAR_TO_NEAR), -(needs or 0)
 
 
 def _with_groups(alone: Deliberation, grouped: Deliberation | None) -> Deliberation:

@@ -18,7 +18,6 @@ from llm_operator.planning.placement.feasibility import judge
 from llm_operator.planning.placement.options import Option
 from llm_operator.planning.request import Request
 from llm_operator.planning.sizing import memory
-from llm_operator.runtimes import TRAITS
 from llm_operator.runtimes.protocol import Runtime
 from llm_operator.runtimes.tensorrt import tuning
 from llm_operator.runtimes.tensorrt.families import BART, CONVERTERS
@@ -33,7 +32,7 @@ MAX_NUM_TOKENS = 8192
 def smallest(runtime: Runtime, spec: DeploymentSpec, facts: ModelFacts) -> EngineOptions:
     wanted, load = spec.engine, spec.objective
     length = ENCODER_LEN if facts.encoder_layers else MAX_SEQ_LEN
-    batch = GPU_BATCH_SIZE if runtime.uses_gpu else CPU_BATCH_SIZE
+    batch = GPU_BATCH_SIZE if runtime.capabilities.uses_gpu else CPU_BATCH_SIZE
     if load:
         # Doubled until they cover the objective, so that a small edit to it needs no new engine.
         length = max(length, 2 ** math.ceil(math.log2(load.input_tokens + load.output_tokens)))
@@ -43,8 +42,8 @@ def smallest(runtime: Runtime, spec: DeploymentSpec, facts: ModelFacts) -> Engin
     length = wanted.max_seq_len or min(facts.max_positions if scaled else facts.native_positions, length)
     batch = wanted.max_batch_size or batch
     # A CPU server merges each adapter into a copy of the model, so its engine knows nothing of them.
-    lora = (wanted.lora or (Lora() if spec.adapters else None)) if runtime.uses_gpu else None
-    dtype = (lora and TRAITS[runtime.name].adapter_dtype) or cast(Dtype, runtime.default_dtype(facts))
+    lora = (wanted.lora or (Lora() if spec.adapters else None)) if runtime.capabilities.uses_gpu else None
+    dtype = (lora and runtime.capabilities.adapter_dtype) or cast(Dtype, runtime.default_dtype(facts))
     engine = EngineOptions(
         dtype=dtype if wanted.dtype == "auto" else wanted.dtype,
         max_seq_len=length,
@@ -135,12 +134,12 @@ def _plan_with(
 
 
 def _published_quantization(runtime: Runtime, facts: ModelFacts) -> Quantization | None:
-    takes_it = runtime.uses_gpu and TRAITS[runtime.name].takes_published_kv_cache
+    takes_it = runtime.capabilities.takes_published_kv_cache
     return Quantization(kv_cache="fp8") if takes_it and facts.published_kv_cache == "fp8" else None
 
 
 def _builds_engines(runtime: Runtime) -> bool:
-    return runtime.uses_gpu and runtime.compiles
+    return runtime.capabilities.uses_gpu and runtime.capabilities.compiles
 
 
 def _build_flags(option: Option, runtime: Runtime) -> list[BuildFlag]:

@@ -41,7 +41,7 @@ def recipe_of(facts: ModelFacts, plan: Plan) -> Recipe:
 def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> Deliberation | None:
     """None if there is no group of nodes to try."""
     runtime, spec, facts = runtime_for(attempt.backend), request.spec, request.facts
-    if attempt.across_nodes and not runtime.spans_nodes:
+    if attempt.across_nodes and not runtime.capabilities.spans_nodes:
         return None
     permitted, engine = (
         runtime_images.permitted(attempt.backend, request),
@@ -55,7 +55,7 @@ def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> Deli
         or _check_limits(engine, spec, facts)
     ):
         return None if attempt.across_nodes else Deliberation(objection)
-    if not runtime.uses_gpu:
+    if not runtime.capabilities.uses_gpu:
         recipe = Recipe(facts, defaults.kept(runtime, request) or engine)
         return Deliberation(_plan_on_cpu(runtime, permitted[0].image, recipe, request))
     choose = choose_group if attempt.across_nodes else choose_on_one_node

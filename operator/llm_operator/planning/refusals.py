@@ -96,12 +96,12 @@ def _what_would_fit(legal: Sequence[Recipe], runtime: Runtime, spec: DeploymentS
             recipe, spec.serving.kv_cache_fraction, runtime.name, len(spec.adapters)
         )
         needs.setdefault(
-            recipe.ranks, max(serving, memory.build_needs_mib(recipe) if runtime.compiles else 0)
+            recipe.ranks, max(serving, memory.build_needs_mib(recipe) if runtime.capabilities.compiles else 0)
         )
     sizes = " or ".join(
         f"{ranks} x {mib:,} MiB" for ranks, mib in list(needs.items())[: 1 if one_unit else 4]
     )
-    if not runtime.compiles:
+    if not runtime.capabilities.compiles:
         return (
             f"It would run on {sizes}. To need less, take a quantized copy of the model, or lower maxSeqLen."
         )

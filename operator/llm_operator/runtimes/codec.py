@@ -8,6 +8,8 @@ import numpy as np
 from tritonclient.grpc import InferInput, InferResult
 from tritonclient.utils import triton_to_np_dtype
 
+from llm_operator.runtimes.capabilities import Capabilities
+
 
 @dataclass(frozen=True)
 class Sampling:
@@ -81,11 +83,9 @@ class Series(NamedTuple):
 
 
 class Codec(Protocol):
+    capabilities: Capabilities
     model: str
     outputs: tuple[str, ...]
-    # What the backend cannot honour: fields of Sampling, and those of Generation that have a
-    # default. The frontend refuses requests that would set them.
-    unsupported: tuple[str, ...]
     # Each gauge is None if the backend has no such figure. This one counts the model's requests.
     active_gauge: Series | None
     # Changes with every step of the engine, whoever's request it serves.

@@ -7,6 +7,7 @@ from llm_operator.api.facts import NOTHING_QUANTIZED, ModelFacts
 from llm_operator.api.plan import Backend, EngineOptions
 from llm_operator.portable.launch import Signature
 from llm_operator.runtimes import model_files
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, check_size
 from llm_operator.runtimes.protocol import Objection, Recipe, Script, Workspace
 
@@ -17,9 +18,6 @@ SMALLER = "Lower spec.engine.maxBatchSize or spec.engine.maxSeqLen, or choose mo
 
 class Engineless:
     name: Backend
-    uses_gpu = True
-    compiles = False
-    spans_nodes = False
 
     def serves_weights(self, adapters: int) -> bool:
         return True
@@ -82,7 +80,7 @@ def check_options(backend: Backend, options: EngineOptions) -> Objection | None:
     for field, value in build_fields.items():
         if value:
             return unsupported(f"spec.engine.{field}: the {backend} backend builds nothing. Remove it.")
-    if options.max_beam_width > 1:
+    if options.max_beam_width > 1 and not CAPABILITIES[backend].supports("beam_width"):
         return unsupported(
             f"spec.engine.maxBeamWidth: the {backend} backend's Triton model has no beam search. Remove it."
         )

@@ -1,5 +1,6 @@
 """What the rest of the operator may ask of a backend."""
 
+import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
@@ -8,6 +9,7 @@ from llm_operator.api.frontend import Ports
 from llm_operator.api.plan import Backend, EngineOptions
 from llm_operator.api.serving import Serving
 from llm_operator.portable.launch import Signature, Step
+from llm_operator.runtimes.capabilities import Capabilities
 
 if TYPE_CHECKING:
     from llm_operator.runtimes.codec import Codec
@@ -31,6 +33,15 @@ class Recipe:
     @property
     def ranks(self) -> int:
         return self.tensor_parallel * self.pipeline_parallel
+
+    @property
+    def stage_layers(self) -> int:
+        """In the largest pipeline stage."""
+        return math.ceil(self.facts.layers / self.pipeline_parallel)
+
+    @property
+    def rank_kv_heads(self) -> int:
+        return math.ceil(self.facts.kv_heads / self.tensor_parallel)
 
 
 @dataclass(frozen=True)
@@ -96,10 +107,7 @@ class Objection:
 
 class Runtime(Protocol):
     name: Backend
-    uses_gpu: bool
-    # Otherwise there is no build Job, and `workspace.engine` does not exist.
-    compiles: bool
-    spans_nodes: bool
+    capabilities: Capabilities
     signatures: list[Signature]
 
     def serves_weights(self, adapters: int) -> bool:

@@ -6,10 +6,6 @@ from tritonclient.grpc import InferInput, InferResult
 
 from llm_operator.runtimes.codec import Delta, Generation, Sampling, Score, Series, tensor
 
-# TensorRT-LLM counts the prompt's tokens in both, and its Triton backend has no input that stops it.
-# CTranslate2 has neither.
-PENALTIES = ("presence_penalty", "frequency_penalty")
-
 
 class TokenCodec:
     """Every tensor leads with a batch dimension of 1."""
@@ -17,7 +13,6 @@ class TokenCodec:
     model = "tensorrt_llm"
     # The backend fails a request that does not ask for the first two. It sends the third only on demand.
     outputs: tuple[str, ...] = ("output_ids", "sequence_length", "output_log_probs")
-    unsupported: tuple[str, ...] = (*PENALTIES, "images", "json_schema", "top_logprobs")
     active_gauge: Series | None = Series("nv_trt_llm_request_metrics", {"request_type": "active"})
     iteration_gauge: Series | None = Series(
         "nv_trt_llm_general_metrics", {"general_type": "iteration_counter"}

@@ -5,6 +5,7 @@ import pytest
 from llm_operator.api.plan import EngineOptions, MemoryPlan, Quantization
 from llm_operator.models.config import read_facts
 from llm_operator.planning.sizing import memory
+from llm_operator.runtimes import kv_cache
 from llm_operator.runtimes.protocol import Recipe
 from tests.support import models
 
@@ -49,16 +50,16 @@ def test_p5_the_runtime_overhead_grows_with_the_model_past_the_5_5_gib_once_seen
 
 @pytest.mark.parametrize("tp", [1, 8])
 def test_p5_a_latent_cache_is_whole_on_every_rank(tp):
-    assert memory.kv_bytes_per_token(recipe_for("deepseek-v3", tp)) == 61 * (512 + 64) * 2
+    assert kv_cache.bytes_per_token(recipe_for("deepseek-v3", tp)) == 61 * (512 + 64) * 2
 
 
 @pytest.mark.parametrize(
-    ("tp", "pp", "kv_cache", "kib"),
+    ("tp", "pp", "cache_dtype", "kib"),
     [(1, 1, None, 128), (4, 1, None, 32), (16, 1, None, 16), (1, 2, None, 64), (1, 1, "int8", 64)],
 )
-def test_a_grouped_cache_is_split_down_to_one_head(tp, pp, kv_cache, kib):
-    recipe = recipe_for(tp=tp, pp=pp, quantization=kv_cache and Quantization(kv_cache=kv_cache))
-    assert memory.kv_bytes_per_token(recipe) == kib * 1024
+def test_a_grouped_cache_is_split_down_to_one_head(tp, pp, cache_dtype, kib):
+    recipe = recipe_for(tp=tp, pp=pp, quantization=cache_dtype and Quantization(kv_cache=cache_dtype))
+    assert kv_cache.bytes_per_token(recipe) == kib * 1024
 
 
 @pytest.mark.parametrize("name", [*models.NAMES, "deepseek-v2-lite", "deepseek-v3", "qwen3-32b-fp8"])
@@ -117,12 +118,12 @@ def test_a_model_published_quantized_takes_what_one_quantized_here_does(method, 
 )
 def test_a_window_shrinks_the_cache_only_if_the_server_applies_it_to_every_layer(name, tokens):
     recipe = recipe_for(name, config={"sliding_window": 4096}, max_seq_len=32768)
-    assert memory.least_kv_cache_mib(recipe) * MIB == tokens * memory.kv_bytes_per_token(recipe)
+    assert memory.least_kv_cache_mib(recipe) * MIB == tokens * kv_cache.bytes_per_token(recipe)
 
 
 def test_the_many_sliding_layers_of_gemma_3_get_only_half_of_the_cache():
     recipe = recipe_for("gemma-2-9b", config={"architectures": ["Gemma3ForCausalLM"]})
-    assert memory.least_kv_cache_mib(recipe) / 2 * MIB == 35 * 8192 * memory.kv_bytes_per_layer(recipe)
+    assert memory.least_kv_cache_mib(recipe) / 2 * MIB == 35 * 8192 * kv_cache.bytes_per_layer(recipe)
 
 
 def test_a_cache_with_two_window_sizes_cannot_be_capped():

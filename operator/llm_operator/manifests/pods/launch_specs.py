@@ -66,7 +66,9 @@ def fetch_task(
         calibration_secret=calibration_secret(engine.plan.engine.quantization),
         store_secret=engine.jobs.store_secret_name,
         serves_weights=runtime.serves_weights(adapters=1),
-        engine_inputs=None if runtime.compiles else engine_inputs(engine.source, engine.model, engine.plan),
+        engine_inputs=None
+        if runtime.capabilities.compiles
+        else engine_inputs(engine.source, engine.model, engine.plan),
     )
 
 

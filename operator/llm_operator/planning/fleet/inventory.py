@@ -8,7 +8,7 @@ from llm_operator.hardware.nodes import Node
 from llm_operator.hardware.offers import Offer, completed
 from llm_operator.hardware.pools import catalogue_of, pool_as_node
 from llm_operator.planning.fleet import drivers
-from llm_operator.runtimes import TRAITS
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.protocol import Objection
 
 
@@ -32,8 +32,12 @@ def inventory(nodes: Iterable[Node], platform: Platform) -> Iterator[Object]:
 
 
 def _check_runtimes(offer: Offer, platform: Platform) -> str | None:
-    listed = [entry for entry in platform.runtime_images if entry.backend in TRAITS]
-    needs = {entry.backend: TRAITS[entry.backend].least_compute_capability for entry in listed}
+    needs = {
+        entry.backend: minimum
+        for entry in platform.runtime_images
+        if (minimum := CAPABILITIES[entry.backend].min_compute_capability)
+    }
+    listed = [entry for entry in platform.runtime_images if entry.backend in needs]
     if capability := offer.compute_capability:
         if capability < (least := min(needs.values(), default=0)):
             return f"has compute capability {capability / 10}, and the backends need {least / 10} or later"

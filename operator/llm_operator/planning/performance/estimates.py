@@ -8,6 +8,7 @@ from llm_operator.api.deployment import Objective
 from llm_operator.api.plan import Backend, Estimate, Plan
 from llm_operator.hardware.catalogue import Speed
 from llm_operator.planning.performance.forward_pass import step_seconds
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.protocol import Recipe
 
 # Measured with vLLM on an H100, and assumed for pytorch, whose server is Python too.
@@ -27,7 +28,7 @@ COMPILED = Overhead()
 
 def overhead_of(backend: Backend, *, cuda_graphs: bool) -> Overhead:
     """Without CUDA graphs, Python launches every kernel of every step."""
-    if backend == "tensorrt":
+    if not CAPABILITIES[backend].runs_in_python:
         return COMPILED
     return Overhead(PYTHON_REQUEST_SECONDS, 0 if cuda_graphs else EAGER_LAYER_SECONDS)
 

@@ -5,7 +5,8 @@ import math
 from llm_operator.api.facts import ModelFacts
 from llm_operator.hardware.catalogue import Speed
 from llm_operator.models.config import DTYPE_BYTES
-from llm_operator.planning.sizing import memory, weights
+from llm_operator.planning.sizing import weights
+from llm_operator.runtimes import kv_cache
 from llm_operator.runtimes.protocol import Recipe
 from llm_operator.runtimes.tensorrt import families
 
@@ -120,7 +121,7 @@ def _windows(recipe: Recipe, context: int) -> list[int]:
 def _cache_seconds(recipe: Recipe, speed: Speed, context: int) -> float:
     windows = _windows(recipe, context)
     tokens = recipe.facts.layers * sum(windows) / len(windows)
-    return _reading(tokens * memory.kv_bytes_per_layer(recipe), speed)
+    return _reading(tokens * kv_cache.bytes_per_layer(recipe), speed)
 
 
 def _prompt_attention_seconds(recipe: Recipe, speed: Speed, prompt: int) -> float:

@@ -15,7 +15,6 @@ from llm_operator.planning.placement.obstacles import Obstacle, from_sentences
 from llm_operator.planning.placement.options import Option
 from llm_operator.planning.request import Request
 from llm_operator.planning.sizing import cpu_requests, frontend_workers, memory
-from llm_operator.runtimes import TRAITS
 from llm_operator.runtimes.protocol import Runtime
 
 
@@ -31,7 +30,7 @@ def judge(
     if isinstance(image, Obstacle):
         return image
     calibrates = runtime.calibrates(recipe.facts, recipe.options)
-    host = memory.gpu_host(recipe, calibrates=calibrates, compiles=runtime.compiles)
+    host = memory.gpu_host(recipe, calibrates=calibrates, compiles=runtime.capabilities.compiles)
     if obstacle := multi_node.check_nodes(option, image, host, request):
         return obstacle
     if spec.gpu.nvlink == "Required" and option.count > 1 and option.link == "None":
@@ -56,9 +55,9 @@ def judge(
         )
     if (
         obstacle := objectives.check_objective(option, on_gpu, estimate, spec.objective)
-        or (runtime.compiles and _check_builders(option, image, host, request))
+        or (runtime.capabilities.compiles and _check_builders(option, image, host, request))
         or _check_servers(option, host, request)
-        or host_limits.check_quota(request, offer.resource, int(runtime.compiles), job=True)
+        or host_limits.check_quota(request, offer.resource, int(runtime.capabilities.compiles), job=True)
     ):
         return obstacle
     within_quota = cpu_requests.within_quota(request, host, option.count, recipe.nodes)
@@ -97,13 +96,13 @@ def _check_memory(option: Option, runtime: Runtime, request: Request) -> Obstacl
             f" KV cache for one request {memory.least_kv_cache_mib(recipe):,}"
         )
         return Obstacle("ModelTooLarge", f"needs {needed:,} MiB per GPU ({parts}) and {has}")
-    can_cap = TRAITS[runtime.name].caps_any_cache or memory.can_cap_kv_cache(recipe)
+    can_cap = runtime.capabilities.caps_any_cache or memory.can_cap_kv_cache(recipe)
     if option.offer.kind in SHARED_KINDS and not can_cap:
         advice = (
             f"Lower spec.engine.maxSeqLen to its window of {recipe.facts.sliding_window}, or take a slice."
         )
         return Obstacle("UnsupportedOption", "cannot cap this model's KV cache to its share", advice)
-    if runtime.compiles and (needed := memory.build_needs_mib(recipe)) > option.offer.memory_mib:
+    if runtime.capabilities.compiles and (needed := memory.build_needs_mib(recipe)) > option.offer.memory_mib:
         return Obstacle("ModelTooLarge", f"needs {needed:,} MiB per GPU to build and {has}")
     return None
 

@@ -7,7 +7,8 @@ from llm_operator.api.plan import Backend, HostPlan, MemoryPlan
 from llm_operator.api.quantities import MIB
 from llm_operator.models.config import DTYPE_BYTES
 from llm_operator.planning.sizing import weights
-from llm_operator.runtimes import TRAITS
+from llm_operator.runtimes import kv_cache
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.cpu.image.limits import Limits
 from llm_operator.runtimes.protocol import Recipe
 from llm_operator.runtimes.tensorrt import families, lora, tuning
@@ -74,17 +75,6 @@ def runtime_mib(recipe: Recipe) -> int:
     return CONTEXT_MIB + (NCCL_MIB if recipe.ranks > 1 else 0) + workspace + buffers
 
 
-def kv_bytes_per_layer(recipe: Recipe) -> int:
-    """For one token on one rank. Every rank holds the whole of a latent cache."""
-    facts, quantization = recipe.facts, recipe.options.quantization
-    values = facts.latent_size or 2 * weights.rank_kv_heads(recipe) * facts.head_size
-    return values * (1 if quantization and quantization.kv_cache else DTYPE_BYTES[recipe.options.dtype])
-
-
-def kv_bytes_per_token(recipe: Recipe) -> int:
-    return weights.stage_layers(recipe) * kv_bytes_per_layer(recipe)
-
-
 def _pools(recipe: Recipe) -> int:
     """Half of an encoder-decoder's cache is for the prompts, and half for the answers."""
     return 2 if recipe.facts.encoder_layers else 1
@@ -96,12 +86,12 @@ def _request_bytes(recipe: Recipe, tokens: int) -> int:
     pattern = families.attention_windows(recipe.facts, options.max_seq_len) or [options.max_seq_len]
     layer_blocks = []
     for window in set(pattern):
-        layers = math.ceil(weights.stage_layers(recipe) * pattern.count(window) / len(pattern))
+        layers = math.ceil(recipe.stage_layers * pattern.count(window) / len(pattern))
         # A chunk of a prompt is written before the tokens that it pushes out of the window are dropped.
         held = min(tokens, options.max_seq_len, window + options.max_num_tokens)
         layer_blocks.append(layers * math.ceil(held / TOKENS_PER_BLOCK))
     blocks = _pools(recipe) * len(layer_blocks) * max(layer_blocks) * options.max_beam_width
-    return blocks * TOKENS_PER_BLOCK * kv_bytes_per_layer(recipe)
+    return blocks * TOKENS_PER_BLOCK * kv_cache.bytes_per_layer(recipe)
 
 
 def least_kv_cache_mib(recipe: Recipe) -> int:
@@ -111,7 +101,7 @@ def least_kv_cache_mib(recipe: Recipe) -> int:
 
 def _adapter_cache(recipe: Recipe, backend: Backend, adapters: int) -> tuple[int, float]:
     """Its least size in MiB, and its share of the memory that is free after loading."""
-    if TRAITS[backend].pages_adapters:
+    if CAPABILITIES[backend].pages_adapters:
         return _mib(lora.cache_page_bytes(recipe)), lora.gpu_fraction(recipe)
     return _mib(adapters * weights.adapter_bytes(recipe) / recipe.pipeline_parallel), 0
 
@@ -119,11 +109,11 @@ def _adapter_cache(recipe: Recipe, backend: Backend, adapters: int) -> tuple[int
 def serving_needs_mib(
     recipe: Recipe, kv_cache_fraction: float, backend: Backend = "tensorrt", adapters: int = 0
 ) -> int:
-    loaded, kv_cache = weights_mib(recipe) + runtime_mib(recipe), least_kv_cache_mib(recipe)
+    loaded, cache_mib = weights_mib(recipe) + runtime_mib(recipe), least_kv_cache_mib(recipe)
     cached, share = _adapter_cache(recipe, backend, adapters)
-    if TRAITS[backend].budgets_whole_gpu:
-        return math.ceil((loaded + cached + kv_cache) / kv_cache_fraction) + 1
-    free = math.ceil(kv_cache / kv_cache_fraction) + 1
+    if CAPABILITIES[backend].budgets_whole_gpu:
+        return math.ceil((loaded + cached + cache_mib) / kv_cache_fraction) + 1
+    free = math.ceil(cache_mib / kv_cache_fraction) + 1
     return loaded + (math.ceil(max((free + 1) / (1 - share), cached / share)) if share else free + cached)
 
 
@@ -160,12 +150,12 @@ def gpu_memory(
     loaded, runtime = weights_mib(recipe), runtime_mib(recipe)
     cached, share = _adapter_cache(recipe, backend, adapters)
     runtime += max(cached, math.ceil(share * (available_mib - loaded - runtime)), 0)
-    if TRAITS[backend].budgets_whole_gpu:
-        kv_cache = max(int(available_mib * kv_cache_fraction) - loaded - runtime, 0)
+    if CAPABILITIES[backend].budgets_whole_gpu:
+        cache_mib = max(int(available_mib * kv_cache_fraction) - loaded - runtime, 0)
     else:
-        kv_cache = int(max(available_mib - loaded - runtime, 0) * kv_cache_fraction)
+        cache_mib = int(max(available_mib - loaded - runtime, 0) * kv_cache_fraction)
     return MemoryPlan(
-        weights_mib=loaded, runtime_mib=runtime, kv_cache_mib=kv_cache, available_mib=available_mib
+        weights_mib=loaded, runtime_mib=runtime, kv_cache_mib=cache_mib, available_mib=available_mib
     )
 
 
@@ -177,7 +167,7 @@ def concurrency(recipe: Recipe, memory: MemoryPlan, request_tokens: int = TYPICA
 
 def kv_cache_tokens(recipe: Recipe, memory: MemoryPlan) -> int:
     """For max_tokens_in_paged_kv_cache. The server rounds up to whole blocks, so this rounds down."""
-    block = _pools(recipe) * TOKENS_PER_BLOCK * kv_bytes_per_token(recipe)
+    block = _pools(recipe) * TOKENS_PER_BLOCK * kv_cache.bytes_per_token(recipe)
     return memory.kv_cache_mib * MIB // block * TOKENS_PER_BLOCK
 
 
@@ -243,11 +233,11 @@ def cpu_memory(recipe: Recipe, *, merges: bool = False) -> tuple[MemoryPlan, Hos
     )
     # It caches a copy of the keys and values for every query head, unless they all share one.
     heads = facts.attention_heads if facts.kv_heads > 1 else 1
-    kv_cache = _mib(limits.cached_tokens * _pools(recipe) * facts.layers * 2 * heads * facts.head_size * 4)
+    cache_mib = _mib(limits.cached_tokens * _pools(recipe) * facts.layers * 2 * heads * facts.head_size * 4)
     # The cache grows by copying, which leaves holes in the heap.
-    runtime = GIB_IN_MIB // 2 + kv_cache // 2 + _mib(_cpu_pass_bytes(recipe, limits))
-    total = loaded + runtime + kv_cache
-    memory = MemoryPlan(weights_mib=loaded, runtime_mib=runtime, kv_cache_mib=kv_cache, available_mib=total)
+    runtime = GIB_IN_MIB // 2 + cache_mib // 2 + _mib(_cpu_pass_bytes(recipe, limits))
+    total = loaded + runtime + cache_mib
+    memory = MemoryPlan(weights_mib=loaded, runtime_mib=runtime, kv_cache_mib=cache_mib, available_mib=total)
     host = HostPlan(
         build_memory_mib=2 * full + GIB_IN_MIB // 2,
         server_memory_mib=total,

@@ -32,14 +32,6 @@ def expert_parameters(facts: ModelFacts) -> int:
     return min((facts.layers - facts.dense_layers) * facts.experts * each, body_parameters(facts))
 
 
-def stage_layers(recipe: Recipe) -> int:
-    return math.ceil(recipe.facts.layers / recipe.pipeline_parallel)
-
-
-def rank_kv_heads(recipe: Recipe) -> int:
-    return math.ceil(recipe.facts.kv_heads / recipe.tensor_parallel)
-
-
 def unquantized_layers(recipe: Recipe) -> int:
     """A pattern that names one layer's number counts as that whole layer, and any other as all layers."""
     quantization, layers = recipe.options.quantization, recipe.facts.layers
@@ -84,14 +76,14 @@ def rank_parameters(recipe: Recipe) -> float:
     if facts.latent_size:
         repeated = (facts.latent_size + (facts.query_latent_size or 0)) * (1 - 1 / ranks)
     else:
-        repeated = 2 * facts.head_size * (rank_kv_heads(recipe) - facts.kv_heads / ranks)
+        repeated = 2 * facts.head_size * (recipe.rank_kv_heads - facts.kv_heads / ranks)
     repeated += facts.experts * (1 - 1 / ranks)
     return body_parameters(facts) / ranks + facts.layers * facts.hidden_size * repeated
 
 
 def rank_bytes(recipe: Recipe) -> float:
     """On the fullest rank. The input embedding is not split, and an engine holds a tied one twice."""
-    facts, layers = recipe.facts, stage_layers(recipe)
+    facts, layers = recipe.facts, recipe.stage_layers
     # Dense first layers are small, so a later stage holds more than its share.
     share = min(layers / max(facts.layers - facts.dense_layers, 1), 1)
     tables = 1 + (1 / recipe.tensor_parallel if recipe.pipeline_parallel == 1 else 0)

@@ -8,6 +8,7 @@ from llm_operator.api.plan import Backend, EngineOptions, Quantization
 from llm_operator.api.serving import Serving
 from llm_operator.portable.launch import Signature, Step
 from llm_operator.runtimes import model_files, triton
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.cpu import repository
 from llm_operator.runtimes.protocol import Objection, Recipe, Script, Workspace
 
@@ -59,9 +60,7 @@ SIGNATURES = [
 
 class CpuRuntime:
     name: Backend = "cpu"
-    uses_gpu = False
-    compiles = True
-    spans_nodes = False
+    capabilities = CAPABILITIES[name]
     signatures = SIGNATURES
 
     def serves_weights(self, adapters: int) -> bool:

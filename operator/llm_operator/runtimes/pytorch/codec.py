@@ -2,6 +2,7 @@
 
 from tritonclient.grpc import InferInput, InferResult
 
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.codec import Delta, Generation, Series, tensor
 from llm_operator.runtimes.pytorch.server import MODEL
 from llm_operator.runtimes.text_outputs import raw_outputs, text
@@ -10,21 +11,9 @@ from llm_operator.runtimes.text_outputs import raw_outputs, text
 class LlmapiCodec:
     """The model has no input for end tokens. It takes them from the tokenizer and generation_config.json."""
 
+    capabilities = CAPABILITIES["pytorch"]
     model = MODEL
     outputs: tuple[str, ...] = ("text_output", "finish_reason")
-    # There are tensors for the first three, but release 1.2's sampler does not read them.
-    unsupported: tuple[str, ...] = (
-        "seed",
-        "presence_penalty",
-        "frequency_penalty",
-        "beam_width",
-        "decoder_ids",
-        "adapter",
-        "images",
-        "json_schema",
-        "logprobs",
-        "top_logprobs",
-    )
     # The model exports no metrics of its own.
     active_gauge: Series | None = None
     iteration_gauge: Series | None = None

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from llm_operator.api.plan import Backend
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.protocol import Runtime
 from llm_operator.runtimes.tensorrt import building, checks, failures, families, server
 from llm_operator.runtimes.tensorrt.quantization import calibrate, formats
@@ -13,9 +14,7 @@ if TYPE_CHECKING:
 
 class TensorRT:
     name: Backend = "tensorrt"
-    uses_gpu = True
-    compiles = True
-    spans_nodes = True
+    capabilities = CAPABILITIES[name]
     signatures = failures.SIGNATURES
 
     default_dtype = staticmethod(families.default_dtype)

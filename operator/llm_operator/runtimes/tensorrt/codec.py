@@ -3,12 +3,13 @@
 from tritonclient.grpc import InferInput
 
 from llm_operator.runtimes import guided_schemas
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.codec import Generation, tensor
-from llm_operator.runtimes.token_codec import PENALTIES, TokenCodec
+from llm_operator.runtimes.token_codec import TokenCodec
 
 
 class TensorRTCodec(TokenCodec):
-    unsupported: tuple[str, ...] = (*PENALTIES, "images", "top_logprobs")
+    capabilities = CAPABILITIES["tensorrt"]
 
     def check_schema(self, json_schema: str) -> str | None:
         return guided_schemas.check_schema(json_schema)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from llm_operator.api.plan import Backend
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.engineless import Engineless
 from llm_operator.runtimes.protocol import Runtime
 from llm_operator.runtimes.vllm import checks, failures, families, server
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 class Vllm(Engineless):
     name: Backend = "vllm"
+    capabilities = CAPABILITIES[name]
     signatures = failures.SIGNATURES
 
     default_dtype = staticmethod(families.default_dtype)

@@ -7,6 +7,7 @@ from typing import Any
 from tritonclient.grpc import InferInput, InferResult
 
 from llm_operator.runtimes import guided_schemas
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.codec import Delta, Generation, Score, Series, tensor
 from llm_operator.runtimes.text_outputs import number, raw_outputs, text
 from llm_operator.runtimes.vllm.server import MODEL
@@ -21,6 +22,7 @@ _SWITCHES = (
 
 
 class VllmCodec:
+    capabilities = CAPABILITIES["vllm"]
     model = MODEL
     outputs: tuple[str, ...] = (
         "text_output",
@@ -29,7 +31,6 @@ class VllmCodec:
         "num_output_tokens",
         "logprobs",
     )
-    unsupported: tuple[str, ...] = ("beam_width", "decoder_ids")
     # The backend passes on only vLLM's counters and histograms.
     active_gauge: Series | None = None
     iteration_gauge: Series | None = Series("vllm:generation_tokens_total", {"model": MODEL})

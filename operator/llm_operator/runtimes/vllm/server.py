@@ -1,12 +1,11 @@
 """The Triton model repository of the vLLM backend, and the command that serves it."""
 
 import json
-import math
 from typing import Any
 
 from llm_operator.api.frontend import Ports
 from llm_operator.api.serving import Serving
-from llm_operator.runtimes import engineless, triton
+from llm_operator.runtimes import engineless, kv_cache, triton
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
 
 MODEL = "vllm"
@@ -83,13 +82,6 @@ def _memory(recipe: Recipe, serving: Serving, kv_cache_tokens: int | None) -> di
         return {"gpu_memory_utilization": serving.kv_cache_fraction}
     # The share then sizes nothing, but vLLM still refuses to start unless so much of the card is free.
     return {
-        "kv_cache_memory_bytes": kv_cache_tokens * _kv_bytes_per_token(recipe),
+        "kv_cache_memory_bytes": kv_cache_tokens * kv_cache.bytes_per_token(recipe),
         "gpu_memory_utilization": 0.01,
     }
-
-
-def _kv_bytes_per_token(recipe: Recipe) -> int:
-    facts, options = recipe.facts, recipe.options
-    values = facts.latent_size or 2 * math.ceil(facts.kv_heads / recipe.tensor_parallel) * facts.head_size
-    size = 1 if engineless.has_fp8_cache(options) else 4 if options.dtype == "float32" else 2
-    return facts.layers // recipe.pipeline_parallel * values * size

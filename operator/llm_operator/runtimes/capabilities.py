@@ -1,0 +1,94 @@
+"""What each backend can do. The planner, the frontend and the manual's table all read it from here."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from llm_operator.api.plan import Backend, Dtype
+
+# What a request may ask for: the fields of Sampling, and those of Generation that have a default.
+Feature = Literal[
+    "adapter",
+    "beam_width",
+    "decoder_ids",
+    "frequency_penalty",
+    "images",
+    "json_schema",
+    "logprobs",
+    "presence_penalty",
+    "seed",
+    "top_logprobs",
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    # 90 stands for 9.0. None: it runs on CPUs.
+    min_compute_capability: int | None
+    # The frontend refuses a request that needs one of these.
+    unsupported: tuple[Feature, ...]
+    # Otherwise there is no build Job, and `workspace.engine` does not exist.
+    compiles: bool = False
+    spans_nodes: bool = False
+    reports_kv_cache: bool = False
+    # Python takes each request and, without CUDA graphs, launches each kernel.
+    runs_in_python: bool = False
+    # serving.kvCacheFraction is a share of the whole GPU, and not of what the weights leave.
+    budgets_whole_gpu: bool = False
+    # Its KV cache keeps to a cap even if the layers' attention windows differ.
+    caps_any_cache: bool = False
+    # What `dtype: auto` means with adapters, if they take only one type.
+    adapter_dtype: Dtype | None = None
+    # Otherwise every adapter stays in GPU memory.
+    pages_adapters: bool = False
+    # It uses an FP8 KV cache by default if the model is published with scales for one.
+    takes_published_kv_cache: bool = False
+    # It fails on RoPE settings that are nested by layer type.
+    needs_flat_rope: bool = False
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.min_compute_capability is not None
+
+    def supports(self, feature: Feature) -> bool:
+        return feature not in self.unsupported
+
+
+# TensorRT-LLM counts the prompt's tokens in both, and its Triton backend has no input that stops it.
+# CTranslate2 has neither.
+_PENALTIES: tuple[Feature, ...] = ("presence_penalty", "frequency_penalty")
+
+# Apart from the backends' packages, so that reading it imports none of them. In `auto`'s order.
+CAPABILITIES: dict[Backend, Capabilities] = {
+    "tensorrt": Capabilities(
+        min_compute_capability=80,
+        unsupported=(*_PENALTIES, "images", "top_logprobs"),
+        compiles=True,
+        spans_nodes=True,
+        reports_kv_cache=True,
+        adapter_dtype="float16",
+        pages_adapters=True,
+    ),
+    "pytorch": Capabilities(
+        min_compute_capability=80,
+        unsupported=(
+            # There are tensors for these three, but release 1.2's sampler does not read them.
+            *("seed", *_PENALTIES),
+            *("beam_width", "decoder_ids", "adapter", "images", "json_schema", "logprobs", "top_logprobs"),
+        ),
+        runs_in_python=True,
+        takes_published_kv_cache=True,
+    ),
+    "vllm": Capabilities(
+        min_compute_capability=75,
+        unsupported=("beam_width", "decoder_ids"),
+        runs_in_python=True,
+        budgets_whole_gpu=True,
+        caps_any_cache=True,
+        needs_flat_rope=True,
+    ),
+    "cpu": Capabilities(
+        min_compute_capability=None,
+        unsupported=(*_PENALTIES, "images", "json_schema", "top_logprobs"),
+        compiles=True,
+    ),
+}
