@@ -118,15 +118,11 @@ def test_tutorial(reader, own_cluster):
 
 
 @pytest.mark.alone
-@follows("docs/how-to/run-locally.md")
-def test_local_cluster(reader, own_cluster):
-    assert "Paris" in reader.follow()[0]
-
-
 @pytest.mark.triton
-@follows("docs/how-to/serve.md")
-def test_serve(reader, cpu_runtime):
-    assert "Paris" in reader.follow()[0]
+@follows("docs/how-to/run-locally.md")
+def test_running_locally(reader, own_cluster, cpu_runtime):
+    in_cluster, as_processes = reader.follow()
+    assert ("Paris" in in_cluster, "Paris" in as_processes) == (True, True)
 
 
 @follows("docs/explanation/planning.md")
@@ -178,6 +174,27 @@ def test_keys(reader, team):
     old, new = sorted(team.list("LLMAccessKey"), key=lambda key: key["metadata"]["name"])
     assert (old["spec"]["sha256"] in imported, "expiresAt" in old["spec"]) == (True, True)
     assert new["spec"]["tokensPerMinute"] == old["spec"]["tokensPerMinute"]
+
+
+@follows("docs/how-to/onboard-a-team.md")
+def test_onboarding(reader, team):
+    reader.env["HF_TOKEN"] = "hf_unused"
+    show = "kubectl get namespace/team-b quota/gpus pvc/llm-engines secret/hub-token -n team-b -o json"
+    printed = reader.follow(between={8: f"{show} > onboarded.json"})
+    _, allowed, _, _, status, _, response, policies, _ = printed
+    namespace, quota, pvc, secret = json.loads((reader.checkout / "onboarded.json").read_text())["items"]
+    assert RESTRICTED.items() <= namespace["metadata"]["labels"].items()
+    assert quota["spec"]["hard"]["requests.nvidia.com/gpu"] == "4"
+    assert pvc["spec"]["accessModes"] == ["ReadWriteMany"]
+    assert pvc["spec"]["resources"]["requests"]["storage"] == "500Gi"
+    assert "HF_TOKEN" in secret["data"]
+    assert allowed.split()[-1] == "yes"
+    assert "team-b/quickstart Ready" in status
+    assert "Paris" in response
+    assert "x-ratelimit-limit-requests: 600" in response
+    assert "x-ratelimit-limit-tokens: 100000" in response
+    assert "llm-operator-pods" in policies
+    assert not team.cluster.kubectl("get", "namespace/team-b", "--ignore-not-found").strip()
 
 
 @follows("docs/reference/cli.md")
