@@ -13,17 +13,26 @@ from llm_operator.models.adapter_scales import has_patterns, without_patterns
 from llm_operator.models.adapters import CONFIG, WEIGHTS
 from llm_operator.models.parameters.safetensors_header import read_header
 from llm_operator.portable.digests import digest
+from llm_operator.portable.reasons import Reason
 from llm_operator.portable.report import Failure
 from llm_operator.transfer.repositories import Repository, open_repository
+
+# Adapters are read by the same code as models, which fails with the models' reasons.
+_ADAPTER_REASONS: dict[Reason, Reason] = {
+    "ModelNotFound": "AdapterNotFound",
+    "ModelGated": "AdapterGated",
+    "ModelIncomplete": "AdapterIncomplete",
+    "ModelUnreadable": "AdapterUnreadable",
+    "ModelChanged": "AdapterChanged",
+}
 
 
 def fetch_adapter(task: AdapterTask) -> Object:
     try:
         return _fetch(task).to_json()
     except Failure as failure:
-        # The readers are shared with models, and give their reasons.
         report = failure.report
-        reason = report.reason.replace("Model", "Adapter")
+        reason = _ADAPTER_REASONS.get(failure.reason, failure.reason)
         raise Failure(reason, f"Adapter {task.name}: {report.message}", retry=report.retry) from failure
 
 

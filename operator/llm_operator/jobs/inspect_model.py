@@ -46,7 +46,7 @@ def inspect_what_is_there(folder: Path) -> InspectedModel:
         tensors = _tensors(repository, weight_files(repository))
     except Failure as failure:
         advice = f"To plan from {files.CONFIG} alone, give a folder without weights."
-        raise Failure(failure.report.reason, f"{failure} {advice}") from failure
+        raise Failure(failure.reason, f"{failure} {advice}") from failure
     return _inspected(repository, config, tensors)
 
 

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from llm_operator.api.sources import Location
+from llm_operator.portable.reasons import Reason
 from llm_operator.portable.report import Failure
 from llm_operator.transfer.blobs import Blob
 
 
-def open_file(location: str, uri: str, secret: str | None, reason: str, advice: str) -> Blob:
+def open_file(location: str, uri: str, secret: str | None, reason: Reason, advice: str) -> Blob:
     """`reason` and `advice` are for a file that is not there."""
     path, cause = Path(location), "does not exist"
     if Location.parse(location).is_bucket:

@@ -1,8 +1,9 @@
 """Checks the GPUs that the container got. The scheduler sees only their number, and labels can be stale."""
 
+from llm_operator.portable.reasons import Reason
 from llm_operator.portable.report import Failure
 
-REASON = "NVLinkUnavailable"
+REASON: Reason = "NVLinkUnavailable"
 MOST_PAIRS = 12
 RELAX = "set spec.gpu.nvlink to Preferred to run over PCIe"
 

@@ -10,13 +10,17 @@ from llm_operator.hardware.offers import Offer
 from llm_operator.planning import refusals, runtime_images, spec_edits
 from llm_operator.planning.placement.gpu_choice import Deliberation
 from llm_operator.planning.request import Request
+from llm_operator.portable.reasons import Reason
 from llm_operator.runtimes import AUTOMATIC, automatic_order
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.protocol import Objection, Runtime
 
 # A backend refused for a later reason came nearer to a plan. Other reasons are nearer still.
-_FAR_TO_NEAR = (
-    *("ImageNotAllowed", "UnsupportedArchitecture", "UnsupportedOption", "InvalidSplit"),
+_FAR_TO_NEAR: tuple[Reason, ...] = (
+    "ImageNotAllowed",
+    "UnsupportedArchitecture",
+    "UnsupportedOption",
+    "InvalidSplit",
     *refusals.FAR_TO_NEAR,
 )
 

@@ -7,12 +7,13 @@ from llm_operator.planning.fleet.gpu_kinds import Fleet
 from llm_operator.planning.placement.obstacles import Obstacle
 from llm_operator.planning.placement.options import Option
 from llm_operator.planning.sizing import memory
+from llm_operator.portable.reasons import Reason
 from llm_operator.runtimes.protocol import Objection, Recipe, Runtime
 
 MOST_REASONS_NAMED = 4
-TOO_FEW_NODES = "TooFewNodes"
+TOO_FEW_NODES: Reason = "TooFewNodes"
 # An option refused for a later reason has passed the checks for those before it.
-FAR_TO_NEAR = (
+FAR_TO_NEAR: tuple[Reason, ...] = (
     "UnsupportedGpu",
     "ModelTooLarge",
     TOO_FEW_NODES,
@@ -20,10 +21,10 @@ FAR_TO_NEAR = (
     "NVLinkUnavailable",
     "ObjectiveUnmet",
 )
-_WOULD_FIT = ("StoreUnusable", "LeaderWorkerSetMissing")
+_WOULD_FIT: tuple[Reason, ...] = ("StoreUnusable", "LeaderWorkerSetMissing")
 
 
-def stage(reason: str, order: Sequence[str] = FAR_TO_NEAR) -> int:
+def stage(reason: Reason, order: Sequence[Reason] = FAR_TO_NEAR) -> int:
     return order.index(reason) if reason in order else len(order) + (reason in _WOULD_FIT)
 
 

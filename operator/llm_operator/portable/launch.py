@@ -4,6 +4,8 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+from llm_operator.portable.reasons import Reason
+
 VERSION = 1
 VARIABLE = "LLM_LAUNCH_SPEC"
 # On the drain port: 503 while the engine hangs, and 200 otherwise.
@@ -27,7 +29,7 @@ class Step:
 class Signature:
     """A failure known by a fragment of a log line. Of several that match, the first listed wins."""
 
-    reason: str
+    reason: Reason
     fragment: str
     advice: str
     retry: bool = False

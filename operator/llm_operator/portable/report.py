@@ -8,7 +8,9 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
+
+from llm_operator.portable.reasons import Reason
 
 VERSION = 1
 PATH_VARIABLE = "LLM_REPORT_PATH"
@@ -22,7 +24,7 @@ class Report:
     """A success with its result, or a failure with its reason."""
 
     ok: bool
-    reason: str = ""
+    reason: Reason | Literal[""] = ""
     message: str = ""
     retry: bool = False
     log: list[str] = field(default_factory=list)
@@ -48,8 +50,9 @@ class Report:
 class Failure(Exception):
     """Ends a Job or a server with a reason that the status will show."""
 
-    def __init__(self, reason: str, message: str, *, retry: bool = False, log: list[str] | None = None):
+    def __init__(self, reason: Reason, message: str, *, retry: bool = False, log: list[str] | None = None):
         super().__init__(message)
+        self.reason = reason
         self.report = Report(ok=False, reason=reason, message=message, retry=retry, log=log or [])
 
 
@@ -62,7 +65,7 @@ def run_and_report(work: Callable[[], dict[str, Any]]) -> NoReturn:
     except Failure as failure:
         report = failure.report
     except OSError as error:
-        reason = "DiskFull" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "StorageError"
+        reason: Reason = "DiskFull" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "StorageError"
         message = f"{error}. The volumes must have free space and be open to user {os.getuid()}."
         report = Report(ok=False, reason=reason, message=message, retry=True)
     if not report.ok:

@@ -22,13 +22,14 @@ from pathlib import Path
 from typing import Any
 
 from llm_operator.portable.digests import file_sha256
+from llm_operator.portable.reasons import Reason
 from llm_operator.portable.report import Failure
 
 FORMAT_VERSION = 1
 MANIFEST = Path("complete/manifest.json")
-MISSING = "StoreEntryMissing"
-DAMAGED = "StoreEntryDamaged"
-FULL = "StoreFull"
+MISSING: Reason = "StoreEntryMissing"
+DAMAGED: Reason = "StoreEntryDamaged"
+FULL: Reason = "StoreFull"
 _MENDED = "The operator fetches or builds it again by itself."
 _LOCK = ".lock"
 _HASHING_THREADS = 8

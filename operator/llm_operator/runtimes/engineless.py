@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from llm_operator.api.facts import NOTHING_QUANTIZED, ModelFacts
 from llm_operator.api.plan import Backend, EngineOptions
 from llm_operator.portable.launch import Signature
+from llm_operator.portable.reasons import Reason
 from llm_operator.runtimes import model_files
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, check_size
@@ -136,7 +137,7 @@ def _split_widths(facts: ModelFacts, size: int) -> Iterator[tuple[str, int]]:
             yield "key-value", max(facts.kv_heads, size) * facts.head_size
 
 
-def signatures(reason: str, advice: str, *fragments: str, retry: bool = False) -> list[Signature]:
+def signatures(reason: Reason, advice: str, *fragments: str, retry: bool = False) -> list[Signature]:
     return [Signature(reason, fragment, advice, retry) for fragment in fragments]
 
 

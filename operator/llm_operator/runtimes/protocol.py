@@ -9,6 +9,7 @@ from llm_operator.api.frontend import Ports
 from llm_operator.api.plan import Backend, EngineOptions
 from llm_operator.api.serving import Serving
 from llm_operator.portable.launch import Signature, Step
+from llm_operator.portable.reasons import Reason
 from llm_operator.runtimes.capabilities import Capabilities
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ class Script:
 class Objection:
     """Why something cannot work, naming the field, the cause and the fix."""
 
-    reason: str
+    reason: Reason
     message: str
 
 

@@ -11,6 +11,7 @@ from obstore.exceptions import BaseError
 from obstore.store import AzureStore, GCSStore, LocalStore, S3Store
 
 from llm_operator.api.sources import Location
+from llm_operator.portable.reasons import Reason
 from llm_operator.portable.report import Failure
 from llm_operator.transfer import credentials
 from llm_operator.transfer.ca_bundle import charts_authorities
@@ -56,7 +57,7 @@ def open_location(location: str, secret: str | None = None) -> tuple[ObjectStore
 
 @contextlib.contextmanager
 def explained(
-    uri: str, secret: str | None = None, *, missing: str = "ObjectNotFound", advice: str = "Fix the uri."
+    uri: str, secret: str | None = None, *, missing: Reason = "ObjectNotFound", advice: str = "Fix the uri."
 ) -> Iterator[None]:
     """Turns obstore's errors into Failures. `missing` and `advice` are for an object that does not exist."""
     try:

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from llm_operator.api import tasks
+from llm_operator.portable.reasons import Reason
 from llm_operator.portable.report import Failure
 
-REASON = "BucketSecretInvalid"
+REASON: Reason = "BucketSecretInvalid"
 CA_KEY = "ca.crt"
 # By scheme: a Secret's key, and obstore's name for it. Of two keys for one setting, the later counts.
 SETTINGS = {

@@ -15,10 +15,11 @@ from typing import TypeVar
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import parse_ratelimit_headers
 
+from llm_operator.portable.reasons import Reason
 from llm_operator.portable.report import Failure
 
 T = TypeVar("T")
-RATE_LIMITED = "HubRateLimited"
+RATE_LIMITED: Reason = "HubRateLimited"
 # More than the hub's window of 5 minutes, and less than the inspect Job may run.
 MAX_WAIT_SECONDS = 540
 UNSTATED_WAIT_SECONDS = 30

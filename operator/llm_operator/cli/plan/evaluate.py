@@ -85,7 +85,7 @@ class Judge:
         try:
             model = self._model(deployment)
         except Failure as failure:
-            return Verdict(deployment, Objection(failure.report.reason, failure.report.message))
+            return Verdict(deployment, Objection(failure.reason, failure.report.message))
         spec, nodes = deployment.spec, self._nodes
         imagined = nodes is None and not self._platform.gpu_pools and spec.backend != "cpu"
         if imagined:

@@ -12,13 +12,24 @@ from llm_operator.api.deployment import DeploymentStatus
 from llm_operator.api.plan import Plan
 from llm_operator.api.schema import Object, Schema
 from llm_operator.api.status import Status
+from llm_operator.portable.reasons import Reason
 
 LOG_LINES = 10
 Role = Literal["Serving", "New", "Rejected", "Old"]
 # Reasons for work that is under way. Any other is a wait or a failure.
-_PROGRESS = {
-    *("Inspecting", "FetchingAdapter", "Fetching", "WaitingForEviction", "Quantizing", "Building"),
-    *("Starting", "Evaluating", "Canary", "Switching", "Stopping", "Suspending"),
+_PROGRESS: set[Reason] = {
+    "Inspecting",
+    "FetchingAdapter",
+    "Fetching",
+    "WaitingForEviction",
+    "Quantizing",
+    "Building",
+    "Starting",
+    "Evaluating",
+    "Canary",
+    "Switching",
+    "Stopping",
+    "Suspending",
 }
 
 

@@ -8,14 +8,20 @@ from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
 from llm_operator.api.sources import Location
 from llm_operator.manifests.pods.containers import mirrored
+from llm_operator.portable.reasons import Reason
 
 PREFIX = "For the platform team:"
-_SECRET = {"SecretOrConfigMapMissing", "PodNotStarted", "BucketSecretInvalid", "BucketAccessDenied"}
-_BUCKET = {"BucketSecretInvalid", "BucketAccessDenied", "BucketNotFound", "BucketUnreachable"}
-_CLAIM = {"ClaimPending", "StoreUnusable"}
+_SECRET: set[Reason] = {
+    "SecretOrConfigMapMissing",
+    "PodNotStarted",
+    "BucketSecretInvalid",
+    "BucketAccessDenied",
+}
+_BUCKET: set[Reason] = {"BucketSecretInvalid", "BucketAccessDenied", "BucketNotFound", "BucketUnreachable"}
+_CLAIM: set[Reason] = {"ClaimPending", "StoreUnusable"}
 
 
-def _named_values(platform: Platform) -> Iterator[tuple[str, str | None, set[str]]]:
+def _named_values(platform: Platform) -> Iterator[tuple[str, str | None, set[Reason]]]:
     """Each value that names something, with that name and the reasons that it can cause."""
     store, registry = platform.store, platform.image_registry
     yield "platform.serviceAccountName", platform.service_account_name, {"PodNotCreated"}
@@ -38,7 +44,7 @@ def _named_values(platform: Platform) -> Iterator[tuple[str, str | None, set[str
         yield f"platform.runtimeImages {pulled}", mirrored(each.image, registry), {"ImageNotPulled"}
 
 
-def _network_values(reason: str, own: str, platform: Platform) -> Iterator[str]:
+def _network_values(reason: Reason, own: str, platform: Platform) -> Iterator[str]:
     """Those on a Job's way out. spec.build.env overrides them."""
     transfers = platform.transfers
     if reason == "HubUnreachable" and transfers.hub_endpoint and '"HF_ENDPOINT"' not in own:
@@ -50,7 +56,7 @@ def _network_values(reason: str, own: str, platform: Platform) -> Iterator[str]:
             yield "platform.transfers.caBundle"
 
 
-def attributed(reason: str, message: str, spec: Object, platform: Platform) -> str:
+def attributed(reason: Reason, message: str, spec: Object, platform: Platform) -> str:
     """A name that the resource's own spec gives too is the tenant's."""
     if message.startswith(PREFIX):
         return message  # passed on from an LLMEngine

@@ -9,6 +9,7 @@ from llm_operator.api.schema import Object
 from llm_operator.api.status import Condition
 from llm_operator.controller.decisions.chart_value_errors import attributed
 from llm_operator.controller.decisions.snapshot import Snapshot, timestamp
+from llm_operator.portable.reasons import Reason
 
 Resource = LLMDeployment | LLMEngine | LLMBatchJob
 Level = Literal["done", "working", "waiting", "stalled"]
@@ -21,7 +22,7 @@ class State:
     """`waiting` is trouble that may pass by itself; `stalled` needs a person."""
 
     level: Level
-    reason: str
+    reason: Reason
     message: str
     log: Sequence[str] = ()
 
@@ -102,8 +103,9 @@ def unreadable(stored: Object, message: str, snapshot: Snapshot) -> Object:
     generation = stored["metadata"]["generation"]
     if status.get("observedGeneration") == generation and status.get("phase") == "Unreadable":
         return status
+    reason: Reason = "Unreadable"
     shared = {
-        "reason": "Unreadable",
+        "reason": reason,
         "message": message[:LONGEST_MESSAGE],
         "lastTransitionTime": timestamp(snapshot.now),
         "observedGeneration": generation,

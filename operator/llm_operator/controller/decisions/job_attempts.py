@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import cast
 
 from llm_operator.api.schema import Object
 from llm_operator.api.status import JobFailure, JobProgress
 from llm_operator.controller.decisions import pod_status, termination
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, owner_uid, timestamp
+from llm_operator.portable.reasons import Reason
 
 FIRST_DELAY_SECONDS = 5
 LONGEST_DELAY_SECONDS = 300
@@ -19,7 +21,7 @@ POD_LAG_SECONDS = 15
 @dataclass(frozen=True)
 class Task:
     doing: str
-    reason: str
+    reason: Reason
     job: Callable[[int], Object]
     # Digest of the settings that the Job is made from. A change ends a wait and forgives past failures.
     settings: str
@@ -167,7 +169,10 @@ def _failed(progress: JobProgress) -> State:
     if given_up and failure.retry:
         message = f"Gave up after {progress.failures} attempts. {message}"
     return State(
-        "stalled" if given_up or not failure.retry else "waiting", failure.reason, message, failure.log
+        "stalled" if given_up or not failure.retry else "waiting",
+        cast(Reason, failure.reason),
+        message,
+        failure.log,
     )
 
 

@@ -1,13 +1,14 @@
 """Reads a container's termination message. A tenant's pod wrote it, so nothing in it is trusted."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from pydantic import ConfigDict, Field, ValidationError
 
 from llm_operator.api.schema import Object, Schema
 from llm_operator.api.status import JobFailure
 from llm_operator.controller.decisions import pod_status
+from llm_operator.portable.reasons import Reason
 
 LOG_LINES = 20
 LONGEST_LINE = 500
@@ -45,7 +46,8 @@ def failure_of(container: str, terminated: Object, memory_advice: str) -> JobFai
         return JobFailure(reason="HostOutOfMemory", message=message.strip(), retry=False, log=log)
     if report and report.reason:
         message = _UNPRINTABLE.sub(" ", report.message)
-        return JobFailure(reason=report.reason, message=message, retry=report.retry, log=log)
+        # Passed on even if unknown: the Job may run another release, or the tenant's own image.
+        return JobFailure(reason=cast(Reason, report.reason), message=message, retry=report.retry, log=log)
     return JobFailure(
         reason="ContainerFailed", message=f"Container {container} ended: {ending}.", retry=True, log=log
     )

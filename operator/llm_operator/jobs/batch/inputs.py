@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 from llm_operator.api.batch import Place
+from llm_operator.portable.reasons import Reason
 from llm_operator.portable.report import Failure
 from llm_operator.transfer import buckets
 
 BLOCK_BYTES = 1 << 20
-NOT_FOUND = "InputNotFound"
+NOT_FOUND: Reason = "InputNotFound"
 
 
 class Input:

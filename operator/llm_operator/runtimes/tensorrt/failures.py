@@ -5,10 +5,11 @@ a tactic skipped for lack of memory, an engine from another model of GPU, and a 
 """
 
 from llm_operator.portable.launch import Signature
+from llm_operator.portable.reasons import Reason
 from llm_operator.runtimes.tensorrt.image.amend_quantization import NO_LAYER, NOT_AS_ASKED
 
 
-def _signatures(reason: str, advice: str, *fragments: str, retry: bool = False) -> list[Signature]:
+def _signatures(reason: Reason, advice: str, *fragments: str, retry: bool = False) -> list[Signature]:
     return [Signature(reason, fragment, advice, retry) for fragment in fragments]
 
 

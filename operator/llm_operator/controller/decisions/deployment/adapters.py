@@ -15,7 +15,7 @@ from llm_operator.manifests.jobs import adapter_job
 from llm_operator.manifests.llmengine import job_settings, store_folder
 from llm_operator.portable.digests import digest
 
-_STORED = State("done", "Stored", "")
+_STORED = State("done", "FetchingAdapter", "")
 _WORST_FIRST = ("stalled", "waiting", "working", "done")
 
 

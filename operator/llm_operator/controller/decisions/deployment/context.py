@@ -12,6 +12,7 @@ from llm_operator.api.status import JobFailure
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, owner_uid
 from llm_operator.manifests.serving.workloads import group_name
+from llm_operator.portable.reasons import Reason
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Pass:
     def record_rollout(self, **changes: Any) -> None:
         self.record(rollout=self.rollout.replace(**changes))
 
-    def reject(self, reason: str, message: str, log: Sequence[str] = ()) -> None:
+    def reject(self, reason: Reason, message: str, log: Sequence[str] = ()) -> None:
         """Rolls the new revision back."""
         rejection = JobFailure(reason=reason, message=message[:3000], retry=False, log=list(log))
         self.record_rollout(rejection=rejection, stopped=False, canary=None, evaluation=None)

@@ -1,5 +1,7 @@
 """Step 3: ask for the plan's engine, and pass on how it fares."""
 
+from typing import cast
+
 from llm_operator.api import LLMEngine, labels
 from llm_operator.api.engine import EngineStatus, Origin
 from llm_operator.controller.decisions.conditions import Level, State
@@ -7,6 +9,7 @@ from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.engine.build_steps import AFTER_EVICTION, STAGES, next_step
 from llm_operator.controller.decisions.engine.users import planning_on
 from llm_operator.manifests.llmengine import engine_for
+from llm_operator.portable.reasons import Reason
 
 
 def release_engine(this: Pass) -> None:
@@ -52,4 +55,4 @@ def ensure_engine(this: Pass) -> tuple[str, State, LLMEngine]:
         return stage, State("working", ready.reason, ready.message, log), wanted
     note = "" if in_charge else f" The engine's Jobs use the settings of LLMDeployment {requester}."
     level: Level = "stalled" if status.is_true("Stalled") else "waiting"
-    return stage, State(level, ready.reason, ready.message + note, log), wanted
+    return stage, State(level, cast(Reason, ready.reason), ready.message + note, log), wanted

@@ -13,7 +13,7 @@ from llm_operator.manifests.jobs import inspect_job, source_digest
 from llm_operator.manifests.llmengine import calibration_uri, job_settings
 from llm_operator.portable.digests import digest
 
-_INSPECTED = State("done", "Inspected", "")
+_INSPECTED = State("done", "Inspecting", "")
 # About half an hour of attempts. The source of a model in service may be gone for good.
 MOST_FAILED_REPEATS = 12
 

@@ -17,6 +17,7 @@ from llm_operator.controller.decisions.snapshot import lookup, timestamp
 from llm_operator.manifests.serving.revisions import Revision
 from llm_operator.manifests.serving.server_pod import LONGEST_LOAD_SECONDS
 from llm_operator.portable.digests import digest
+from llm_operator.portable.reasons import Reason
 
 # What the pods say wakes nobody, so the controller looks again, but no more often than it reads them.
 LOOK_SECONDS = 2
@@ -174,6 +175,6 @@ def _sleep(this: Pass) -> None:
     this.record(idle=True, activity=this.status.activity.replace(woken_at=None))
 
 
-def _as_before(this: Pass, reason: str) -> State | None:
+def _as_before(this: Pass, reason: Reason) -> State | None:
     before = this.deployment.status.condition("Autoscaling")
     return State("waiting", reason, before.message) if before and before.reason == reason else None

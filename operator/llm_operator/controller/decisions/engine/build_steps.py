@@ -16,12 +16,13 @@ from llm_operator.controller.decisions.snapshot import Decision, Snapshot, looku
 from llm_operator.manifests import jobs
 from llm_operator.manifests.pods import containers
 from llm_operator.portable.digests import digest
+from llm_operator.portable.reasons import Reason
 
 MOST_BUILD_FAILURES = 3
 # Each step, with the phase and the reason while it runs.
-STAGES = {"fetch": "Fetching", "quantize": "Quantizing", "build": "Building"}
+STAGES: dict[str, Reason] = {"fetch": "Fetching", "quantize": "Quantizing", "build": "Building"}
 BUILT = State("done", "Built", "The engine is in the store.")
-AFTER_EVICTION = "WaitingForEviction"
+AFTER_EVICTION: Reason = "WaitingForEviction"
 
 
 class _Fetched(Schema):

@@ -13,9 +13,10 @@ from llm_operator.controller.decisions import job_attempts
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.engine import store_contents, users
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, lookup
+from llm_operator.portable.reasons import Reason
 from llm_operator.portable.store import FULL
 
-MAKING_ROOM = "MakingRoom"
+MAKING_ROOM: Reason = "MakingRoom"
 # How long even a full store waits for the rest of a restore.
 RESTORE_SECONDS = 300
 _ORPHANS_OF = "orphans/"

@@ -1,5 +1,7 @@
 """How a revision's pods fare."""
 
+from typing import cast
+
 from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions import pod_status, termination
@@ -8,6 +10,7 @@ from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.deployment.rollout import leader_worker_set
 from llm_operator.manifests.serving import revisions
 from llm_operator.manifests.serving.revisions import Revision
+from llm_operator.portable.reasons import Reason
 
 
 def state_of(this: Pass, revision: Revision, needed: int) -> State:
@@ -44,7 +47,7 @@ def _crash(pod: Object) -> State | None:
     message = f"Pod {pod['metadata']['name']} ({history}): {termination.with_last_line(failure)}"
     # One crash may be chance, and the container may be loading its engine again right now.
     hopeless = not failure.retry and container["restartCount"] > 1
-    return State("stalled" if hopeless else "waiting", failure.reason, message, failure.log)
+    return State("stalled" if hopeless else "waiting", cast(Reason, failure.reason), message, failure.log)
 
 
 def lacks_room(state: State) -> bool:

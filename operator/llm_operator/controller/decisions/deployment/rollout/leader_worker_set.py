@@ -1,6 +1,7 @@
 """What a LeaderWorkerSet's status does not tell: why it has no pods, or why they were made again."""
 
 import re
+from typing import cast
 
 from llm_operator.api import labels
 from llm_operator.api.deployment import GroupCrashes
@@ -11,6 +12,7 @@ from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment.context import Pass, revision_of
 from llm_operator.controller.decisions.snapshot import is_terminating, timestamp
 from llm_operator.manifests.serving.revisions import Revision
+from llm_operator.portable.reasons import Reason
 
 
 def refusal(this: Pass, revision: Revision, workload: Object) -> str | None:
@@ -67,4 +69,4 @@ def crash_state(this: Pass, revision: Revision) -> State | None:
     failure = crashes.failure
     message = f"A group was made again after a crash (crashes: {crashes.count}): {termination.with_last_line(failure)}"
     hopeless = not failure.retry and crashes.count > 1
-    return State("stalled" if hopeless else "waiting", failure.reason, message, failure.log)
+    return State("stalled" if hopeless else "waiting", cast(Reason, failure.reason), message, failure.log)

@@ -1,7 +1,7 @@
 """A new revision's way into service: room for it, its first pods, the gate, the canary, and its full size."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from llm_operator.api import labels
 from llm_operator.controller.decisions.conditions import State
@@ -9,6 +9,7 @@ from llm_operator.controller.decisions.deployment.context import Pass, revision_
 from llm_operator.controller.decisions.deployment.rollout import accuracy_gate, canary, health, service
 from llm_operator.controller.decisions.deployment.rollout import replicas as sizing
 from llm_operator.manifests.serving.revisions import Revision
+from llm_operator.portable.reasons import Reason
 
 _AGAIN = f"Edit the spec, or give the annotation {labels.RETRY} a new value, to try again."
 _MAKE_ROOM = "The revision in service goes on. On a full cluster, set spec.rollout.strategy to Recreate."
@@ -35,7 +36,7 @@ def next_move(this: Pass, target: Revision | None, active: Revision | None, engi
     if rejection := this.rollout.rejection:
         outcome = "was rolled back" if active else "gets no traffic"
         message = f"Revision {this.rollout.revision} {outcome}. {rejection.message} {_AGAIN}"
-        return Move(State("stalled", rejection.reason, message, rejection.log))
+        return Move(State("stalled", cast(Reason, rejection.reason), message, rejection.log))
     if active and not recreating and health.lacks_room(move.state):
         return move._replace(state=replace(move.state, message=f"{move.state.message} {_MAKE_ROOM}"))
     return move
