@@ -1,4 +1,4 @@
-# Serves the models `chat` and `chat:legal`. Point the adapter's uri at one that was trained on this model.
+# Serves the base model as `chat`, and a LoRA adapter as `chat:legal`. Set the adapter's uri to one trained on this model.
 apiVersion: llmoperator.dev/v1alpha1
 kind: LLMDeployment
 metadata:

@@ -1,7 +1,7 @@
-# Sends each line of requests.jsonl, on the claim `data`, to the LLMDeployment `chat`.
-# A line is in OpenAI's batch format:
+# Sends each line of requests.jsonl, on the PersistentVolumeClaim `data`, to the LLMDeployment `chat`.
+# Each line is in OpenAI's batch format:
 #   {"custom_id": "q1", "method": "POST", "url": "/v1/chat/completions", "body": {"messages": [{"role": "user", "content": "Hi"}]}}
-# When the resource is Ready, the answers are in answers/results.jsonl on the same claim.
+# When the resource is Ready, the results are in answers/results.jsonl on the same PVC.
 apiVersion: llmoperator.dev/v1alpha1
 kind: LLMBatchJob
 metadata:

@@ -26,5 +26,5 @@ spec:
   targetNamespace: team-a
   prune: true
   wait: true
-  # Has to outlast the download, the engine build and the rollout.
+  # Must be long enough for the download, the engine build and the rollout.
   timeout: 2h

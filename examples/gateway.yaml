@@ -1,4 +1,4 @@
-# A model behind the gateway, with a response cache, a content filter and one key.
+# A model behind the gateway, with a response cache, a content filter, scale to zero and a rate-limited API key.
 apiVersion: llmoperator.dev/v1alpha1
 kind: LLMDeployment
 metadata:
@@ -18,7 +18,7 @@ spec:
         - '\b[0-9]{3}-[0-9]{2}-[0-9]{4}\b'
         - '(?i)internal use only'
 ---
-# No token has this hash. Replace the document with the output of:
+# This hash is a placeholder. Replace this document with the output of:
 #   llm-operator keys create helpdesk --model support --requests-per-minute 600 \
 #     --tokens-per-minute 100000 --max-concurrent 8
 apiVersion: llmoperator.dev/v1alpha1

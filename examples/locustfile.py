@@ -1,9 +1,9 @@
-"""Users who chat with a model, for Locust. See docs/how-to/load-testing.md.
+"""A Locust load test that simulates chat users. See docs/how-to/load-testing.md.
 
     export OPENAI_BASE_URL=https://llm.example.com/v1 OPENAI_API_KEY=...
     locust -f examples/locustfile.py --headless --users 8 --spawn-rate 8 --run-time 1m
 
-Locust's table gets three rows: the whole answer, its first token, and its mean time per token.
+Locust's table gets three rows: total latency, time to first token, and mean time per output token.
 """
 
 import json
@@ -19,13 +19,13 @@ TOPICS = ["a lighthouse", "a night train", "an old map", "a winter market", "a l
 @events.init_command_line_parser.add_listener
 def add_options(parser):
     parser.add_argument("--model", default="chat", help="The model's name")
-    parser.add_argument("--max-tokens", type=int, default=128, help="Of each answer")
+    parser.add_argument("--max-tokens", type=int, default=128, help="Maximum tokens per response")
     parser.add_argument(
         "--think-seconds", type=float, default=1.0, help="A user's mean pause between questions"
     )
 
 
-class Chatter(HttpUser):
+class ChatUser(HttpUser):
     host = os.environ.get("OPENAI_BASE_URL")
 
     def on_start(self):
@@ -38,7 +38,7 @@ class Chatter(HttpUser):
     @task
     def chat(self):
         options = self.environment.parsed_options
-        # The number comes first, so that no cache knows the prompt or its beginning.
+        # The number comes first, so that the prompt misses the response cache and the prefix cache.
         prompt = f"{random.randrange(10**9)}. Write a long story about {random.choice(TOPICS)}."
         body = {
             "model": options.model,
@@ -64,7 +64,7 @@ class Chatter(HttpUser):
                 return
             # For a stream, Locust by itself would time only the headers.
             response.request_meta["response_time"] = 1000 * (time.perf_counter() - sent)
-        # Straight into the rows, so that Aggregated counts requests only.
+        # Log to the rows directly, so that Aggregated counts only requests.
         stats = self.environment.stats
         if arrivals:
             stats.get("first token", "TIME").log(1000 * (arrivals[0] - sent), 0)
@@ -78,19 +78,19 @@ def read_answer(response):
         raise ValueError(
             f"HTTP {response.status_code}: {response.text[:200]}" if response.status_code else response.error
         )
-    arrivals, usage, is_whole = [], {}, False
+    arrivals, usage, is_complete = [], {}, False
     for line in response.iter_lines(chunk_size=None):
         if not line.startswith(b"data:"):
             continue
         if line[5:].strip() == b"[DONE]":
-            is_whole = True
+            is_complete = True
             continue
         chunk = json.loads(line[5:])
         if chunk.get("error"):
-            raise ValueError(f"The answer failed: {chunk['error']}")
+            raise ValueError(f"The stream failed: {chunk['error']}")
         usage = chunk.get("usage") or usage
         if any(choice["delta"].get("content") for choice in chunk.get("choices", [])):
             arrivals.append(time.perf_counter())
-    if not is_whole:
-        raise ValueError("The answer was cut short")
+    if not is_complete:
+        raise ValueError("The stream ended early")
     return arrivals, usage.get("completion_tokens", len(arrivals))

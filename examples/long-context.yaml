@@ -1,4 +1,5 @@
-# A context of 128k tokens. The Secret's key is HF_TOKEN, for an account that has accepted Llama's licence.
+# A context length of 128k tokens.
+# The model is gated: the Secret holds a Hugging Face token under HF_TOKEN, from an account that accepted its licence.
 # Plan: vllm on 1 x NVIDIA-H100-80GB-HBM3 MIG 3g.40gb
 apiVersion: llmoperator.dev/v1alpha1
 kind: LLMDeployment
@@ -12,6 +13,6 @@ spec:
   engine:
     maxSeqLen: 131072
     maxBatchSize: 8
-    quantization: {kvCache: fp8}  # 8 GiB for one whole context, in place of 16
+    quantization: {kvCache: fp8}  # 8 GiB of KV cache for a full context, instead of 16
   serving:
-    stallSeconds: 600  # vLLM shows no progress while it reads a prompt
+    stallSeconds: 600  # vLLM reports no progress during prefill

@@ -1,4 +1,4 @@
-# Llama-3.1-405B in BF16, which no single node holds. It needs the LeaderWorkerSet CRD: see docs/how-to/multi-node.md.
+# Llama-3.1-405B in BF16, which does not fit on one node. It needs the LeaderWorkerSet CRD: see docs/how-to/multi-node.md.
 # Plan: tensorrt on 2 nodes of 8 x NVIDIA-H100-80GB-HBM3 (TP 8, PP 2, NVLink)
 apiVersion: llmoperator.dev/v1alpha1
 kind: LLMDeployment

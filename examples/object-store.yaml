@@ -1,4 +1,4 @@
-# The model and the store are in a bucket, so the namespace needs no volume.
+# The model and the store are in a bucket, so the namespace needs no PersistentVolumeClaim.
 apiVersion: v1
 kind: Secret
 metadata:
@@ -7,7 +7,7 @@ stringData:
   AWS_ACCESS_KEY_ID: replace-me
   AWS_SECRET_ACCESS_KEY: replace-me
   AWS_REGION: us-east-1
-  AWS_ENDPOINT_URL: https://s3.example.com  # leave out for Amazon S3
+  AWS_ENDPOINT_URL: https://s3.example.com  # omit for Amazon S3
 ---
 apiVersion: llmoperator.dev/v1alpha1
 kind: LLMDeployment

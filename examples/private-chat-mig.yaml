@@ -1,6 +1,6 @@
-# A private chat service: 4-bit weights on a MIG slice, calibrated on your own text. Nothing comes from the internet.
-# The claim `models` holds Llama-3.1-8B-Instruct, and `data` holds some real requests. With no `peers`, the only way
-# in is the gateway, with a key from: llm-operator keys create staff --model private-chat
+# An air-gapped chat service: 4-bit weights on a MIG slice, calibrated on your own text.
+# The PVC `models` holds Llama-3.1-8B-Instruct, and the PVC `data` holds sample requests. With no `peers`, clients must
+# use the gateway, with an API key from: llm-operator keys create staff --model private-chat
 # Plan: tensorrt on 1 x NVIDIA-H100-80GB-HBM3 MIG 2g.20gb
 apiVersion: llmoperator.dev/v1alpha1
 kind: LLMDeployment

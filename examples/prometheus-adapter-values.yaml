@@ -3,7 +3,7 @@
 # Prometheus must scrape port 8081 of the serving pods, and label the series with `namespace` and `pod`.
 rules:
   # Rules must not overlap, and the chart's default ones match every series that has a namespace.
-  # If you keep those, they already offer both metrics and you need none of this.
+  # If you keep those, they already provide both metrics and you do not need this file.
   default: false
   custom:
     - seriesQuery: llm_requests_in_flight{namespace!="",pod!=""}

@@ -1,5 +1,5 @@
-# A latency target, 2 to 10 replicas, and a cache for repeated questions.
-# The Secret's key is HF_TOKEN, for an account that has accepted Llama's licence.
+# A latency target, autoscaling from 2 to 10 replicas, and a response cache for repeated questions.
+# The model is gated: the Secret holds a Hugging Face token under HF_TOKEN, from an account that accepted its licence.
 # Plan: tensorrt on 1 x NVIDIA-H100-80GB-HBM3
 apiVersion: llmoperator.dev/v1alpha1
 kind: LLMDeployment
@@ -15,8 +15,8 @@ spec:
   autoscaling:
     minReplicas: 2
     maxReplicas: 10
-    metrics: [{type: Concurrency, target: 24}]  # below the objective's 32, as a new replica takes minutes
+    metrics: [{type: Concurrency, target: 24}]  # below the objective's 32, as a replica takes minutes to start
   serving:
-    defaults: {temperature: 0}  # only greedy answers are cached
+    defaults: {temperature: 0}  # only responses at temperature 0 are cached
   gateway:
     cache: {ttlSeconds: 600}

@@ -1,4 +1,4 @@
-# T5 on the CPU. A request names a target_language, or its own task: "summarize: ..."
+# T5 on the CPU. A request sets target_language, or starts with a task prefix: "summarize: ..."
 apiVersion: llmoperator.dev/v1alpha1
 kind: LLMDeployment
 metadata:
@@ -9,4 +9,4 @@ spec:
   backend: cpu
   engine:
     maxBeamWidth: 4
-  peers: [{}]  # the namespace's pods may call the Service, for /predict
+  peers: [{}]  # lets all pods in the namespace call the Service directly, which /predict needs

@@ -1,4 +1,4 @@
-# mBART-50 with beam search, from English to Chinese unless a request names other languages.
+# mBART-50 with beam search, from English to Chinese unless a request sets other languages.
 # Plan: tensorrt on 1 x NVIDIA-H100-80GB-HBM3 MIG 1g.10gb
 apiVersion: llmoperator.dev/v1alpha1
 kind: LLMDeployment
@@ -13,4 +13,4 @@ spec:
     maxBeamWidth: 4
   serving:
     defaults: {sourceLanguage: en_XX, targetLanguage: zh_CN, beamWidth: 4}
-  peers: [{}]  # the namespace's pods may call the Service, for /predict
+  peers: [{}]  # lets all pods in the namespace call the Service directly, which /predict needs

@@ -1,5 +1,5 @@
-# Llama-2-7B for Triton's own clients, such as triton_client.py: HTTP on port 8000 of the Service, gRPC on 8001.
-# The Secret's key is HF_TOKEN, for an account that has accepted Llama's licence.
+# Llama-2-7B for native Triton clients, such as triton_client.py: HTTP on port 8000 of the Service, gRPC on 8001.
+# The model is gated: the Secret holds a Hugging Face token under HF_TOKEN, from an account that accepted its licence.
 # Plan: tensorrt on 1 x NVIDIA-H100-80GB-HBM3
 apiVersion: llmoperator.dev/v1alpha1
 kind: LLMDeployment
@@ -13,4 +13,4 @@ spec:
   gpu:
     partition: Whole
   peers:
-    - {podLabels: {app: triton-client}, ports: [8000, 8001]}  # these pods need no key
+    - {podLabels: {app: triton-client}, ports: [8000, 8001]}  # these pods connect directly, without an API key
