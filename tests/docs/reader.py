@@ -1,4 +1,4 @@
-"""Someone who types a page's commands into one shell, in a checkout and a home folder of their own."""
+"""Runs a page's commands in one shell, with its own copy of the checkout and its own home folder."""
 
 import contextlib
 import os
@@ -28,7 +28,7 @@ class Reader:
             folder / "log",
         )
         self._copy_checkout()
-        self._lend_downloads()
+        self._link_cached_downloads()
         inherited = {
             name: value
             for name, value in os.environ.items()
@@ -57,7 +57,7 @@ class Reader:
         # Newer than what it depends on, or make would install the copy into the tests' own environment.
         (self.checkout / ".venv/.installed").touch()
 
-    def _lend_downloads(self):
+    def _link_cached_downloads(self):
         cache = self.home / ".cache/llm-operator"
         cache.mkdir(parents=True)
         for marker in cache_root().glob("*/.complete"):

@@ -11,10 +11,10 @@ from click.testing import CliRunner
 from llm_operator.cli import main
 from llm_operator.local.components.boot import RESTRICTED
 from llm_operator.local.downloads.binaries import programs
-from tests.docs.doorway import doorway
 from tests.docs.manifests import spec_of
 from tests.docs.manual import block_with, runnable
 from tests.docs.reader import Reader
+from tests.docs.service_proxy import service_proxy
 from tests.support import fleets
 from tests.support.batches import read_results
 from tests.support.cluster import volume_claim
@@ -73,7 +73,7 @@ def team(team_a, reader):
     (reader.home / ".curlrc").write_text("fail-with-body\nsilent\nshow-error\n")
     team_a.wait_for("chat", timeout=400)
     team_a.client("chat").close()
-    with doorway(team_a.cluster) as variables:
+    with service_proxy(team_a.cluster) as variables:
         reader.env |= variables | {"KUBECONFIG": str(reader.home / "config")}
         yield team_a
 

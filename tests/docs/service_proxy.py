@@ -1,4 +1,4 @@
-"""An HTTP proxy on loopback, through which NAME.NAMESPACE.svc resolves as in a pod. It leads nowhere else."""
+"""An HTTP proxy on loopback, through which NAME.NAMESPACE.svc resolves as in a pod. It reaches no other host."""
 
 import contextlib
 import re
@@ -11,7 +11,7 @@ _REQUEST = re.compile(rb"(\w+) (?:http://)?([-a-z0-9.]+\.svc)(?::(\d+))?(\S*)( .
 
 
 @contextlib.contextmanager
-def doorway(cluster):
+def service_proxy(cluster):
     """Yields the variables that make curl, Python and gRPC use it."""
 
     class Handler(socketserver.BaseRequestHandler):
