@@ -4,7 +4,7 @@ from prometheus_client import REGISTRY
 
 from llm_operator.controller.metrics import definitions  # noqa: F401 (it fills REGISTRY)
 from llm_operator.controller.metrics.state import Census
-from llm_operator.frontend.admission import Traffic
+from llm_operator.frontend.admission import AdmissionControl
 from llm_operator.gateway.accounting import Accounting
 from llm_operator.gateway.discovery.directory import Directory
 from llm_operator.gateway.redis.client import Shared
@@ -38,7 +38,7 @@ def families(collector):
 
 def programs():
     """Each one's introduction and metrics, by title."""
-    frontend = Traffic(1, 1, has_kv_cache=True).registry
+    frontend = AdmissionControl(1, 1, has_kv_cache=True).registry
     gateway = Accounting(Directory(), Shared(None), audit=print).registry
     collectors = {
         "Serving pods": (SERVERS, frontend._collector_to_names),

@@ -7,6 +7,7 @@ import aiohttp
 import openai
 import pytest
 
+from llm_operator.frontend.engines.token_engine import TokenEngineFactory
 from llm_operator.frontend.server import Frontend
 from tests.frontend.harness import TextCodec, running_triton, until
 from tests.support import replica
@@ -45,7 +46,9 @@ async def start(triton, tmp_path):
             ports, stopping = ports or replica.beside(triton), asyncio.Event()
             entry = write_entry(tmp_path / str(ports.openai), template, **files or {})
             config = replica.frontend_config(entry, ports, **settings)
-            task = asyncio.create_task(Frontend(config, codec()).lead(stopping))
+            task = asyncio.create_task(
+                Frontend(config, TokenEngineFactory(config, codec())).run_primary(stopping)
+            )
             stack.push_async_callback(asyncio.wait, [task])
             stack.callback(task.cancel)
             await until(lambda: task.done() or replica.get(ports.openai, "/v1/models")[0])

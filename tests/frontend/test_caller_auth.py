@@ -11,11 +11,11 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from llm_operator.api.callers import FILES, GATEWAY_KEY, PROOF_HEADER, Protection
 from llm_operator.api.proofs import SigningKey
-from llm_operator.frontend import caller_auth as guarding
+from llm_operator.frontend import caller_auth
 from llm_operator.frontend.admin import admin_application
-from llm_operator.frontend.caller_auth import Guard
-from llm_operator.frontend.triton_proxy import NativeRelay
-from llm_operator.frontend.usage.recent_requests import BEGUN, Receipts
+from llm_operator.frontend.caller_auth import CallerAuth
+from llm_operator.frontend.triton_proxy import TritonProxy
+from llm_operator.frontend.usage.recent_requests import STARTED, RecentUsage
 from llm_operator.openai_api.responses import Usage
 from tests.support.replica import free_port
 
@@ -26,11 +26,11 @@ KEY = SigningKey()
 class Pod:
     def __init__(self, folder):
         self.folder, self.openai, self.native = folder, free_port(), free_port()
-        self.guard = Guard(Protection(folder=str(folder), pod_uid="own", pod_address=POD), self.openai)
+        self.auth = CallerAuth(Protection(folder=str(folder), pod_uid="own", pod_address=POD), self.openai)
 
     def tell(self, file, text):
         (self.folder / file).write_text(text)
-        self.guard.reload()
+        self.auth.reload()
 
     def grant(self, *ports, **more):
         self.tell("callers", json.dumps({"grants": [{"ports": ports, "addresses": [PEER]}], **more}))
@@ -57,17 +57,17 @@ async def pod(tmp_path, monkeypatch):
             writer.write(data)
         writer.close()
 
-    monkeypatch.setattr(guarding, "HOLD_SECONDS", 0)
+    monkeypatch.setattr(caller_auth, "WAIT_SECONDS", 0)
     pod = Pod(tmp_path)
-    app, relay = web.Application(middlewares=[pod.guard.check]), NativeRelay(pod.guard)
+    app, proxy = web.Application(middlewares=[pod.auth.check]), TritonProxy(pod.auth)
     app.router.add_get("/", answer)
     runner = web.AppRunner(app)
     await runner.setup()
     await web.TCPSite(runner, POD, pod.openai).start()
-    await relay.listen(POD, pod.native)
+    await proxy.listen(POD, pod.native)
     async with await asyncio.start_server(echo, "127.0.0.1", pod.native):
         yield pod
-        await relay.close()
+        await proxy.close()
     await runner.cleanup()
 
 
@@ -93,7 +93,7 @@ async def test_a_peer_has_its_own_ports_and_a_trusted_range_has_all(pod):
     assert await pod.status(PEER) == 403
     pod.grant(pod.openai, ranges=[f"{SIDECAR}/32"], fieldOfALaterRelease=1)
     assert [await pod.status(each) for each in (PEER, SIDECAR, STRANGER)] == [200, 200, 403]
-    assert [pod.guard.knows(each, pod.native) for each in (PEER, SIDECAR)] == [False, True]
+    assert [pod.auth.is_allowed(each, pod.native) for each in (PEER, SIDECAR)] == [False, True]
 
 
 @pytest.mark.parametrize("text", ["", "{", "[]", '{"ranges": ["everyone"]}'])
@@ -104,9 +104,9 @@ async def test_an_unreadable_list_admits_nobody(pod, text):
 
 
 async def test_a_new_peer_waits_for_its_address_and_only_so_many_wait(pod, monkeypatch):
-    monkeypatch.setattr(guarding, "HOLD_SECONDS", 600)
-    monkeypatch.setattr(guarding, "MOST_HELD", 1)
-    early = asyncio.create_task(pod.guard.admits(PEER, pod.openai))
+    monkeypatch.setattr(caller_auth, "WAIT_SECONDS", 600)
+    monkeypatch.setattr(caller_auth, "MAX_WAITING", 1)
+    early = asyncio.create_task(pod.auth.authorize(PEER, pod.openai))
     await asyncio.sleep(0)
     assert await pod.status(STRANGER) == 403
     pod.grant(pod.openai)
@@ -137,11 +137,11 @@ async def test_the_relay_closes_on_a_stranger_and_on_a_former_peer(pod):
 
 
 async def test_only_the_gateway_and_peers_may_ask_what_a_request_cost(pod):
-    receipts, gateway = Receipts(1), {PROOF_HEADER: KEY.proof("own")}
-    for usage in (BEGUN, Usage(3, 4)):
-        receipts.write(0, "req", usage)
+    recent_usage, gateway = RecentUsage(1), {PROOF_HEADER: KEY.proof("own")}
+    for usage in (STARTED, Usage(3, 4)):
+        recent_usage.write(0, "req", usage)
     pod.tell(FILES[GATEWAY_KEY], KEY.public)
-    app = admin_application(None, None, SimpleNamespace(receipts=receipts), pod.guard)
+    app = admin_application(None, None, SimpleNamespace(recent_usage=recent_usage), pod.auth)
     connector = aiohttp.TCPConnector(local_addr=(STRANGER, 0))
     async with TestClient(TestServer(app, host=POD), connector=connector) as client:
         assert [(await client.get("/usage/req", headers=each)).status for each in ({}, gateway)] == [403, 200]

@@ -6,26 +6,27 @@ import json
 import pytest
 
 from llm_operator.api.frontend import IN_FLIGHT_METRIC, PRIORITY_HEADER, READY_PATH
-from llm_operator.frontend.usage import backlog, recent_requests
-from llm_operator.frontend.usage.recent_requests import BEGUN, Receipts
+from llm_operator.frontend.engines import backlog
+from llm_operator.frontend.usage import recent_requests
+from llm_operator.frontend.usage.recent_requests import STARTED, RecentUsage
 from llm_operator.openai_api.responses import Usage
 from llm_operator.runtimes.codec import Delta
 from tests.frontend.harness import chat, get, running, until
 from tests.support import replica
 
 
-async def test_a_receipt_waits_for_its_request_s_end_and_outlives_the_ring(monkeypatch):
+async def test_a_usage_lookup_waits_for_its_request_s_end_and_outlives_the_ring(monkeypatch):
     monkeypatch.setattr(recent_requests, "ARRIVAL_SECONDS", 0)
     monkeypatch.setattr(recent_requests, "ENTRIES", 4)
-    book = Receipts(workers=2)
-    assert await book.read("unknown") == Usage(0, 0)
-    book.write(1, "long", BEGUN)
-    reading = asyncio.create_task(book.read("long"))
+    recent = RecentUsage(workers=2)
+    assert await recent.read("unknown") == Usage(0, 0)
+    recent.write(1, "long", STARTED)
+    reading = asyncio.create_task(recent.read("long"))
     await asyncio.sleep(0)
     assert not reading.done()
     for number in range(9):
-        book.write(1, str(number), BEGUN)
-    book.write(1, "long", Usage(7, 3))
+        recent.write(1, str(number), STARTED)
+    recent.write(1, "long", Usage(7, 3))
     assert await reading == Usage(7, 3)
 
 
@@ -61,7 +62,7 @@ async def test_a_prompt_counts_once_it_is_in_the_batch_and_not_while_it_is_queue
 async def test_a_client_that_reads_nothing_pays_for_all_that_the_engine_wrote(
     start, triton, monkeypatch, choices
 ):
-    for name in ("SLACK_SECONDS", "LONGEST_SECONDS"):
+    for name in ("SLACK_SECONDS", "MAX_SECONDS"):
         monkeypatch.setattr(backlog, name, 60)
     frontend = await start()
     body = {"model": "chat", "prompt": "flood", "stream": True, "n": choices}
@@ -109,6 +110,6 @@ async def test_a_refusal_is_logged_under_its_id_with_none_of_the_client_s_text(f
         async with frontend.http.post("/v1/completions", json=body | fields, headers=headers) as response:
             ids.append(response.headers["x-request-id"])
     first, second = (each for each in caplog.messages if each.startswith("Refused"))
-    assert first == "Refused req_1: status=400 code=unsupported_parameter param=echo"
-    assert second.startswith(f"Refused {ids[1]}: status=400")
+    assert first == "TemplateRenderError req_1: status=400 code=unsupported_parameter param=echo"
+    assert second.startswith(f"TemplateRenderError {ids[1]}: status=400")
     assert "secret" not in caplog.text

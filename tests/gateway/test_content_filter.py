@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from llm_operator.api.gateway import ContentFilter
+from llm_operator.frontend.dialects.chat import ChatWriter
+from llm_operator.frontend.events import Arguments, End, Text, TokenLogprob, ToolCall, Usage
 from llm_operator.gateway.content_filter.deny_patterns import Matcher
 from llm_operator.gateway.content_filter.json_escapes import length_of_last, unescaped
 from llm_operator.gateway.content_filter.matching import Filter
 from llm_operator.gateway.content_filter.responses import Denied, Screen
 from llm_operator.gateway.memory_budget import Budget, Share
-from llm_operator.openai_api import responses
-from llm_operator.openai_api.tools import FunctionCall
 from tests.gateway.pods import chunk, sse
 from tests.support import replica
 
@@ -98,13 +98,13 @@ def test_escapes_are_read_as_json_reads_them(start, end, ascii_only):
 async def test_the_frontend_s_choices_calls_and_logprobs_pass_filter_and_cache_whole(scene, valkey, stream):
     spec = {"gateway": {"cache": {}, "filter": {"denyPatterns": [SECRET]}}}
     gateway, token, pod = await scene.serving(spec=spec, redis_url=valkey.url)
-    reply, usage = responses.ChatReply("chat", choices=2, include_usage=True), responses.Usage(5, 300)
-    scored = [responses.ScoredToken(b"word ", -0.5, [responses.ScoredToken(b"\xf0", -2.0)])]
-    parts = [responses.Part(number % 2, "word ", scored) for number in range(300)]
-    parts.append(responses.Part(0, "", [], [FunctionCall("pay", '{"to":"A\\nB"}')], "tool_calls"))
-    parts.append(responses.Part(1, "", [], reason="length"))
-    streamed = reply.opening() + b"".join(map(reply.piece, parts)) + reply.closing(usage)
-    sent = streamed if stream else reply.whole(responses.joined(parts), usage)
+    writer = ChatWriter("chat", choices=2, include_usage=True, logprobs=True)
+    scored = [TokenLogprob(b"word ", -0.5, [TokenLogprob(b"\xf0", -2.0)])]
+    answer = [Text(number % 2, "word ", scored) for number in range(300)]
+    answer += [ToolCall(0, "pay"), Arguments(0, '{"to":"A\\nB"}'), End(0, "tool_calls")]
+    answer += [End(1, "length"), Usage(5, 300)]
+    streamed = writer.start(answer[0]) + b"".join(map(writer.write, answer[1:])) + writer.end()
+    sent = streamed if stream else writer.body(answer)
     pod.fail(200, sent)
     fields = {"temperature": 0, "n": 2, "logprobs": True, "stream": stream}
     for result in ("miss", "hit"):

@@ -8,8 +8,8 @@ from llm_operator.openai_api.requests import ChatRequest, CompletionRequest, par
 CHAT = {"model": "chat", "messages": [{"role": "user", "content": "Hi"}]}
 
 
-def conversation(**fields):
-    return parse(json.dumps(CHAT | fields).encode(), ChatRequest).conversation()
+def text_messages(**fields):
+    return parse(json.dumps(CHAT | fields).encode(), ChatRequest).text_messages()
 
 
 def prompt(value, **fields):
@@ -45,7 +45,7 @@ def prompt(value, **fields):
 )
 def test_a_refusal_names_the_field(fields, param):
     with pytest.raises(ApiError) as refusal:
-        conversation(**fields)
+        text_messages(**fields)
     assert (refusal.value.status, refusal.value.param) == (400, param)
     assert param in str(refusal.value)
 
@@ -63,7 +63,7 @@ def test_a_body_that_is_no_json_object_gets_a_400(data):
 
 def test_values_that_ask_for_nothing_are_accepted():
     fields = {"n": 1, "tools": [], "logprobs": False, "response_format": {"type": "text"}, "stop": None}
-    assert conversation(**fields) == CHAT["messages"]
+    assert text_messages(**fields) == CHAT["messages"]
 
 
 def test_messages_reach_the_template_as_plain_text():
@@ -73,7 +73,7 @@ def test_messages_reach_the_template_as_plain_text():
         {"role": "assistant", "content": "c", "refusal": None},
     ]
     expected = [{"role": "system", "content": "a\nb"}, {"role": "assistant", "content": "c"}]
-    assert conversation(messages=messages) == expected
+    assert text_messages(messages=messages) == expected
 
 
 def test_a_prompt_is_text_or_ids_and_may_be_wrapped_in_a_list():

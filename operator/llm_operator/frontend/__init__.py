@@ -1,1 +1,4 @@
-"""The container beside Triton that speaks OpenAI's API."""
+"""The container beside the inference server that serves the OpenAI API.
+
+A request goes: dialect -> `Conversation` -> `Engine` -> events -> dialect.
+"""

@@ -1,4 +1,4 @@
-"""Decides who may call this pod, whether or not the network plugin enforces NetworkPolicies."""
+"""Authorizes this pod's callers, whether or not the network plugin enforces NetworkPolicies."""
 
 import asyncio
 import contextlib
@@ -14,31 +14,31 @@ from aiohttp.typedefs import Handler
 
 from llm_operator.api import proofs
 from llm_operator.api.callers import CALLERS, FILES, GATEWAY_KEY, PROOF_HEADER, Callers, Protection
-from llm_operator.frontend.error_log import log_refusal
+from llm_operator.frontend.error_log import log_error
 from llm_operator.openai_api.errors import ApiError
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
-# A peer's new pod may call before the controller and the kubelet have brought its address.
-HOLD_SECONDS = 5.0
-MOST_HELD = 128
+# A peer's new pod may call before the controller and the kubelet have delivered its address.
+WAIT_SECONDS = 5.0
+MAX_WAITING = 128
 # Port-forwarding. Not the rest of 127/8, as Istio's sidecar passes on every caller as 127.0.0.6.
 LOCAL = ("127.0.0.1", "::1")
 
 
-class Guard:
+class CallerAuth:
     def __init__(self, protection: Protection, openai_port: int) -> None:
         self._protection, self._openai_port = protection, openai_port
         self._texts = dict.fromkeys(FILES, "")
         self._proof = b""
         self._granted: set[tuple[str, int]] = set()
         self._ranges: list[ipaddress.IPv4Network | ipaddress.IPv6Network] = []
-        self._held = 0
+        self._waiting = 0
         self._changed = asyncio.Event()
         self.reload()
 
-    async def follow(self) -> None:
+    async def watch_files(self) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             self.reload()
@@ -52,7 +52,7 @@ class Guard:
             callers = Callers.from_any_release(json.loads(texts[CALLERS] or "{}"))
             self._ranges = [ipaddress.ip_network(each, strict=False) for each in callers.ranges]
         except ValueError as error:
-            log.error("The annotation %s is unreadable, so no peer is let in: %r", CALLERS, error)
+            log.error("The annotation %s is unreadable, so all peers are refused: %r", CALLERS, error)
             callers, self._ranges = Callers(), []
         self._granted = {
             (address, port) for grant in callers.grants for address in grant.addresses for port in grant.ports
@@ -64,10 +64,10 @@ class Guard:
         try:
             return Path(self._protection.folder, FILES[annotation]).read_text(errors="replace")
         except OSError:
-            # Out of file descriptors, or the kubelet has just replaced the folder. The next look will do.
+            # Out of file descriptors, or the kubelet has just replaced the folder. The next poll reads it.
             return self._texts[annotation]
 
-    def knows(self, address: str, port: int) -> bool:
+    def is_allowed(self, address: str, port: int) -> bool:
         if address in LOCAL or (address, port) in self._granted:
             return True
         return bool(address) and any(ipaddress.ip_address(address) in each for each in self._ranges)
@@ -86,38 +86,38 @@ class Guard:
         while not condition():
             await self._changed.wait()
 
-    async def admits(self, address: str, port: int, proof: str = "") -> bool:
-        def is_known() -> bool:
-            return self._is_gateway(proof) or self.knows(address, port)
+    async def authorize(self, address: str, port: int, proof: str = "") -> bool:
+        def is_authorized() -> bool:
+            return self._is_gateway(proof) or self.is_allowed(address, port)
 
-        if is_known():
+        if is_authorized():
             return True
-        if self._held >= MOST_HELD:
+        if self._waiting >= MAX_WAITING:
             return False
-        self._held += 1
+        self._waiting += 1
         try:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(HOLD_SECONDS):
-                    await self.until(is_known)
+                async with asyncio.timeout(WAIT_SECONDS):
+                    await self.until(is_authorized)
                 return True
             return False
         finally:
-            self._held -= 1
+            self._waiting -= 1
 
     @web.middleware
     async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        """Goes first, so that a refused request neither keeps a deployment awake nor counts against a canary."""
+        """The first middleware, so that a refused request neither delays scale to zero nor fails a canary."""
         address = request.remote or ""
-        if await self.admits(address, self._openai_port, request.headers.get(PROOF_HEADER, "")):
+        if await self.authorize(address, self._openai_port, request.headers.get(PROOF_HEADER, "")):
             return await handler(request)
         message = (
             f"{address} is not a peer of this deployment. "
             "Call the gateway with a key, or name the caller in the deployment's spec.peers."
         )
         error = ApiError(403, message, code="not_a_peer")
-        # Only those that were held, so that a stranger cannot flood the log.
-        if self._held < MOST_HELD:
-            log_refusal(request, error)
+        # Only callers that waited, so that an unknown one cannot flood the log.
+        if self._waiting < MAX_WAITING:
+            log_error(request, error)
         response = web.Response(status=403, body=error.body(), content_type="application/json")
         response.force_close()
         return response

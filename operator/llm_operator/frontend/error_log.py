@@ -1,4 +1,4 @@
-"""Logs refusals, under the id by which the gateway's audit line and the client know the request."""
+"""Logs failed requests under the request id that the client and the gateway's audit log also have."""
 
 import logging
 import re
@@ -16,15 +16,15 @@ _ID = web.RequestKey("request_id", str)
 _PLAIN_ID = re.compile(r"[A-Za-z0-9_-]{1,48}")
 
 
-def id_of(request: web.Request) -> str:
+def request_id(request: web.Request) -> str:
     if _ID not in request:
         given = request.headers.get(REQUEST_ID_HEADER, "")
         request[_ID] = given if _PLAIN_ID.fullmatch(given) else f"req_{secrets.token_hex(12)}"
     return request[_ID]
 
 
-def log_refusal(request: web.Request, error: ApiError) -> None:
-    """Without the message, which may quote a prompt. Batch workers ask until there is room, which is no news."""
+def log_error(request: web.Request, error: ApiError) -> None:
+    """Without the message, which may quote a prompt. Batch workers' routine 429s are not logged."""
     if error.code != "no_spare_room":
         code, param = for_logs(error.code), for_logs(error.param)
-        log.warning("Refused %s: status=%d code=%s param=%s", id_of(request), error.status, code, param)
+        log.warning("Refused %s: status=%d code=%s param=%s", request_id(request), error.status, code, param)

@@ -1,4 +1,4 @@
-"""The frontend as a process, with a child for each further worker."""
+"""The frontend's processes: the primary worker, and a forked child for each secondary worker."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,8 @@ from multiprocessing.process import BaseProcess
 import uvloop
 
 from llm_operator.api.frontend import FrontendConfig
-from llm_operator.frontend.server import Frontend, claiming
+from llm_operator.frontend.engines.token_engine import TokenEngineFactory
+from llm_operator.frontend.server import Frontend, binding
 from llm_operator.portable.report import Failure
 from llm_operator.runtimes import runtime_for
 from llm_operator.runtimes.codec import Codec
@@ -33,11 +34,11 @@ def run(config: FrontendConfig, codec: Codec | None = None) -> int:
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     os.environ.setdefault("GRPC_EXPERIMENTS", GRPC_EXPERIMENTS)
     try:
-        frontend = Frontend(config, codec or runtime_for(config.backend).codec())
-        # The collector would copy the pages that the workers share, and pause streams to walk them.
+        frontend = Frontend(config, TokenEngineFactory(config, codec or runtime_for(config.backend).codec()))
+        # The garbage collector would copy the pages that the workers share, and pause streams to walk them.
         gc.freeze()
-        with _followers(frontend, config) as followers:
-            return uvloop.run(_lead(frontend, followers))
+        with _forked_workers(frontend, config) as secondaries:
+            return uvloop.run(_run_primary(frontend, secondaries))
     except Failure as failure:
         report = failure.report
     except OSError as error:
@@ -48,16 +49,16 @@ def run(config: FrontendConfig, codec: Codec | None = None) -> int:
 
 
 @contextlib.contextmanager
-def _followers(frontend: Frontend, config: FrontendConfig) -> Iterator[Sequence[BaseProcess]]:
+def _forked_workers(frontend: Frontend, config: FrontendConfig) -> Iterator[Sequence[BaseProcess]]:
     if config.workers > 1:
         # Workers share their port, and would share it with another frontend too.
-        with claiming(config.ports.openai):
+        with binding(config.ports.openai):
             family, *_, address = socket.getaddrinfo(config.ports.address, config.ports.openai)[0]
             socket.create_server(address, family=family).close()
     fork, started = multiprocessing.get_context("fork"), []
     try:
         for worker in range(1, config.workers):
-            process = fork.Process(target=_follow, args=(frontend, worker, os.getpid()))
+            process = fork.Process(target=_run_secondary, args=(frontend, worker, os.getpid()))
             process.start()
             started.append(process)
         yield started
@@ -67,25 +68,25 @@ def _followers(frontend: Frontend, config: FrontendConfig) -> Iterator[Sequence[
             process.join()
 
 
-def _follow(frontend: Frontend, worker: int, leader: int) -> None:
-    # Ctrl-C reaches every process, and the drain is the leader's to order.
+def _run_secondary(frontend: Frontend, worker: int, primary_pid: int) -> None:
+    # Ctrl-C reaches every process, and only the primary worker starts the drain.
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
-    uvloop.run(frontend.follow(worker, lambda: os.getppid() == leader))
+    uvloop.run(frontend.run_secondary(worker, lambda: os.getppid() == primary_pid))
 
 
-async def _lead(frontend: Frontend, followers: Sequence[BaseProcess]) -> int:
+async def _run_primary(frontend: Frontend, secondaries: Sequence[BaseProcess]) -> int:
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     for number in STOP_SIGNALS:
         loop.add_signal_handler(number, stopping.set)
-    for process in followers:
-        loop.add_reader(process.sentinel, _give_up, process)
-    await frontend.lead(stopping)
+    for process in secondaries:
+        loop.add_reader(process.sentinel, _exit_with, process)
+    await frontend.run_primary(stopping)
     return 0
 
 
-def _give_up(follower: BaseProcess) -> None:
-    """Its places would stay taken for good, so the kubelet starts them all afresh."""
-    follower.join()
-    log.error("A worker ended with the code %s", follower.exitcode)
+def _exit_with(worker: BaseProcess) -> None:
+    """The dead worker's queue slots would never be freed, so exit and let the kubelet restart all."""
+    worker.join()
+    log.error("A worker ended with the code %s", worker.exitcode)
     os._exit(1)

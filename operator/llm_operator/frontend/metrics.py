@@ -22,7 +22,7 @@ from llm_operator.api.frontend import (
     PER_TOKEN_METRIC,
     REQUESTS_METRIC,
 )
-from llm_operator.frontend.shared_counters import Tallies, Times
+from llm_operator.frontend.shared_counters import Histogram, SharedCounters
 
 FIRST_TOKEN_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
 PER_TOKEN_BUCKETS = (0.0025, 0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.25, 0.5, 1, 2.5)
@@ -30,16 +30,16 @@ PER_TOKEN_BUCKETS = (0.0025, 0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.25, 0.
 USUAL_CODES = (200, 429, 500, 503)
 
 
-def observe(times: Times, buckets: Sequence[float], seconds: float) -> None:
-    times.counts[bisect_left(buckets, seconds)] += 1
-    times.seconds += seconds
+def observe(histogram: Histogram, buckets: Sequence[float], seconds: float) -> None:
+    histogram.counts[bisect_left(buckets, seconds)] += 1
+    histogram.seconds += seconds
 
 
 @dataclass(eq=False)
 class Metrics(Collector):
     """The last three fields are set before each scrape."""
 
-    tallies: Tallies
+    counters: SharedCounters
     max_batch_size: int
     has_kv_cache: bool
     in_flight: int = 0
@@ -49,8 +49,8 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._gauges()
         yield from self._counters()
-        rows = self.tallies.rows
-        first, later = [row.first_token for row in rows], [row.per_token for row in rows]
+        workers = self.counters.workers
+        first, later = [worker.first_token for worker in workers], [worker.per_token for worker in workers]
         yield _histogram(FIRST_TOKEN_METRIC, "From admission to the first token.", FIRST_TOKEN_BUCKETS, first)
         yield _histogram(
             PER_TOKEN_METRIC, "Each answer's mean time between tokens.", PER_TOKEN_BUCKETS, later
@@ -73,18 +73,20 @@ class Metrics(Collector):
     def _counters(self) -> Iterator[Metric]:
         about = "Live requests on the OpenAI port that have ended."
         requests = CounterMetricFamily(REQUESTS_METRIC, about, labels=["code"])
-        for code, counts in enumerate(zip(*(row.codes for row in self.tallies.rows), strict=True)):
+        for code, counts in enumerate(zip(*(worker.codes for worker in self.counters.workers), strict=True)):
             if any(counts) or code in USUAL_CODES:
                 requests.add_metric([str(code)], sum(counts))
         yield requests
         for kind, text in (("input", "prompts"), ("output", "answers")):
             about = f"Tokens in {text} on the OpenAI port, batch work and abandoned requests included."
-            yield CounterMetricFamily(f"llm_{kind}_tokens_total", about, self.tallies.total(f"{kind}_tokens"))
+            yield CounterMetricFamily(
+                f"llm_{kind}_tokens_total", about, self.counters.total(f"{kind}_tokens")
+            )
 
 
-def _histogram(name: str, about: str, buckets: Sequence[float], each: Sequence[Times]) -> Metric:
+def _histogram(name: str, about: str, buckets: Sequence[float], each: Sequence[Histogram]) -> Metric:
     bounds = [*map(floatToGoString, buckets), "+Inf"]
-    counts = accumulate(sum(times.counts[place] for times in each) for place in range(len(bounds)))
+    counts = accumulate(sum(histogram.counts[index] for histogram in each) for index in range(len(bounds)))
     return HistogramMetricFamily(
-        name, about, [*zip(bounds, counts, strict=True)], sum(times.seconds for times in each)
+        name, about, [*zip(bounds, counts, strict=True)], sum(histogram.seconds for histogram in each)
     )

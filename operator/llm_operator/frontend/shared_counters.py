@@ -1,4 +1,4 @@
-"""The numbers that a frontend's workers share. Each writes a row of its own, so none waits for a lock."""
+"""Counters in memory that a frontend's workers share. Each writes only its own, so none waits for a lock."""
 
 import ctypes
 import enum
@@ -7,7 +7,7 @@ from ctypes import c_double, c_int64
 from typing import Any
 
 HTTP_CODES = 600
-MOST_BUCKETS = 16
+MAX_BUCKETS = 16
 
 
 class Phase(enum.IntEnum):
@@ -18,24 +18,24 @@ class Phase(enum.IntEnum):
     CLOSED = 2
 
 
-class Times(ctypes.Structure):
+class Histogram(ctypes.Structure):
     """A histogram whose counts are not cumulative."""
 
-    _fields_ = (("counts", c_int64 * MOST_BUCKETS), ("seconds", c_double))
+    _fields_ = (("counts", c_int64 * MAX_BUCKETS), ("seconds", c_double))
 
 
-class Row(ctypes.Structure):
+class WorkerCounters(ctypes.Structure):
     _fields_ = (
-        # What is under way.
-        ("exchanges", c_int64),
+        # In flight.
+        ("http_requests", c_int64),
         ("posts", c_int64),
         ("live", c_int64),
         ("batch", c_int64),
         ("image_bytes", c_int64),
         # Readings of the monotonic clock, which all processes have in common.
-        ("exchanged_at", c_double),
-        ("posted_at", c_double),
-        ("seen_at", c_double),
+        ("http_request_at", c_double),
+        ("post_at", c_double),
+        ("heartbeat_at", c_double),
         # Totals.
         ("responses", c_int64),
         ("failures", c_int64),
@@ -44,18 +44,18 @@ class Row(ctypes.Structure):
         ("input_tokens", c_int64),
         ("output_tokens", c_int64),
         ("codes", c_int64 * HTTP_CODES),
-        ("first_token", Times),
-        ("per_token", Times),
+        ("first_token", Histogram),
+        ("per_token", Histogram),
     )
 
 
-class Orders(ctypes.Structure):
-    """Written by the first worker alone."""
+class ReplicaState(ctypes.Structure):
+    """Written by the primary worker alone."""
 
     _fields_ = (
         ("phase", c_int64),
         ("stalled", ctypes.c_bool),
-        # The last test generation failed.
+        # The last probe failed.
         ("failing", ctypes.c_bool),
         # When the engine was last seen to work.
         ("worked_at", c_double),
@@ -67,17 +67,17 @@ def shared(kind: Any) -> Any:
     return kind.from_buffer(mmap.mmap(-1, ctypes.sizeof(kind)))
 
 
-class Tallies:
+class SharedCounters:
     def __init__(self, workers: int = 1) -> None:
-        self.rows: list[Row] = [*shared(Row * workers)]
-        self.orders: Orders = shared(Orders)
-        self.become(0)
+        self.workers: list[WorkerCounters] = [*shared(WorkerCounters * workers)]
+        self.state: ReplicaState = shared(ReplicaState)
+        self.select_worker(0)
 
-    def become(self, worker: int) -> None:
-        self.worker, self.own = worker, self.rows[worker]
+    def select_worker(self, worker: int) -> None:
+        self.worker, self.own = worker, self.workers[worker]
 
     def total(self, name: str) -> int:
-        return sum(getattr(row, name) for row in self.rows)
+        return sum(getattr(worker, name) for worker in self.workers)
 
     def latest(self, name: str) -> float:
-        return max(float(getattr(row, name)) for row in self.rows)
+        return max(float(getattr(worker, name)) for worker in self.workers)

@@ -1,23 +1,23 @@
-"""Relays peers' connections from the pod's address to Triton, which listens only on loopback."""
+"""A TCP proxy for peers' connections, from the pod's address to Triton on loopback."""
 
 import asyncio
 import contextlib
 import time
 
-from llm_operator.frontend.caller_auth import Guard
+from llm_operator.frontend.caller_auth import CallerAuth
 
 LOOPBACK = "127.0.0.1"
 CHUNK_BYTES = 1 << 16
-# Triton has finished its requests by the time the relay closes, but their last bytes may be under way.
-QUIET_SECONDS, LONGEST_CLOSE_SECONDS = 0.5, 30
+# Triton has finished its requests by the time the proxy closes, but their last bytes may be under way.
+QUIET_SECONDS, MAX_CLOSE_SECONDS = 0.5, 30
 
 
-class NativeRelay:
-    def __init__(self, guard: Guard) -> None:
-        self._guard = guard
+class TritonProxy:
+    def __init__(self, auth: CallerAuth) -> None:
+        self._auth = auth
         self._servers: list[asyncio.Server] = []
         self._connections: set[asyncio.Task[None]] = set()
-        self._carried_at = float("-inf")
+        self._copied_at = float("-inf")
 
     async def listen(self, address: str, port: int) -> None:
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -30,9 +30,9 @@ class NativeRelay:
     async def close(self) -> None:
         for server in self._servers:
             server.close()
-        deadline = time.monotonic() + LONGEST_CLOSE_SECONDS
+        deadline = time.monotonic() + MAX_CLOSE_SECONDS
         while True:
-            if (wait := min(self._carried_at + QUIET_SECONDS, deadline) - time.monotonic()) <= 0:
+            if (wait := min(self._copied_at + QUIET_SECONDS, deadline) - time.monotonic()) <= 0:
                 break
             await asyncio.sleep(wait)
         for task in self._connections:
@@ -42,24 +42,26 @@ class NativeRelay:
     async def _serve(self, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         address, *_ = writer.get_extra_info("peername") or [""]
         with contextlib.closing(writer), contextlib.suppress(OSError):
-            if not await self._guard.admits(address, port):
+            if not await self._auth.authorize(address, port):
                 return
             triton_reader, triton_writer = await asyncio.open_connection(LOOPBACK, port)
             with contextlib.closing(triton_writer):
-                asking = asyncio.create_task(self._carry(reader, triton_writer))
-                answering = asyncio.create_task(self._carry(triton_reader, writer))
-                # gRPC keeps a connection for good, so it must end when its caller stops being a peer.
-                revoked = asyncio.create_task(self._guard.until(lambda: not self._guard.knows(address, port)))
+                upstream = asyncio.create_task(self._copy(reader, triton_writer))
+                downstream = asyncio.create_task(self._copy(triton_reader, writer))
+                # gRPC keeps a connection open indefinitely, so it must end when its caller stops being a peer.
+                revoked = asyncio.create_task(
+                    self._auth.until(lambda: not self._auth.is_allowed(address, port))
+                )
                 try:
-                    await asyncio.wait((answering, revoked), return_when=asyncio.FIRST_COMPLETED)
+                    await asyncio.wait((downstream, revoked), return_when=asyncio.FIRST_COMPLETED)
                 finally:
-                    for task in (asking, answering, revoked):
+                    for task in (upstream, downstream, revoked):
                         task.cancel()
 
-    async def _carry(self, source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+    async def _copy(self, source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
         try:
             while (data := await source.read(CHUNK_BYTES)) and not sink.is_closing():
-                self._carried_at = time.monotonic()
+                self._copied_at = time.monotonic()
                 sink.write(data)
                 await sink.drain()
             if not sink.is_closing():

@@ -1,4 +1,4 @@
-"""The client's side: a streamed answer from any OpenAI endpoint."""
+"""A streaming client for any OpenAI-compatible endpoint."""
 
 import contextlib
 import json
@@ -14,10 +14,10 @@ from llm_operator.openai_api.responses import Usage
 CHAT = "chat/completions"
 COMPLETIONS = "completions"
 CONNECT_SECONDS = 15
-# The gateway holds a request for 300 s while a deployment wakes.
-SILENCE_SECONDS = 330
-LONGEST_BODY = 4 << 20
-LONGEST_MESSAGE = 400
+# The gateway holds a request for 300 s while a deployment scales up from zero.
+READ_TIMEOUT_SECONDS = 330
+MAX_BODY_BYTES = 4 << 20
+MAX_ERROR_LENGTH = 400
 _NOT_OPENAI = "Is this the base URL of an OpenAI API? Most end in /v1."
 _ADVICE = {
     401: "Check the key in OPENAI_API_KEY.",
@@ -51,17 +51,17 @@ class Client:
         self._session, self._endpoint = session, endpoint
 
     async def models(self) -> list[str]:
-        with self._in_plain_words():
+        with self._translating_errors():
             async with self._request("GET", "models") as response:
                 listing = _parsed(await _body(response))
         match listing:
-            case {"data": list(cards)}:
-                return [str(card["id"]) for card in cards if isinstance(card, dict) and "id" in card]
+            case {"data": list(models)}:
+                return [str(model["id"]) for model in models if isinstance(model, dict) and "id" in model]
         raise RequestFailed("not OpenAI", f"{self._endpoint.url}/models is no list of models. {_NOT_OPENAI}")
 
     async def stream(self, route: str, body: dict[str, Any]) -> AsyncIterator[Chunk]:
         finished = False
-        with self._in_plain_words():
+        with self._translating_errors():
             async with self._request("POST", route, body | {"stream": True}) as response:
                 if response.content_type != "text/event-stream":
                     raise RequestFailed("not OpenAI", f"The answer is not a stream. {_NOT_OPENAI}")
@@ -78,25 +78,25 @@ class Client:
         self, method: str, route: str, body: object = None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         url = f"{self._endpoint.url}/{route}"
-        # A redirect would take the prompt, and perhaps the key, to a place that the user did not name.
+        # A redirect would take the prompt, and perhaps the key, to a host that the user did not name.
         async with self._session.request(method, url, json=body, allow_redirects=False) as response:
             if response.status != 200:
-                raise _refusal(response, await _body(response))
+                raise _http_error(response, await _body(response))
             yield response
 
     @contextlib.contextmanager
-    def _in_plain_words(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         url, key = self._endpoint.url, self._endpoint.key
         try:
             yield
         except RequestFailed as error:
             # Some servers quote a key that they refuse, and these messages are saved and shared.
             message = str(error).replace(key, "[the key]") if key and len(key) >= 8 else str(error)
-            raise RequestFailed(error.kind, message[:LONGEST_MESSAGE], error.status) from None
+            raise RequestFailed(error.kind, message[:MAX_ERROR_LENGTH], error.status) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise RequestFailed("no connection", f"Cannot reach {url}: {error}") from None
         except TimeoutError:
-            raise RequestFailed("timeout", f"{url} sent nothing for {SILENCE_SECONDS} s.") from None
+            raise RequestFailed("timeout", f"{url} sent nothing for {READ_TIMEOUT_SECONDS} s.") from None
         except (aiohttp.ClientResponseError, HttpProcessingError):
             raise RequestFailed("not OpenAI", f"{url} sent a malformed answer. {_NOT_OPENAI}") from None
         except (aiohttp.ClientError, OSError):
@@ -112,8 +112,8 @@ async def connect(endpoint: Endpoint, headers: dict[str, str] | None = None) -> 
         # aiohttp's own limit of 100 would queue a load test's requests in the client.
         connector=aiohttp.TCPConnector(limit=0),
         headers=authorization | (headers or {}),
-        timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS),
-        read_bufsize=LONGEST_BODY,
+        timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=READ_TIMEOUT_SECONDS),
+        read_bufsize=MAX_BODY_BYTES,
     ) as session:
         yield Client(session, endpoint)
 
@@ -154,18 +154,18 @@ async def _events(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
 
 async def _body(response: aiohttp.ClientResponse) -> bytes:
     body = b""
-    while len(body) < LONGEST_BODY and (more := await response.content.readany()):
+    while len(body) < MAX_BODY_BYTES and (more := await response.content.readany()):
         body += more
     return body
 
 
-def _refusal(response: aiohttp.ClientResponse, body: bytes) -> RequestFailed:
+def _http_error(response: aiohttp.ClientResponse, body: bytes) -> RequestFailed:
     status = response.status
     if 300 <= status < 400:
         cause = f"It redirects to {response.headers.get('Location')}. If you trust that, give it as the URL."
     else:
-        told = _message(_parsed(body)) or response.reason or "No cause was given"
-        cause = f"{told.rstrip('.')}. {_ADVICE.get(status, '')}".strip()
+        message = _message(_parsed(body)) or response.reason or "No cause was given"
+        cause = f"{message.rstrip('.')}. {_ADVICE.get(status, '')}".strip()
     return RequestFailed(f"HTTP {status}", f"The server answered {status}: {cause}", status)
 
 

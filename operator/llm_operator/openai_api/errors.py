@@ -1,11 +1,11 @@
-"""Refusals, in the shape that OpenAI's clients parse."""
+"""API errors, in the shape that OpenAI's clients parse."""
 
 import re
 
 import msgspec
 
 TYPES = {429: "rate_limit_error"}
-# As our own fields and codes are written. API keys are longer or have digits, and sentences have spaces.
+# Matches our own field names and codes. API keys are longer or have digits, and sentences have spaces.
 _WORD = r"[A-Za-z_-]{1,32}(?=$|[.\[])"
 _NAME = re.compile(rf"{_WORD}(?:\[[0-9]{{1,6}}\]|\.{_WORD}){{0,7}}")
 
@@ -24,7 +24,7 @@ class ApiError(Exception):
 
 
 def for_logs(name: str | None) -> str:
-    """An error's `param` or `code`, which a client or a pod may have made up. `?` stands for what is no name."""
+    """An error's `param` or `code`, which a client or a pod may have made up. `?` replaces what is not a name."""
     if not name:
         return ""
     known = match[0] if (match := _NAME.match(name)) else ""

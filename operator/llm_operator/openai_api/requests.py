@@ -12,14 +12,14 @@ from llm_operator.openai_api.tools import ResponseFormat, Tool, ToolCall
 Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
 StopString = Annotated[str, Meta(min_length=1, max_length=256)]
-Alternatives = Annotated[int, Meta(ge=0, le=20)]
+TopLogprobs = Annotated[int, Meta(ge=0, le=20)]
 ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant", "tool": "tool"}
-LONGEST_MESSAGE = 300
+MAX_ERROR_LENGTH = 300
 PART_SHAPES = '{"type": "text", "text": "..."} or {"type": "image_url", "image_url": {"url": "data:..."}}'
 
 
 class Body(Struct, forbid_unknown_fields=True, kw_only=True):
-    # OpenAI's fields that have no effect here, each with the values that ask for none.
+    # OpenAI's fields that have no effect here, each with the values that are accepted as no-ops.
     not_supported: ClassVar[dict[str, tuple[Any, ...]]] = {}
 
 
@@ -58,7 +58,7 @@ class GenerationRequest(Extensions, kw_only=True):
         return [self.stop] if isinstance(self.stop, str) else self.stop or []
 
     @property
-    def alternatives(self) -> int | None:
+    def top_logprobs_count(self) -> int | None:
         """How many of the likeliest tokens go with each token's logprob. None if no logprobs are wanted."""
         return None
 
@@ -83,16 +83,16 @@ class ContentPart(Struct):
             return None
         return self.image_url.url if isinstance(self.image_url, ImageUrl) else self.image_url
 
-    def for_template(self, param: str) -> dict[str, str]:
+    def checked(self, param: str) -> str | ImageUrl:
         if self.url is not None:
-            return {"type": "image"}
+            return ImageUrl(self.url)
         if (text := {"text": self.text, "refusal": self.refusal}.get(self.type)) is not None:
-            return {"type": "text", "text": text}
+            return text
         raise unsupported(param, f"only parts like {PART_SHAPES} are supported.")
 
 
 class Message(Struct):
-    """Other fields pass, because clients send back whole messages that they received."""
+    """Unknown fields are ignored, because clients send back whole messages that they received."""
 
     role: str
     content: str | list[ContentPart] | None = None
@@ -100,31 +100,25 @@ class Message(Struct):
     tool_calls: list[ToolCall] | None = None
     tool_call_id: str | None = None
 
-    def for_template(self, param: str, *, in_parts: bool) -> dict[str, Any]:
-        """The content is one string, unless it has an image or is wanted in parts."""
+    def checked_role(self, param: str) -> str:
         if self.role not in ROLES:
             raise invalid(f"{param}.role", f"must be one of {', '.join(ROLES)}.")
-        calls = [
-            call.for_template(f"{param}.tool_calls[{index}]")
-            for index, call in enumerate(self.tool_calls or ())
-        ]
-        # Templates ask whether a message has these keys.
-        optional = {"name": self.name, "tool_calls": calls, "tool_call_id": self.tool_call_id}
-        parts = self._parts(f"{param}.content")
-        in_parts = in_parts or any(part["type"] == "image" for part in parts)
-        content = parts if in_parts else "\n".join(part["text"] for part in parts)
-        return {"role": ROLES[self.role], "content": content} | {
-            key: value for key, value in optional.items() if value
-        }
+        return ROLES[self.role]
 
-    def _parts(self, param: str) -> list[dict[str, str]]:
+    def checked_content(self, param: str) -> list[str | ImageUrl]:
         if self.content is None:
             if self.tool_calls:
                 return []
-            raise invalid(param, "is required.")
+            raise invalid(f"{param}.content", "is required.")
         if isinstance(self.content, str):
-            return [{"type": "text", "text": self.content}]
-        return [part.for_template(param) for part in self.content]
+            return [self.content]
+        return [part.checked(f"{param}.content") for part in self.content]
+
+    def as_text(self, param: str) -> dict[str, str]:
+        role = self.checked_role(param)
+        text = "\n".join(part for part in self.checked_content(param) if isinstance(part, str))
+        optional = {"name": self.name, "tool_call_id": self.tool_call_id}
+        return {"role": role, "content": text} | {key: value for key, value in optional.items() if value}
 
 
 class ChatRequest(GenerationRequest, kw_only=True):
@@ -136,7 +130,7 @@ class ChatRequest(GenerationRequest, kw_only=True):
     tool_choice: Literal["none", "auto", "required"] | Tool | None = None
     response_format: ResponseFormat | None = None
     logprobs: bool | None = None
-    top_logprobs: Alternatives | None = None
+    top_logprobs: TopLogprobs | None = None
     prompt_cache_key: str | None = None
     safety_identifier: str | None = None
     store: bool | None = None
@@ -146,7 +140,7 @@ class ChatRequest(GenerationRequest, kw_only=True):
     }
 
     @property
-    def alternatives(self) -> int | None:
+    def top_logprobs_count(self) -> int | None:
         if self.top_logprobs and not self.logprobs:
             raise invalid("top_logprobs", "needs `logprobs: true`.")
         return self.top_logprobs or 0 if self.logprobs else None
@@ -155,49 +149,36 @@ class ChatRequest(GenerationRequest, kw_only=True):
     def offered_tools(self) -> list[Tool]:
         return [] if self.tool_choice == "none" else self.tools or []
 
-    def first_use_of_tools(self) -> str | None:
-        """The name of the field."""
+    def first_tool_use_field(self) -> str | None:
         for index, message in enumerate(self.messages if not self.offered_tools else ()):
             if message.tool_calls or message.role == "tool":
                 return f"messages[{index}].{'tool_calls' if message.tool_calls else 'role'}"
         return "tools" if self.offered_tools else None
 
-    def for_template(self, *, all_in_parts: bool = False) -> list[dict[str, Any]]:
-        return [
-            message.for_template(f"messages[{index}]", in_parts=all_in_parts)
-            for index, message in enumerate(self.messages)
-        ]
-
-    def conversation(self) -> list[dict[str, str]]:
-        """The messages, where only text will do."""
-        if urls := self.image_urls():
-            raise unsupported(next(iter(urls)), "images are not supported here. Send only text.")
-        if param := self.first_use_of_tools():
-            raise unsupported(param, "tools are not supported here. Send only text.")
-        return self.for_template()
-
-    def last_user_text(self) -> str:
-        texts = [message["content"] for message in self.conversation() if message["role"] == "user"]
-        if not texts:
-            raise invalid("messages", "this model reads the last user message. Add one.")
-        return texts[-1]
-
-    def image_urls(self) -> dict[str, str]:
-        """In their order, each under the name of its field."""
-        return {
-            f"messages[{index}].content[{place}].image_url": part.url
+    def first_image_field(self) -> str | None:
+        fields = (
+            f"messages[{index}].content[{position}].image_url"
             for index, message in enumerate(self.messages)
             if isinstance(message.content, list)
-            for place, part in enumerate(message.content)
+            for position, part in enumerate(message.content)
             if part.url is not None
-        }
+        )
+        return next(fields, None)
+
+    def text_messages(self) -> list[dict[str, str]]:
+        """The messages, for a caller that takes neither images nor tools."""
+        if param := self.first_image_field():
+            raise unsupported(param, "images are not supported here. Send only text.")
+        if param := self.first_tool_use_field():
+            raise unsupported(param, "tools are not supported here. Send only text.")
+        return [message.as_text(f"messages[{index}]") for index, message in enumerate(self.messages)]
 
 
 class CompletionRequest(GenerationRequest, kw_only=True):
     prompt: str | list[str | int | list[int]]
     best_of: Count | None = None
     echo: bool | None = None
-    logprobs: Alternatives | None = None
+    logprobs: TopLogprobs | None = None
     suffix: str | None = None
 
     not_supported: ClassVar[dict[str, tuple[Any, ...]]] = GenerationRequest.not_supported | {
@@ -207,7 +188,7 @@ class CompletionRequest(GenerationRequest, kw_only=True):
     }
 
     @property
-    def alternatives(self) -> int | None:
+    def top_logprobs_count(self) -> int | None:
         return self.logprobs
 
     def single_prompt(self) -> str | list[int]:
@@ -233,12 +214,12 @@ def parse(data: bytes, kind: type[AnyBody]) -> AnyBody:
     try:
         body = msgspec.json.decode(data, type=kind)
     except msgspec.ValidationError as error:
-        message = str(error)[:LONGEST_MESSAGE]
+        message = str(error)[:MAX_ERROR_LENGTH]
         named = re.search(r"`\$\.(.+)`$", message) or re.search(r"field `(.+?)`", message)
         raise ApiError(400, f"Invalid request: {message}", param=named[1] if named else None) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ApiError(400, f"The body is not valid JSON: {error}") from None
-    for name, harmless in kind.not_supported.items():
-        if getattr(body, name) not in (None, *harmless):
+    for name, no_ops in kind.not_supported.items():
+        if getattr(body, name) not in (None, *no_ops):
             raise unsupported(name)
     return body

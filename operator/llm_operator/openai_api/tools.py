@@ -1,4 +1,4 @@
-"""The parts of a chat request that say what form its answer takes."""
+"""A chat request's tools, tool calls and response format."""
 
 from typing import Annotated, Any, Literal
 
@@ -24,14 +24,6 @@ class Tool(Struct):
     type: Literal["function"]
     function: Function
 
-    def for_template(self) -> dict[str, Any]:
-        function = self.function
-        fields = {
-            "description": function.description or "",
-            "parameters": function.parameters or NO_PARAMETERS,
-        }
-        return {"type": "function", "function": {"name": function.name, **fields}}
-
 
 class FunctionCall(Struct):
     name: str
@@ -43,14 +35,11 @@ class ToolCall(Struct):
     function: FunctionCall
     id: str | None = None
 
-    def for_template(self, param: str) -> dict[str, Any]:
-        """Templates write the arguments as JSON themselves."""
+    def parsed_arguments(self, param: str) -> dict[str, Any]:
         try:
-            arguments = msgspec.json.decode(self.function.arguments or "{}", type=dict)
+            return msgspec.json.decode(self.function.arguments or "{}", type=dict)
         except (msgspec.DecodeError, RecursionError):
             raise invalid(f"{param}.function.arguments", "must be the text of a JSON object.") from None
-        function = {"name": self.function.name, "arguments": arguments}
-        return {"id": self.id, "type": "function", "function": function}
 
 
 class NamedSchema(Struct):

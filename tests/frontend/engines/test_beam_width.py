@@ -6,13 +6,13 @@ from ctypes import c_int64
 import pytest
 
 from llm_operator.frontend.engines import beam_width
-from llm_operator.frontend.engines.beam_width import Widths
+from llm_operator.frontend.engines.beam_width import BeamWidthScheduler
 from llm_operator.frontend.shared_counters import shared
 
 
 class Engine:
     def __init__(self):
-        self._widths, self._tasks, self.running = Widths(4), {}, set()
+        self._widths, self._tasks, self.running = BeamWidthScheduler(4), {}, set()
 
     async def arrive(self, *names):
         """A name starts with its width."""
@@ -26,7 +26,7 @@ class Engine:
         return await self._settled()
 
     async def _run(self, name):
-        async with self._widths.turn(int(name[0])):
+        async with self._widths.slot(int(name[0])):
             self.running.add(name)
             try:
                 await asyncio.Event().wait()
@@ -65,14 +65,14 @@ async def test_a_request_that_gives_up_waiting_holds_no_other_back(engine):
 
 
 def test_widths_never_meet_across_processes():
-    workers, gate = 3, Widths(3)
+    workers, gate = 3, BeamWidthScheduler(3)
     # Each worker writes a row of its own: how many of each width it has in the engine.
     inside = shared(c_int64 * 4 * workers)
 
     async def client(worker, choose):
         for _ in range(20):
             width = choose.randint(1, 3)
-            async with gate.turn(width):
+            async with gate.slot(width):
                 inside[worker][width] += 1
                 await asyncio.sleep(0.001)
                 assert {each for row in inside for each in range(4) if row[each]} == {width}

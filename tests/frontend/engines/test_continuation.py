@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llm_operator.frontend.engines.continuation import Limits, divide
+from llm_operator.frontend.engines.continuation import KvCacheLimits, split_generation
 from llm_operator.runtimes.codec import Delta, Generation, Sampling
 
 END, CONTEXT = 2, 8192
-LIMITS = Limits(share=768, max_prompt_tokens=CONTEXT - 1)
+LIMITS = KvCacheLimits(share=768, max_prompt_tokens=CONTEXT - 1)
 SCHEMA, ENCODED, BEAMS = {"json_schema": "{}"}, {"decoder_ids": [0]}, {"sampling": Sampling(beam_width=2)}
 
 
@@ -14,7 +14,7 @@ def run(length, prompt=500, limits=LIMITS, streamed=False, longest_beam=0, **fie
     """An engine whose answer is `length` tokens and a stop word. Gives the requests, and what the client gets."""
     fields = {"max_tokens": CONTEXT - prompt, "sampling": Sampling()} | fields
     whole = [*range(100, 100 + length), END]
-    answer = divide(
+    answer = split_generation(
         Generation("", [7] * prompt, end_ids=[1, END], **fields),
         lambda delta: delta,
         limits,
@@ -33,7 +33,7 @@ def run(length, prompt=500, limits=LIMITS, streamed=False, longest_beam=0, **fie
         received += [token for delta in deltas for token in answer.decode(delta).token_ids]
         if END in received:
             break
-    return requests, [*received, *answer.held_back().token_ids]
+    return requests, [*received, *answer.buffered().token_ids]
 
 
 def reserved(requests):
@@ -52,7 +52,9 @@ def reserved(requests):
 def test_no_answer_is_cut_or_changed_and_no_prompt_is_too_long(
     length, prompt, max_tokens, share, kind, streamed
 ):
-    requests, received = run(length, prompt, Limits(share, 2048), streamed, max_tokens=max_tokens, **kind)
+    requests, received = run(
+        length, prompt, KvCacheLimits(share, 2048), streamed, max_tokens=max_tokens, **kind
+    )
     assert received == [*range(100, 100 + length), END][:max_tokens]
     assert max(len(request.prompt_ids) for request in requests) <= 2048
 
@@ -63,7 +65,7 @@ def test_a_request_starts_within_its_share_and_grows_by_half():
 
 
 def test_past_the_longest_prompt_the_rest_is_one_piece():
-    assert reserved(run(CONTEXT, limits=Limits(768, 1000))[0]) == [768, 1000, CONTEXT]
+    assert reserved(run(CONTEXT, limits=KvCacheLimits(768, 1000))[0]) == [768, 1000, CONTEXT]
 
 
 @pytest.mark.parametrize(
@@ -95,7 +97,7 @@ def test_a_search_is_repeated_if_any_beam_ran_out():
 
 def test_the_tokens_of_an_attempt_are_known_though_none_is_passed_on():
     generation = Generation("", [7] * 760, 1000, [END], Sampling(), **SCHEMA)
-    answer, withheld = divide(generation, lambda delta: delta, LIMITS, streamed=False), []
+    answer, withheld = split_generation(generation, lambda delta: delta, LIMITS, streamed=False), []
     for _, tokens in zip(answer.requests(), (8, 11), strict=False):
         for _ in range(tokens):
             assert not answer.decode(Delta([100])).token_ids

@@ -7,14 +7,14 @@ import aiohttp
 import pytest
 
 from llm_operator.api.frontend import IDLE_METRIC, PRIORITY_HEADER, READY_PATH
-from llm_operator.frontend.engines.triton import Reading
-from llm_operator.frontend.health.idle import Activity
+from llm_operator.frontend.engines.protocol import EngineStats
+from llm_operator.frontend.health.idle import IdleTracker
 from tests.frontend.harness import TextCodec, chat, until
 from tests.support import replica
 
 
 def up(requests=0, active=0, iterations=0):
-    return Reading("up", active=active, iterations=iterations, requests=requests)
+    return EngineStats("up", active=active, iterations=iterations, requests=requests)
 
 
 @pytest.mark.parametrize(
@@ -24,9 +24,9 @@ def up(requests=0, active=0, iterations=0):
         ([up(), up(1)], True),
         ([up(), up(active=1)], True),
         ([up(), up(iterations=1)], True),
-        ([up(), Reading("silent")], True),
+        ([up(), EngineStats("unresponsive")], True),
         # Triton starts again.
-        ([up(9), Reading("down"), up()], False),
+        ([up(9), EngineStats("down"), up()], False),
         # A probe, whose traces trail its end.
         ([up(), "began", up(active=1), "ended", up(1, 1, 1), up(1, 0, 1), up(1, 0, 1)], False),
         ([up(), "began", "ended", up(2)], True),
@@ -37,7 +37,7 @@ def up(requests=0, active=0, iterations=0):
     ],
 )
 def test_work_is_what_the_probes_do_not_explain(events, work):
-    activity = Activity(0)
+    activity = IdleTracker(0)
     for now, event in enumerate(events, 1):
         if event == "began":
             activity.probe_began()

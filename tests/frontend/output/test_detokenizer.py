@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llm_operator.frontend.output.detokenizer import StopStrings, Transcript
+from llm_operator.frontend.output.detokenizer import OutputDecoder, StopStrings
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.runtimes.codec import Delta, Generation, Sampling, Score
 from tests.support.tokenizer_files import BOS, END, EOS, TURN, write_tokenizer
@@ -20,54 +20,59 @@ def ids(vocabulary, text):
     return vocabulary.encode(text, add_special_tokens=False)
 
 
-def transcribe(vocabulary, tokens, *, prompt=(), max_tokens=99, stop=()):
+def decode(vocabulary, tokens, *, prompt=(), max_tokens=99, stop=()):
     generation = Generation("", prompt, max_tokens, (EOS, END), Sampling())
-    transcript = Transcript(vocabulary, generation, stop, continues_prompt=bool(prompt))
+    decoder = OutputDecoder(vocabulary, generation, stop, continues_prompt=bool(prompt))
     pieces = []
     for token in tokens:
-        pieces.append(transcript.add(Delta([token])))
-        if transcript.stopped:
+        pieces.append(decoder.add(Delta([token])))
+        if decoder.stopped:
             break
-    return "".join([*pieces, transcript.finish()]), transcript
+    return "".join([*pieces, decoder.finish()]), decoder
 
 
 @seeded
 @given(TEXT)
 def test_pieces_add_up_to_the_text(vocabulary, text):
-    assert transcribe(vocabulary, ids(vocabulary, text))[0] == text
+    assert decode(vocabulary, ids(vocabulary, text))[0] == text
 
 
 @seeded
 @given(TEXT, TEXT)
 def test_a_completion_keeps_the_space_after_its_prompt(vocabulary, prompt, text):
     prompt_ids = [BOS, *ids(vocabulary, prompt)]
-    assert transcribe(vocabulary, ids(vocabulary, text), prompt=prompt_ids)[0] == f" {text}"
+    assert decode(vocabulary, ids(vocabulary, text), prompt=prompt_ids)[0] == f" {text}"
 
 
 def test_a_special_token_is_dropped_without_the_space_behind_it(vocabulary):
-    assert transcribe(vocabulary, [*ids(vocabulary, "a"), TURN, *ids(vocabulary, "b")])[0] == "a b"
+    assert decode(vocabulary, [*ids(vocabulary, "a"), TURN, *ids(vocabulary, "b")])[0] == "a b"
 
 
 def test_a_character_cut_off_by_the_limit_is_marked(vocabulary):
     tokens = ids(vocabulary, "a你好")[:-2]
-    text, transcript = transcribe(vocabulary, tokens, max_tokens=len(tokens))
-    assert (text, transcript.finish_reason) == ("a你\N{REPLACEMENT CHARACTER}", "length")
+    text, decoder = decode(vocabulary, tokens, max_tokens=len(tokens))
+    assert (text, decoder.finish_reason) == ("a你\N{REPLACEMENT CHARACTER}", "length")
+
+
+def test_an_invalid_byte_spoils_no_character_before_it(vocabulary):
+    tokens = [*ids(vocabulary, "a你"), vocabulary.tokenizer.token_to_id("<0xFF>"), *ids(vocabulary, "b")]
+    assert decode(vocabulary, tokens)[0] == "a你\N{REPLACEMENT CHARACTER} b"
 
 
 @pytest.mark.parametrize("end", [EOS, END])
 def test_every_end_token_stops_the_answer_and_is_not_counted(vocabulary, end):
     [word] = ids(vocabulary, "a")
-    text, transcript = transcribe(vocabulary, [word, end, word], max_tokens=2)
-    assert (text, transcript.finish_reason, transcript.usage.completion_tokens) == ("a", "stop", 1)
+    text, decoder = decode(vocabulary, [word, end, word], max_tokens=2)
+    assert (text, decoder.finish_reason, decoder.usage.completion_tokens) == ("a", "stop", 1)
 
 
 def test_a_stop_string_in_the_last_token_is_a_stop(vocabulary):
-    text, transcript = transcribe(vocabulary, ids(vocabulary, "a b"), max_tokens=2, stop=["b"])
-    assert (text, transcript.finish_reason) == ("a ", "stop")
+    text, decoder = decode(vocabulary, ids(vocabulary, "a b"), max_tokens=2, stop=["b"])
+    assert (text, decoder.finish_reason) == ("a ", "stop")
 
 
 def test_the_beginning_of_a_stop_string_is_sent_in_the_end(vocabulary):
-    assert transcribe(vocabulary, ids(vocabulary, "a b"), stop=["b!"])[0] == "a b"
+    assert decode(vocabulary, ids(vocabulary, "a b"), stop=["b!"])[0] == "a b"
 
 
 @seeded
@@ -83,20 +88,20 @@ def test_stop_strings_are_found_however_the_text_is_cut(pieces, strings):
 
 
 def test_of_a_cumulative_text_only_the_new_end_is_added(vocabulary):
-    transcript = Transcript(vocabulary, Generation("a", [7], 9, (), Sampling()), [], continues_prompt=False)
+    decoder = OutputDecoder(vocabulary, Generation("a", [7], 9, (), Sampling()), [], continues_prompt=False)
     deltas = [Delta(text=text, text_tokens=1, cumulative=True) for text in ("a", "a", "a你", "a你 b")]
-    assert [transcript.add(delta) for delta in deltas] == ["a", "", "你", " b"]
+    assert [decoder.add(delta) for delta in deltas] == ["a", "", "你", " b"]
 
 
 def test_scores_are_kept_for_the_tokens_that_count(vocabulary):
     generation = Generation("", [], 9, (END,), Sampling(), logprobs=True, top_logprobs=1)
-    transcript = Transcript(vocabulary, generation, [], continues_prompt=False)
+    decoder = OutputDecoder(vocabulary, generation, [], continues_prompt=False)
     tokens = [*ids(vocabulary, "ab 你"), END]
     top = [Score(TURN, float("-inf")), Score(EOS, -9)]
-    transcript.add(Delta(tokens, scores=[Score(token, -1, top) for token in tokens]))
-    scored = transcript.take_tokens()
+    decoder.add(Delta(tokens, scores=[Score(token, -1, top) for token in tokens]))
+    scored = decoder.take_logprobs()
     assert b"".join(token.data for token in scored).decode() == " ab 你"
-    assert (scored[0].top, transcript.take_tokens()) == ([(b"<|turn|>", -9999, [])], [])
+    assert (scored[0].top, decoder.take_logprobs()) == ([(b"<|turn|>", -9999, [])], [])
 
 
 @pytest.mark.triton

@@ -11,12 +11,13 @@ from langchain_openai import ChatOpenAI
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from llm_operator.api.frontend import Ports
-from llm_operator.frontend.output.tool_calls import CallReader
-from llm_operator.frontend.prompting.generation import Prompts
+from llm_operator.frontend.output.tool_calls import ToolCallParser
+from llm_operator.frontend.prompting.generation import GenerationBuilder
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.openai_api.errors import ApiError
 from llm_operator.openai_api.requests import ChatRequest, parse
 from tests.frontend.harness import chat, running, until
+from tests.support.generations import build
 from tests.support.replica import frontend_config
 from tests.support.tokenizer_files import PLAIN_TEMPLATE, write_tokenizer
 
@@ -47,10 +48,10 @@ CALL = ("weather", '{"city":"</tool_call>é"}')
 JSON_OBJECT = {"response_format": {"type": "json_object"}}
 
 
-def read(pieces, several=True):
-    reader = CallReader({"weather"}, several=several)
-    text = "".join(map(reader.add, pieces))
-    rest, calls = reader.finish()
+def read(pieces, parallel=True):
+    parser = ToolCallParser({"weather"}, parallel=parallel)
+    text = "".join(map(parser.add, pieces))
+    rest, calls = parser.finish()
     return text + rest, [(call.name, call.arguments) for call in calls]
 
 
@@ -84,14 +85,14 @@ def test_calls_are_found_however_the_answer_is_cut(answer, text, calls, cuts):
 
 
 def test_without_parallel_calls_only_the_first_is_kept():
-    assert read([TAGGED, TAGGED], several=False) == ("", [CALL])
+    assert read([TAGGED, TAGGED], parallel=False) == ("", [CALL])
 
 
 def generation(folder, source=HERMES, lacking=(), **fields):
     config = frontend_config("unused", Ports(), max_seq_len=9999, max_prompt_tokens=9999, max_beam_width=2)
     body = {"model": "chat", "messages": [{"role": "user", "content": "a"}], **fields}
-    prompts = Prompts(config, load_vocabulary(write_tokenizer(folder, source)), lacking)
-    return prompts.chat(parse(json.dumps(body).encode(), ChatRequest))
+    prompts = GenerationBuilder(config, load_vocabulary(write_tokenizer(folder, source)), lacking)
+    return build(prompts, parse(json.dumps(body).encode(), ChatRequest))
 
 
 @pytest.mark.parametrize(

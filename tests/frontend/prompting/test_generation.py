@@ -6,10 +6,11 @@ import pytest
 
 from llm_operator.api.frontend import Ports
 from llm_operator.api.serving import SamplingDefaults
-from llm_operator.frontend.prompting.generation import Prompts
+from llm_operator.frontend.prompting.generation import GenerationBuilder
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.openai_api.errors import ApiError
 from llm_operator.openai_api.requests import ChatRequest, CompletionRequest, Message
+from tests.support.generations import build
 from tests.support.replica import frontend_config
 from tests.support.tokenizer_files import BOS, END, EOS, TURN, write_tokenizer
 
@@ -18,7 +19,7 @@ HELLO = ChatRequest(model="chat", messages=[Message("user", "<é>")])
 
 
 def prompts(folder, **settings):
-    return Prompts(frontend_config("unused", Ports(), **settings), load_vocabulary(folder), ())
+    return GenerationBuilder(frontend_config("unused", Ports(), **settings), load_vocabulary(folder), ())
 
 
 def completion(prompt, **options):
@@ -30,19 +31,19 @@ def test_a_real_chat_template_gives_the_ids_that_transformers_does(smollm):
     real = prompts(smollm)
     for case in REFERENCE:
         request = ChatRequest(model="chat", messages=[Message(**message) for message in case["messages"]])
-        assert real.chat(request).prompt_ids == case["prompt_ids"]
+        assert build(real, request).prompt_ids == case["prompt_ids"]
 
 
 def test_a_prompt_has_one_beginning_of_text_token(tmp_path):
     ready = prompts(write_tokenizer(tmp_path, "{{ bos_token }}a"))
-    for generation in (ready.chat(HELLO), *(ready.completion(completion(text)) for text in ("a", "<s>a"))):
+    for generation in (build(ready, HELLO), *(build(ready, completion(text)) for text in ("a", "<s>a"))):
         assert generation.prompt_ids[0] == BOS
         assert generation.prompt_ids.count(BOS) == 1
 
 
 def test_end_tokens_are_gathered_from_every_file(tmp_path):
     write_tokenizer(tmp_path, generation_config={"eos_token_id": [END, TURN]}, config={"eos_token_id": TURN})
-    assert prompts(tmp_path).chat(HELLO).end_ids == (END, TURN, EOS)
+    assert build(prompts(tmp_path), HELLO).end_ids == (END, TURN, EOS)
 
 
 @pytest.mark.parametrize(
@@ -57,12 +58,12 @@ def test_end_tokens_are_gathered_from_every_file(tmp_path):
     ],
 )
 def test_templates_have_what_transformers_gives_them(tmp_path, template, text):
-    assert prompts(write_tokenizer(tmp_path, template)).chat(HELLO).prompt == text
+    assert build(prompts(write_tokenizer(tmp_path, template)), HELLO).prompt == text
 
 
 def test_the_template_file_goes_before_the_setting(tmp_path):
     (write_tokenizer(tmp_path, "old") / "chat_template.jinja").write_text("new")
-    assert prompts(tmp_path).chat(HELLO).prompt == "new"
+    assert build(prompts(tmp_path), HELLO).prompt == "new"
 
 
 @pytest.mark.parametrize(
@@ -76,7 +77,7 @@ def test_the_template_file_goes_before_the_setting(tmp_path):
 )
 def test_a_template_that_cannot_render_gives_a_400(tmp_path, template, words):
     with pytest.raises(ApiError, match=words) as refusal:
-        prompts(write_tokenizer(tmp_path, template)).chat(HELLO)
+        build(prompts(write_tokenizer(tmp_path, template)), HELLO)
     assert refusal.value.status == 400
 
 
@@ -94,7 +95,7 @@ def test_a_template_that_cannot_render_gives_a_400(tmp_path, template, words):
 )
 def test_a_prompt_that_cannot_run_is_refused(tmp_path, request_, words):
     with pytest.raises(ApiError, match=words):
-        prompts(write_tokenizer(tmp_path), max_seq_len=30, max_prompt_tokens=20).completion(request_)
+        build(prompts(write_tokenizer(tmp_path), max_seq_len=30, max_prompt_tokens=20), request_)
 
 
 @pytest.mark.parametrize(
@@ -102,12 +103,12 @@ def test_a_prompt_that_cannot_run_is_refused(tmp_path, request_, words):
 )
 def test_the_default_length_is_cut_to_what_the_context_has_left(tmp_path, default, asked, given):
     ready = prompts(write_tokenizer(tmp_path), max_seq_len=30, defaults=SamplingDefaults(max_tokens=default))
-    assert ready.completion(completion([7] * 20, max_tokens=asked)).max_tokens == given
+    assert build(ready, completion([7] * 20, max_tokens=asked)).max_tokens == given
 
 
 def test_the_text_leaves_out_the_token_that_a_backend_s_tokenizer_adds(tmp_path):
     ready = prompts(write_tokenizer(tmp_path, "{{ bos_token }}a"))
-    assert ready.chat(HELLO).prompt == ready.completion(completion("<s>a")).prompt == "a"
+    assert build(ready, HELLO).prompt == build(ready, completion("<s>a")).prompt == "a"
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,7 @@ def test_the_text_leaves_out_the_token_that_a_backend_s_tokenizer_adds(tmp_path)
 def test_the_default_beam_width_gives_way_to_a_request_s_options(tmp_path, options, width):
     defaults = SamplingDefaults(beam_width=3, temperature=0.5)
     ready = prompts(write_tokenizer(tmp_path), max_beam_width=4, defaults=defaults)
-    assert ready.completion(completion("a", **options)).sampling.beam_width == width
+    assert build(ready, completion("a", **options)).sampling.beam_width == width
 
 
 @pytest.mark.parametrize(
@@ -131,7 +132,9 @@ def test_the_default_beam_width_gives_way_to_a_request_s_options(tmp_path, optio
 )
 def test_what_the_engine_or_the_backend_lacks_is_refused(tmp_path, request_, words):
     config = frontend_config("unused", Ports(), max_beam_width=4, adapters=["sql"])
-    ready = Prompts(config, load_vocabulary(write_tokenizer(tmp_path)), ("beam_width", "adapter", "images"))
-    assert ready.completion(completion("a")).adapter == 0
+    ready = GenerationBuilder(
+        config, load_vocabulary(write_tokenizer(tmp_path)), ("beam_width", "adapter", "images")
+    )
+    assert build(ready, completion("a")).adapter == 0
     with pytest.raises(ApiError, match=words):
-        ready.completion(request_)
+        build(ready, request_)

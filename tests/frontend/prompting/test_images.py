@@ -5,14 +5,15 @@ from urllib.parse import quote
 import pytest
 
 from llm_operator.api.frontend import Ports
-from llm_operator.frontend.output.detokenizer import Transcript
-from llm_operator.frontend.prompting.generation import Prompts
+from llm_operator.frontend.images import MAX_IMAGE_MIB, MAX_IMAGES
+from llm_operator.frontend.output.detokenizer import OutputDecoder
+from llm_operator.frontend.prompting.generation import GenerationBuilder
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.openai_api.errors import ApiError
-from llm_operator.openai_api.images import MAX_IMAGE_MIB, MAX_IMAGES
 from llm_operator.openai_api.requests import ChatRequest, parse
 from llm_operator.runtimes.codec import Delta, Generation, Sampling
 from tests.frontend.harness import IMAGE_TEMPLATE, PNG, data_url, image
+from tests.support.generations import build
 from tests.support.replica import frontend_config
 from tests.support.tokenizer_files import PLAIN_TEMPLATE, write_tokenizer
 
@@ -30,7 +31,7 @@ def ask(tmp_path):
         config = frontend_config("unused", Ports(), takes_images=takes_images)
         body = {"model": "chat", "messages": [{"role": "user", "content": content} for content in contents]}
         request = parse(json.dumps(body).encode(), ChatRequest)
-        return Prompts(config, load_vocabulary(tmp_path), lacking).chat(request)
+        return build(GenerationBuilder(config, load_vocabulary(tmp_path), lacking), request)
 
     return ask
 
@@ -90,7 +91,7 @@ def test_count_and_bytes_are_limited(ask):
 def test_the_backend_s_count_of_the_prompt_is_the_one_that_holds(tmp_path, reported, usage, reason):
     generation = Generation("a", [1, 2, 3], 97, (), Sampling(), images=[PNG])
     vocabulary = load_vocabulary(write_tokenizer(tmp_path))
-    transcript = Transcript(vocabulary, generation, [], continues_prompt=False, max_seq_len=100)
-    transcript.add(Delta(text="a", text_tokens=1, prompt_tokens=reported))
-    transcript.add(Delta(text="b", text_tokens=1))
-    assert (transcript.usage, transcript.finish_reason) == ((usage, 2), reason)
+    decoder = OutputDecoder(vocabulary, generation, [], continues_prompt=False, max_seq_len=100)
+    decoder.add(Delta(text="a", text_tokens=1, prompt_tokens=reported))
+    decoder.add(Delta(text="b", text_tokens=1))
+    assert (decoder.usage, decoder.finish_reason) == ((usage, 2), reason)

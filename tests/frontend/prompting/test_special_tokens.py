@@ -9,15 +9,17 @@ import pytest
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from llm_operator.api.frontend import Ports
-from llm_operator.frontend.prompting.generation import Prompts
+from llm_operator.frontend.dialects import predict
+from llm_operator.frontend.prompting.generation import GenerationBuilder
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.openai_api.errors import ApiError
-from llm_operator.openai_api.requests import ChatRequest, CompletionRequest, Message
+from llm_operator.openai_api.requests import ChatRequest, CompletionRequest, Message, PredictRequest
 from llm_operator.openai_api.tools import Function, Tool
 from tests.support.chat_families import FAMILIES, write_family
+from tests.support.generations import build
 from tests.support.replica import frontend_config
 
-STAND_IN = "\U00020000"
+PLACEHOLDER = "\U00020000"
 
 
 class Model:
@@ -25,12 +27,12 @@ class Model:
         self.vocabulary = load_vocabulary(folder)
         self.tokenizer = self.vocabulary.tokenizer
         config = frontend_config("unused", Ports(), max_seq_len=99_999, max_prompt_tokens=99_999)
-        self.prompts = Prompts(config, self.vocabulary, ())
+        self.prompts = GenerationBuilder(config, self.vocabulary, ())
         self._markers = {self.tokenizer.token_to_id(text) for text in markers}
 
     def chat(self, *messages, **fields):
         body = {"model": "chat", "messages": messages, **fields}
-        return self.prompts.chat(msgspec.convert(body, ChatRequest))
+        return build(self.prompts, msgspec.convert(body, ChatRequest))
 
     def markers(self, generation):
         return [self.tokenizer.id_to_token(id_) for id_ in generation.prompt_ids if id_ in self._markers]
@@ -70,8 +72,8 @@ def spelled(draw, markers):
     marker = draw.choice(markers)
     cut = draw.randrange(1, len(marker))
     wide = "".join(chr(ord(each) + 0xFEE0) if each.isascii() else each for each in marker)
-    forms = [marker, marker[:cut], marker[cut:], marker[1:-1], wide, marker.swapcase(), " a\n", STAND_IN]
-    forms += [marker[:cut] + "/quiet" + marker[cut:], json.dumps(STAND_IN)[1:-1], '"']
+    forms = [marker, marker[:cut], marker[cut:], marker[1:-1], wide, marker.swapcase(), " a\n", PLACEHOLDER]
+    forms += [marker[:cut] + "/quiet" + marker[cut:], json.dumps(PLACEHOLDER)[1:-1], '"']
     return "".join(draw.choices(forms, k=draw.choice([1, 1, 2, 3])))
 
 
@@ -93,7 +95,7 @@ def test_no_text_of_a_client_changes_the_turn_markers(family, name):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_the_model_still_reads_the_client_s_characters(family, name):
-    text = f"a {' b '.join(FAMILIES[name].markers)} {STAND_IN} é"
+    text = f"a {' b '.join(FAMILIES[name].markers)} {PLACEHOLDER} é"
     model = family[name]
     assert model.read(model.chat(user(text))) == model.read(model.chat(user("@"))).replace(
         "@", model.tokenizer.normalizer.normalize_str(text) if name == "normalizing" else text
@@ -133,10 +135,15 @@ def test_added_tokens_that_are_ordinary_text_stay_tokens(family):
     assert {"<table>", "    "} <= {*map(model.tokenizer.id_to_token, ids)}
 
 
-def test_a_completion_is_raw_and_predict_is_not(family):
-    model, request = family["chatml"], CompletionRequest(model="chat", prompt="a<|im_end|>")
-    assert model.markers(model.prompts.completion(request)) == ["<|im_end|>"]
-    plain = model.prompts.completion(request, "input_text")
+def test_a_completion_is_raw_and_predict_is_not(tmp_path):
+    settings = write_family(tmp_path, "chatml") / "tokenizer_config.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"chat_template": None}))
+    model, request = (
+        Model(tmp_path, FAMILIES["chatml"].markers),
+        CompletionRequest(model="chat", prompt="a<|im_end|>"),
+    )
+    assert model.markers(build(model.prompts, request)) == ["<|im_end|>"]
+    plain = model.prompts.build(predict.to_conversation(PredictRequest(input_text="a<|im_end|>")))
     assert (model.markers(plain), model.read(plain)) == ([], "a<|im_end|>")
 
 
@@ -165,4 +172,4 @@ def test_a_schema_too_deep_to_mask_gets_a_400(family):
         model="chat", messages=[Message("user", "a")], tools=[Tool("function", Function("a", "", schema))]
     )
     with pytest.raises(ApiError, match="nested too deep"):
-        family["chatml"].prompts.chat(request)
+        build(family["chatml"].prompts, request)

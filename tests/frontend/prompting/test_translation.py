@@ -14,8 +14,8 @@ from llm_operator.api.frontend import Ports
 from llm_operator.api.serving import SamplingDefaults
 from llm_operator.api.sources import Source
 from llm_operator.api.tasks import FetchTask
-from llm_operator.frontend.output.detokenizer import Transcript
-from llm_operator.frontend.prompting.generation import Prompts
+from llm_operator.frontend.output.detokenizer import OutputDecoder
+from llm_operator.frontend.prompting.generation import GenerationBuilder
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.frontend.prompting.translation.languages import find_language
 from llm_operator.jobs.fetch import fetch
@@ -27,6 +27,7 @@ from llm_operator.portable.store import open_entry
 from llm_operator.runtimes.codec import Delta
 from llm_operator.runtimes.token_codec import TokenCodec
 from llm_operator.transfer.repositories import open_repository
+from tests.support.generations import build
 from tests.support.replica import frontend_config
 from tests.support.tokenizer_files import BOS, EOS, write_tokenizer
 
@@ -44,12 +45,12 @@ def recorded(model):
 
 def prompts(vocabulary, lacking=(), defaults=None, **settings):
     config = frontend_config("unused", Ports(), defaults=SamplingDefaults(**defaults or {}), **settings)
-    return Prompts(config, vocabulary, lacking)
+    return GenerationBuilder(config, vocabulary, lacking)
 
 
 def complete(ready, prompt="a", source=None, target=None, **options):
     languages = {"source_language": source, "target_language": target}
-    return ready.completion(CompletionRequest(model="chat", prompt=prompt, **languages, **options))
+    return build(ready, CompletionRequest(model="chat", prompt=prompt, **languages, **options))
 
 
 def sent(generation):
@@ -97,8 +98,8 @@ def test_mbart_50_gets_the_ids_that_transformers_makes(mbart50):
     for case in cases:
         generation = complete(prompts(mbart50), case["text"], case["source"][:2], case["target"])
         assert sent(generation) == [case["input_ids"], [2, case["target_id"]]]
-        transcript = Transcript(mbart50, generation, [], continues_prompt=False)
-        assert transcript.add(Delta(case["input_ids"])) + transcript.finish() == case["decoded"]
+        decoder = OutputDecoder(mbart50, generation, [], continues_prompt=False)
+        assert decoder.add(Delta(case["input_ids"])) + decoder.finish() == case["decoded"]
     assert (mbart50.size, len(mbart50.seq2seq.targets)) == (250054, 52)
 
 
@@ -223,11 +224,11 @@ def test_a_chat_s_last_user_message_is_the_text(small):
     ready = prompts(small(T5))
     messages = [Message("user", "old"), Message("user", "new"), Message("assistant", "answer")]
     assert (
-        ready.chat(ChatRequest(model="chat", messages=messages, target_language="de")).prompt
+        build(ready, ChatRequest(model="chat", messages=messages, target_language="de")).prompt
         == "en_to_de: new"
     )
     with pytest.raises(ApiError, match="last user message"):
-        ready.chat(ChatRequest(model="chat", messages=[Message("system", "a")]))
+        build(ready, ChatRequest(model="chat", messages=[Message("system", "a")]))
 
 
 def test_prompt_and_answer_each_have_the_whole_length(small):

@@ -11,16 +11,19 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
 from llm_operator.api import tasks
-from llm_operator.frontend.prompting.generation import Prompts
+from llm_operator.frontend.dialects.chat import ChatWriter
+from llm_operator.frontend.dialects.completions import CompletionWriter
+from llm_operator.frontend.events import End, Text, Usage
+from llm_operator.frontend.prompting.generation import GenerationBuilder
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.jobs.accuracy_gate import client
 from llm_operator.jobs.accuracy_gate.evaluate import evaluate
 from llm_operator.openai_api.errors import ApiError
 from llm_operator.openai_api.requests import ChatRequest, CompletionRequest, parse
-from llm_operator.openai_api.responses import ChatReply, CompletionReply, Part, Usage
 from llm_operator.portable import report
 from llm_operator.portable.report import Failure
 from tests.support import replica
+from tests.support.generations import build
 from tests.support.tokenizer_files import write_tokenizer
 
 CASES = [{"prompt": f"secret {number}", "expected": f"SECRET {number}"} for number in range(10)]
@@ -43,15 +46,15 @@ class Revision:
         self.running -= 1
         try:
             if chat and self.prompts:
-                self.prompts.chat(body)
+                build(self.prompts, body)
             if self.troubles.get(text):
                 if not (status := self.troubles[text].pop(0)):
                     request.transport.close()
                 raise ApiError(status or 500, "It broke.")
         except ApiError as error:
             return web.Response(body=error.body(), status=error.status)
-        reply = (ChatReply if chat else CompletionReply)(body.model, include_usage=False)
-        return web.Response(body=reply.whole([Part(0, text, reason="stop")], Usage(1, 1)))
+        writer = (ChatWriter if chat else CompletionWriter)(body.model)
+        return web.Response(body=writer.body([Text(0, text), End(0, "stop"), Usage(1, 1)]))
 
 
 @pytest.fixture
@@ -126,7 +129,7 @@ async def test_the_command_reports_past_a_proxy_and_logs_no_text(task, revisions
 
 async def test_a_model_with_no_chat_template_continues_prompts_and_fails_on_messages(task, revisions, file):
     folder = write_tokenizer(file.with_name("tokenizer"), template=None)
-    revisions[0].prompts = Prompts(
+    revisions[0].prompts = GenerationBuilder(
         replica.frontend_config(folder, replica.free_ports()), load_vocabulary(folder), ()
     )
     with file.open("a") as lines:

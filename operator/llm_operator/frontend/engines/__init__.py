@@ -1,1 +1,1 @@
-"""Clients of the inference server in the same pod."""
+"""Engines run a conversation on the pod's inference server and yield events. They know no dialect."""

@@ -1,6 +1,6 @@
-"""Asks for a long answer in pieces, from an engine that reserves KV cache for all of a request's max_tokens.
+"""Splits a long generation into several requests, as TensorRT-LLM reserves KV cache for all of max_tokens.
 
-The engine's other policy, max_utilization, pauses requests instead. It is no way out: a resumed request
+The engine's other policy, max_utilization, pauses requests instead. That does not help: a resumed request
 starts its schema's grammar again in the middle of the JSON, and encoder-decoders are refused.
 """
 
@@ -19,7 +19,7 @@ SMALLEST_PIECE = 128
 
 
 @dataclass(frozen=True)
-class Limits:
+class KvCacheLimits:
     # The tokens, of prompt and answer, that each request may hold at the plan's concurrency.
     share: int
     max_prompt_tokens: int
@@ -29,7 +29,7 @@ class Limits:
         return self.share - held if held < self.share else max(held // 2, SMALLEST_PIECE)
 
 
-class Whole:
+class SingleRequest:
     """One request for the whole answer."""
 
     def __init__(self, generation: Generation, decode: Decode) -> None:
@@ -39,7 +39,7 @@ class Whole:
         """Each is known only once `decode` has had the responses to the one before."""
         yield self._generation
 
-    def held_back(self) -> Delta:
+    def buffered(self) -> Delta:
         """What `decode` has not passed on, after the last request."""
         return Delta()
 
@@ -48,10 +48,10 @@ class Whole:
         return 0
 
 
-class Continued(Whole):
+class ContinuedRequests(SingleRequest):
     """Each piece's prompt ends with the answer so far."""
 
-    def __init__(self, generation: Generation, decode: Decode, limits: Limits) -> None:
+    def __init__(self, generation: Generation, decode: Decode, limits: KvCacheLimits) -> None:
         super().__init__(generation, self._record)
         self._decode, self._limits = decode, limits
         self._written: list[int] = []
@@ -80,13 +80,13 @@ class Continued(Whole):
             yield replace(whole, prompt_ids=prompt, max_tokens=tokens, sampling=sampling)
 
 
-class Repeated(Whole):
-    """An attempt that runs out of tokens is dropped, and the next has twice the room."""
+class RetriedRequests(SingleRequest):
+    """An attempt that runs out of tokens is dropped, and the next gets twice as many."""
 
-    def __init__(self, generation: Generation, decode: Decode, limits: Limits) -> None:
+    def __init__(self, generation: Generation, decode: Decode, limits: KvCacheLimits) -> None:
         # Drawn anew for each attempt, the seed would favour short answers.
         seed = secrets.randbits(63) if generation.sampling.seed is None else generation.sampling.seed
-        super().__init__(replace(generation, sampling=replace(generation.sampling, seed=seed)), self._hold)
+        super().__init__(replace(generation, sampling=replace(generation.sampling, seed=seed)), self._buffer)
         self._decode = decode
         self._tokens = min(limits.piece(_start(generation)), generation.max_tokens)
         self._ids: list[int] = []
@@ -94,7 +94,7 @@ class Repeated(Whole):
         self._ran_out = False
         self._dropped = 0
 
-    def _hold(self, result: InferResult) -> Delta:
+    def _buffer(self, result: InferResult) -> Delta:
         delta = self._decode(result)
         if self._tokens == self._generation.max_tokens:
             return delta
@@ -115,23 +115,29 @@ class Repeated(Whole):
             self._tokens = min(_start(whole) + 2 * self._tokens, whole.max_tokens)
             yield replace(whole, max_tokens=self._tokens)
 
-    def held_back(self) -> Delta:
+    def buffered(self) -> Delta:
         return Delta(self._ids, scores=self._scores)
 
     def withheld(self) -> int:
         return max(len(self._ids), self._dropped)
 
 
-def divide(generation: Generation, decode: Decode, limits: Limits | None, *, streamed: bool) -> Whole:
+def split_generation(
+    generation: Generation, decode: Decode, limits: KvCacheLimits | None, *, streamed: bool
+) -> SingleRequest:
     """`streamed` says that the client sees the text as it grows."""
     if limits is None or generation.max_tokens <= limits.piece(_start(generation)):
-        return Whole(generation, decode)
+        return SingleRequest(generation, decode)
     beams = generation.sampling.beam_width > 1
     # A grammar's state and a search's beams do not fit in a prompt, and a decoder starts with two tokens at most.
     if not (generation.json_schema or beams or generation.decoder_ids):
-        return Continued(generation, decode, limits)
+        return ContinuedRequests(generation, decode, limits)
     # A second attempt may differ from what was sent, as the batch changes the rounding.
-    return Whole(generation, decode) if streamed and not beams else Repeated(generation, decode, limits)
+    return (
+        SingleRequest(generation, decode)
+        if streamed and not beams
+        else RetriedRequests(generation, decode, limits)
+    )
 
 
 def _start(generation: Generation) -> int:

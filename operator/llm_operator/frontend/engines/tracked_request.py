@@ -1,4 +1,4 @@
-"""A request that holds its beam width's turn until the engine has ended it, even after its client has left.
+"""A request that holds its scheduler slot until the engine has ended it, even after its client has left.
 
 A cancelled gRPC call ends at once, while its request stays in the engine for a time that nothing reports.
 So the call stays open, the backend is told to stop the request, and the call's own end is the proof.
@@ -20,7 +20,7 @@ class TrackedCall:
 
     def __init__(
         self,
-        turn: AbstractAsyncContextManager[None],
+        slot: AbstractAsyncContextManager[None],
         start: Callable[[], Any],
         stop: Callable[[], Awaitable[None]],
     ) -> None:
@@ -28,7 +28,7 @@ class TrackedCall:
         self._responses = asyncio.Queue[Any]()
         self.sent = False
         self._stopping: asyncio.Task[None] | None = None
-        self.task = asyncio.create_task(self._run(turn, start))
+        self.task = asyncio.create_task(self._run(slot, start))
 
     def __aiter__(self) -> Self:
         return self
@@ -45,9 +45,9 @@ class TrackedCall:
         elif not (self._stopping or self.task.done()):
             self._stopping = asyncio.create_task(self._keep_stopping())
 
-    async def _run(self, turn: AbstractAsyncContextManager[None], start: Callable[[], Any]) -> None:
+    async def _run(self, slot: AbstractAsyncContextManager[None], start: Callable[[], Any]) -> None:
         try:
-            async with turn:
+            async with slot:
                 self.sent = True
                 async for response in start():
                     self._responses.put_nowait(response)

@@ -1,4 +1,4 @@
-"""The Triton server in the same pod."""
+"""The gRPC client of the Triton server in the same pod."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import aiohttp
 import grpc
@@ -16,21 +16,22 @@ from tritonclient.grpc.aio import InferenceServerClient
 from tritonclient.utils import InferenceServerException
 
 from llm_operator.api.frontend import Ports
-from llm_operator.frontend.admission import Stopwatch
-from llm_operator.frontend.engines.beam_width import Widths
-from llm_operator.frontend.engines.continuation import Limits, divide
+from llm_operator.frontend.admission import LatencyTimer
+from llm_operator.frontend.engines.backlog import count_backlog
+from llm_operator.frontend.engines.beam_width import BeamWidthScheduler
+from llm_operator.frontend.engines.continuation import KvCacheLimits, split_generation
+from llm_operator.frontend.engines.protocol import EngineStats, ProbeFailure
 from llm_operator.frontend.engines.tracked_request import TrackedCall
-from llm_operator.frontend.output.detokenizer import Transcript
-from llm_operator.frontend.shared_counters import Tallies
-from llm_operator.frontend.usage.backlog import count_backlog
-from llm_operator.frontend.usage.meter import Meter
+from llm_operator.frontend.output.detokenizer import OutputDecoder
+from llm_operator.frontend.shared_counters import SharedCounters
+from llm_operator.frontend.usage.meter import UsageMeter
 from llm_operator.openai_api.errors import ApiError, invalid
 from llm_operator.runtimes.codec import Codec, ExecutorCodec, Generation, Sampling, Series
 
 LOOPBACK = "127.0.0.1"
 PROBE_SECONDS = 2
-# For how long a failed request waits to learn whether the engine works, and how often it looks.
-VERDICT_SECONDS, VERDICT_POLL_SECONDS = 10, 0.05
+# For how long a failed request waits to learn whether the engine works, and how often it polls.
+HEALTH_WAIT_SECONDS, HEALTH_POLL_SECONDS = 10, 0.05
 CHANNEL_OPTIONS = [
     # Triton opens its port only after loading, and gRPC's own backoff grows to two minutes.
     ("grpc.initial_reconnect_backoff_ms", 100),
@@ -38,35 +39,25 @@ CHANNEL_OPTIONS = [
     ("grpc.enable_http_proxy", 0),
 ]
 REQUEST_COUNTERS = ("nv_inference_request_success", "nv_inference_request_failure")
+# The start of TensorRT-LLM's error message, which has no code.
+QUEUE_FULL = "Maximum queue size of"
 # Every vocabulary has a token 0.
 PROBE = Generation("a", [0], max_tokens=1, end_ids=(), sampling=Sampling(temperature=0))
 
 
-class Reading(NamedTuple):
-    """Triton's metrics. It is down while it loads, and silent if it takes a connection but does not answer."""
-
-    state: Literal["up", "down", "silent"]
-    # Includes the requests of native clients.
-    active: int = 0
-    iterations: float = 0
-    kv_cache: float = 0
-    # That the model has counted, whoever sent them.
-    requests: float = 0
-
-
-class Triton:
+class TritonClient:
     def __init__(
         self,
         ports: Ports,
         codec: Codec,
-        tallies: Tallies,
+        counters: SharedCounters,
         probe: Generation = PROBE,
-        limits: Limits | None = None,
-        widths: Widths | None = None,
+        limits: KvCacheLimits | None = None,
+        scheduler: BeamWidthScheduler | None = None,
     ) -> None:
         self._codec, self._probe = codec, probe
-        self._tally, self._orders = tallies.own, tallies.orders
-        self._limits, self._widths = limits, widths
+        self._counters, self._state = counters.own, counters.state
+        self._limits, self._scheduler = limits, scheduler
         self._outputs = [InferRequestedOutput(name) for name in codec.outputs]
         self._client = InferenceServerClient(f"{LOOPBACK}:{ports.triton_grpc}", channel_args=CHANNEL_OPTIONS)
         self._metrics_url = f"http://{LOOPBACK}:{ports.triton_metrics}/metrics"
@@ -80,22 +71,21 @@ class Triton:
         await self._client.close()
 
     async def readiness(self) -> bool | None:
-        """Whether the model is ready, or None if Triton does not say."""
         try:
             return bool(await self._client.is_model_ready(self._codec.model, client_timeout=PROBE_SECONDS))
         except InferenceServerException:
             return None
 
-    async def read(self) -> Reading:
+    async def stats(self) -> EngineStats:
         codec, timeout = self._codec, aiohttp.ClientTimeout(total=PROBE_SECONDS)
         try:
             async with aiohttp.request("GET", self._metrics_url, timeout=timeout) as response:
                 text = await response.text()
         except TimeoutError:
-            return Reading("silent")
+            return EngineStats("unresponsive")
         except aiohttp.ClientError:
-            return Reading("down")
-        return Reading(
+            return EngineStats("down")
+        return EngineStats(
             "up",
             int(read_gauge(text, codec.active_gauge)),
             read_gauge(text, codec.iteration_gauge),
@@ -104,13 +94,15 @@ class Triton:
         )
 
     def set_stalled(self, stalled: bool) -> None:
-        """A stall ends the requests in flight, and new ones are refused while it lasts."""
         self.stalled = stalled
         while stalled and self._streams:
             self._streams.pop().cancel()
 
-    async def probe(self) -> str | None:
-        """Generates one token. Returns the cause if that fails."""
+    async def probe(self) -> ProbeFailure | None:
+        cause = await self._probe_error()
+        return None if cause is None else ProbeFailure(cause, queue_full=QUEUE_FULL in cause)
+
+    async def _probe_error(self) -> str | None:
         responses = self._call(self._probe)
         answered = False
         try:
@@ -128,62 +120,62 @@ class Triton:
     async def generate(
         self,
         generation: Generation,
-        transcript: Transcript,
-        stopwatch: Stopwatch,
-        meter: Meter,
+        decoder: OutputDecoder,
+        timer: LatencyTimer,
+        meter: UsageMeter,
         *,
         streamed: bool = True,
     ) -> AsyncGenerator[str]:
         """Yields the text of each response, which may be empty. Closing the generator cancels the request."""
         self._check_schema(generation)
-        answer = divide(generation, self._codec.decode, self._limits, streamed=streamed)
-        decode, tally, first = answer.decode, self._tally, True
-        number, responses, unread, whole = meter.sequence_began(), None, 0, False
+        answer = split_generation(generation, self._codec.decode, self._limits, streamed=streamed)
+        decode, counters, first = answer.decode, self._counters, True
+        number, responses, unread, completed = meter.sequence_began(), None, 0, False
         try:
             for request in answer.requests():
                 with self._stream(request) as responses:
                     async for result, error in responses:
                         if error:
-                            raise await self._explain(
+                            raise await self._api_error(
                                 error.message(), images=first and bool(generation.images)
                             )
-                        before = transcript.tokens
-                        text = transcript.add(decode(result))
-                        tally.responses += 1
-                        tally.output_tokens += transcript.tokens - before
+                        before = decoder.tokens
+                        text = decoder.add(decode(result))
+                        counters.responses += 1
+                        counters.output_tokens += decoder.tokens - before
                         if first:
                             first = False
-                            meter.prompt_read(transcript.usage.prompt_tokens)
-                            stopwatch.first_response(transcript.tokens)
+                            meter.prompt_read(decoder.usage.prompt_tokens)
+                            timer.first_response(decoder.tokens)
                         try:
                             yield text
                         except GeneratorExit:
                             unread = await count_backlog(responses, decode)
                             raise
-                        if transcript.stopped:
+                        if decoder.stopped:
                             break
-                if transcript.stopped:
+                if decoder.stopped:
                     break
-            before, held = transcript.tokens, answer.held_back()
-            text = transcript.add(held) if held.token_ids else ""
-            tally.output_tokens += transcript.tokens - before
-            whole = True
+            before, held = decoder.tokens, answer.buffered()
+            text = decoder.add(held) if held.token_ids else ""
+            counters.output_tokens += decoder.tokens - before
+            completed = True
         except grpc.RpcError as error:
-            raise await self._explain(error.details()) from None
+            raise await self._api_error(error.details()) from None
         except asyncio.CancelledError:
             # gRPC raises this for a call that `set_stalled` cancelled, too.
             if (task := asyncio.current_task()) and task.cancelling():
                 if first:
-                    stopwatch.client_left()
-                    began = meter.is_in_the_batch(number) and not _awaits_its_width(responses)
-                    meter.prompt_read(transcript.usage.prompt_tokens if began else 0)
+                    timer.client_left()
+                    began = meter.is_in_the_batch(number) and not _waits_for_beam_width(responses)
+                    meter.prompt_read(decoder.usage.prompt_tokens if began else 0)
                 raise
-            raise _stall() from None
+            raise _stall_error() from None
         finally:
-            withheld = 0 if whole else max(unread, answer.withheld() - transcript.tokens)
-            meter.sequence_ended(transcript.tokens, withheld)
-        stopwatch.last_response(transcript.tokens)
-        yield text + transcript.finish()
+            withheld = 0 if completed else max(unread, answer.withheld() - decoder.tokens)
+            meter.sequence_ended(decoder.tokens, withheld)
+        timer.last_response(decoder.tokens)
+        yield text + decoder.finish()
 
     def _check_schema(self, generation: Generation) -> None:
         if generation.json_schema and (cause := self._codec.check_schema(generation.json_schema)):
@@ -192,7 +184,7 @@ class Triton:
     @contextlib.contextmanager
     def _stream(self, generation: Generation) -> Iterator[Any]:
         if self.stalled:
-            raise _stall()
+            raise _stall_error()
         responses = self._call(generation)
         self._streams.add(responses)
         try:
@@ -203,11 +195,11 @@ class Triton:
 
     def _call(self, generation: Generation) -> Any:
         encode = partial(self._codec.encode, generation)
-        if self._widths is None:
+        if self._scheduler is None:
             return self._send(encode)
         request_id = uuid.uuid4().hex
-        turn = self._widths.turn(generation.sampling.beam_width)
-        call = TrackedCall(turn, partial(self._send, encode, request_id), partial(self._stop, request_id))
+        slot = self._scheduler.slot(generation.sampling.beam_width)
+        call = TrackedCall(slot, partial(self._send, encode, request_id), partial(self._stop, request_id))
         self._tracked.add(call.task)
         call.task.add_done_callback(self._tracked.discard)
         return call
@@ -225,10 +217,10 @@ class Triton:
             async for _ in self._send(self._codec.encode_stop, request_id):
                 pass
 
-    async def _explain(self, cause: str, *, images: bool = False) -> ApiError:
+    async def _api_error(self, cause: str, *, images: bool = False) -> ApiError:
         """A schema is never the cause: a backend gets only those that it is known to take."""
         failed_at = time.monotonic()
-        self._tally.failures += 1
+        self._counters.failures += 1
         if not await self.readiness():
             return ApiError(503, "The model is not ready. Try again shortly.", code="model_not_ready")
         if images and await self._has_worked_since(failed_at):
@@ -236,24 +228,24 @@ class Triton:
             return invalid(
                 "messages", f"the model refused them. Check the images, or send smaller ones: {cause}"
             )
-        if self._orders.failing:
+        if self._state.failing:
             return ApiError(503, f"The engine has failed. Try again shortly: {cause}", code="engine_failed")
         return ApiError(500, f"The model failed to answer: {cause}")
 
     async def _has_worked_since(self, moment: float) -> bool:
-        """The first worker tests the engine after every failure."""
-        while not self._orders.failing and time.monotonic() - moment < VERDICT_SECONDS:
-            if self._orders.worked_at > moment:
+        """The primary worker probes the engine after every failure."""
+        while not self._state.failing and time.monotonic() - moment < HEALTH_WAIT_SECONDS:
+            if self._state.worked_at > moment:
                 return True
-            await asyncio.sleep(VERDICT_POLL_SECONDS)
+            await asyncio.sleep(HEALTH_POLL_SECONDS)
         return False
 
 
-def _awaits_its_width(call: Any) -> bool:
+def _waits_for_beam_width(call: Any) -> bool:
     return isinstance(call, TrackedCall) and not call.sent
 
 
-def _stall() -> ApiError:
+def _stall_error() -> ApiError:
     return ApiError(503, "The model has stopped answering. Try again shortly.", code="engine_stalled")
 
 

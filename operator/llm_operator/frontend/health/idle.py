@@ -1,19 +1,19 @@
-"""For how long Triton has had no work, from which the controller scales a deployment to zero."""
+"""How long the engine has been idle, from which the controller scales a deployment to zero."""
 
 import math
 
-from llm_operator.frontend.engines.triton import Reading
+from llm_operator.frontend.engines.protocol import EngineStats
 
-# For this long after its end, a probe may still show in Triton's figures.
+# For this long after its end, a probe may still show in the engine's metrics.
 PROBE_TRACE_SECONDS = 2.0
 
 
-class Activity:
-    """Native clients pass the frontend by, so they are known only as what its probes do not explain."""
+class IdleTracker:
+    """Native clients bypass the frontend, so their work shows only as what its probes do not explain."""
 
     def __init__(self, now: float) -> None:
         self._worked_at = now
-        self._last: Reading | None = None
+        self._last: EngineStats | None = None
         self._probe_shows_until = -math.inf
         self._probe_is_uncounted = False
 
@@ -26,17 +26,17 @@ class Activity:
     def probe_ended(self, now: float) -> None:
         self._probe_shows_until = now + PROBE_TRACE_SECONDS
 
-    def observe(self, reading: Reading, asked_at: float, now: float) -> None:
-        if reading.state == "silent":
+    def observe(self, stats: EngineStats, asked_at: float, now: float) -> None:
+        if stats.state == "unresponsive":
             self._worked_at = now  # it may be too busy to answer
             return
-        last, self._last = self._last, reading if reading.state == "up" else None
-        if last is None or reading.state == "down":
+        last, self._last = self._last, stats if stats.state == "up" else None
+        if last is None or stats.state == "down":
             return
-        probing, counted = asked_at < self._probe_shows_until, reading.requests - last.requests
+        probing, counted = asked_at < self._probe_shows_until, stats.requests - last.requests
         if probing and self._probe_is_uncounted and counted > 0:
             self._probe_is_uncounted, counted = False, counted - 1
         # A backend may count a request only when it ends.
-        running = reading.active > 1 if probing else reading.active or reading.iterations != last.iterations
+        running = stats.active > 1 if probing else stats.active or stats.iterations != last.iterations
         if counted > 0 or running:
             self._worked_at = now

@@ -1,20 +1,20 @@
-"""Decides, from what was seen and when, whether the engine works and when to test it."""
+"""Decides whether the engine has stalled or failed, and when to probe it."""
 
-LONGEST_QUIET_SECONDS = 10.0
+MAX_PROBE_INTERVAL_SECONDS = 10.0
 
 
-class Pulse:
-    """Of one run of Triton. Silence alone is no stall: the engine must have been given a probe."""
+class StallDetector:
+    """For one run of the server. Idleness is no stall: a probe must have gone unanswered."""
 
     def __init__(self, stall_seconds: float, now: float) -> None:
         self._stall_seconds = stall_seconds
-        self._quiet_seconds = min(LONGEST_QUIET_SECONDS, stall_seconds / 5)
+        self._probe_interval = min(MAX_PROBE_INTERVAL_SECONDS, stall_seconds / 5)
         self._progressed_at = now
-        self._asked_at: float | None = None
+        self._probed_at: float | None = None
         self._suspected = False
         self._failing_since: float | None = None
         self._failed_at = now
-        self.proven = False
+        self.has_succeeded = False
 
     @property
     def failing(self) -> bool:
@@ -26,19 +26,19 @@ class Pulse:
         self._suspected = True
 
     def progress(self, now: float) -> None:
-        self._progressed_at, self._asked_at = now, None
+        self._progressed_at, self._probed_at = now, None
 
     def wants_probe(self, now: float) -> bool:
-        in_doubt = not self.proven or self.failing or self._suspected
-        return in_doubt or now - self._progressed_at >= self._quiet_seconds
+        in_doubt = not self.has_succeeded or self.failing or self._suspected
+        return in_doubt or now - self._progressed_at >= self._probe_interval
 
     def probing(self, now: float) -> None:
         self._suspected = False
-        if self._asked_at is None:
-            self._asked_at = now
+        if self._probed_at is None:
+            self._probed_at = now
 
     def answered(self, now: float) -> None:
-        self.proven, self._failing_since = True, None
+        self.has_succeeded, self._failing_since = True, None
         self.progress(now)
 
     def failed(self, now: float) -> None:
@@ -49,4 +49,4 @@ class Pulse:
     def is_stalled(self, now: float) -> bool:
         if self._failing_since is not None and self._failed_at - self._failing_since >= self._stall_seconds:
             return True
-        return self._asked_at is not None and now - self._asked_at >= self._stall_seconds
+        return self._probed_at is not None and now - self._probed_at >= self._stall_seconds

@@ -1,1 +1,1 @@
-"""From an engine's tokens to text and tool calls."""
+"""The token engine's output: from token ids to text and tool calls."""

@@ -3,19 +3,23 @@
 from collections.abc import Sequence
 from functools import partial
 
+from llm_operator.frontend.events import FinishReason, TokenLogprob, Usage
 from llm_operator.frontend.prompting.tokenizer import Vocabulary
-from llm_operator.openai_api.responses import FinishReason, ScoredToken, Usage
 from llm_operator.runtimes.codec import Delta, Generation, Score
 
-BROKEN = "\N{REPLACEMENT CHARACTER}"
+REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 # A character has at most 4 bytes, so it spans at most 4 tokens.
-LONGEST_CHARACTER = 4
+MAX_TOKENS_PER_CHARACTER = 4
 # OpenAI's figure for an impossible token. JSON has no infinity.
 LOWEST_LOGPROB = -9999.0
 
 
 class Detokenizer:
-    """A token decoded alone can lose its leading space, so each is decoded behind those last sent."""
+    """A token decoded alone can lose its leading space, so each is decoded after the ones last sent.
+
+    The `DecodeStream` of tokenizers 0.23 cannot replace this. With byte fallback, it raises on an invalid byte
+    after a valid one. It has no flush for a cut character, and repeats a prompt's cut character in the answer.
+    """
 
     def __init__(self, vocabulary: Vocabulary, context: Sequence[int] = ()) -> None:
         self._decode = partial(vocabulary.tokenizer.decode, skip_special_tokens=False)
@@ -28,28 +32,28 @@ class Detokenizer:
             return ""
         self._pending.append(token)
         text = self.rest()
-        if text.endswith(BROKEN):
+        if text.endswith(REPLACEMENT):
             return ""
         self._sent = self._pending if text else self._sent + self._pending
         self._pending = []
         return text
 
     def rest(self) -> str:
-        """What is held back, even if it ends within a character."""
+        """What is buffered, even if it ends within a character."""
         known, text = self._decode(self._sent), self._decode(self._sent + self._pending)
         # Some decoders spoil a whole run of byte tokens when its end is incomplete.
         rest: str = text[len(known) :] if text.startswith(known) else self._decode(self._pending)
         return rest
 
     def _last_character(self, tokens: list[int]) -> list[int]:
-        tails = (tokens[-length:] for length in range(1, LONGEST_CHARACTER + 1))
-        return next((tail for tail in tails if BROKEN not in self._decode(tail)), [])
+        tails = (tokens[-length:] for length in range(1, MAX_TOKENS_PER_CHARACTER + 1))
+        return next((tail for tail in tails if REPLACEMENT not in self._decode(tail)), [])
 
 
 class StopStrings:
     def __init__(self, strings: Sequence[str]) -> None:
         self._strings = strings
-        self._beginnings = {string[:length] for string in strings for length in range(1, len(string))}
+        self._prefixes = {string[:length] for string in strings for length in range(1, len(string))}
         self.held = ""
         self.found = False
 
@@ -63,14 +67,14 @@ class StopStrings:
             self.found = True
             return text[: min(matches)[1]]
         for start in range(len(text)):
-            if text[start:] in self._beginnings:
+            if text[start:] in self._prefixes:
                 self.held = text[start:]
                 return text[:start]
         return text
 
 
-class Transcript:
-    """One answer as it grows. Once `stopped`, it takes no more."""
+class OutputDecoder:
+    """Decodes one choice and counts its tokens. Once `stopped`, it takes no more deltas."""
 
     def __init__(
         self,
@@ -87,7 +91,7 @@ class Transcript:
         self._max_seq_len = max_seq_len
         self._prompt_tokens = len(generation.prompt_ids)
         self._characters = 0
-        context = generation.prompt_ids[-2 * LONGEST_CHARACTER :] if continues_prompt else ()
+        context = generation.prompt_ids[-2 * MAX_TOKENS_PER_CHARACTER :] if continues_prompt else ()
         self._detokenizer = Detokenizer(vocabulary, context)
         self._stop = StopStrings(stop)
         self.tokens = 0
@@ -100,14 +104,14 @@ class Transcript:
             self._scores += delta.scores[: self.tokens - counted]
         return text
 
-    def take_tokens(self) -> list[ScoredToken]:
+    def take_logprobs(self) -> list[TokenLogprob]:
         """Those that were added since the last call."""
         scores, self._scores = self._scores, []
-        return [*map(self._spelled, scores)]
+        return [*map(self._logprob, scores)]
 
-    def _spelled(self, score: Score) -> ScoredToken:
-        top = [*map(self._spelled, score.top[: self._generation.top_logprobs])]
-        return ScoredToken(
+    def _logprob(self, score: Score) -> TokenLogprob:
+        top = [*map(self._logprob, score.top[: self._generation.top_logprobs])]
+        return TokenLogprob(
             self._vocabulary.token_bytes(score.token_id), max(score.logprob, LOWEST_LOGPROB), top
         )
 

@@ -3,73 +3,78 @@
 import json
 import re
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from llm_operator.frontend.output.detokenizer import StopStrings
 from llm_operator.frontend.prompting.special_tokens import CALL_TAGS
-from llm_operator.openai_api.tools import FunctionCall
 
 OPENING, CLOSING = CALL_TAGS
 BETWEEN_CALLS = re.compile(rf"(?:[\s;]|{OPENING}|{CLOSING})*")
 
 
-class _Written(msgspec.Struct):
+class ParsedCall(NamedTuple):
+    name: str
+    # A JSON object, as text.
+    arguments: str
+
+
+class _CallJson(msgspec.Struct):
     name: str
     arguments: dict[str, Any] | None = None
     parameters: dict[str, Any] | None = None
 
 
-class CallReader:
-    """Passes text on until a call may have begun, and holds the rest until the answer ends."""
+class ToolCallParser:
+    """Passes text on until a call may have begun, and buffers the rest until the answer ends."""
 
-    def __init__(self, names: Collection[str], *, several: bool) -> None:
-        self._names, self._several = names, several
+    def __init__(self, names: Collection[str], *, parallel: bool) -> None:
+        self._names, self._parallel = names, parallel
         self._opening = StopStrings([OPENING])
         self._begun = False
-        # White space goes out only with the text behind it, as a call may follow instead.
+        # White space goes out only with the text after it, as a call may follow instead.
         self._space = ""
-        self._held: list[str] = []
+        self._buffer: list[str] = []
 
     @property
-    def holding(self) -> bool:
-        return bool(self._held)
+    def buffering(self) -> bool:
+        return bool(self._buffer)
 
     def add(self, new: str) -> str:
-        if self._held or (not self._begun and new.lstrip().startswith("{")):
-            self._held.append(new)
+        if self._buffer or (not self._begun and new.lstrip().startswith("{")):
+            self._buffer.append(new)
             return ""
         self._begun = self._begun or bool(new.strip())
         seen = self._opening.held + new
         plain = self._opening.add(new)
         if self._opening.found:
-            self._held.append(seen[len(plain) :])
+            self._buffer.append(seen[len(plain) :])
         spaced = self._space + plain
         text = spaced.rstrip()
         self._space = spaced[len(text) :]
         return text
 
-    def finish(self) -> tuple[str, list[FunctionCall]]:
-        """The text still owed, and the calls. What is no well-formed call stays text."""
-        held, calls, end = "".join(self._held), [], 0
+    def finish(self) -> tuple[str, list[ParsedCall]]:
+        """The remaining text, and the calls. A malformed call stays text."""
+        held, calls, end = "".join(self._buffer), [], 0
         while found := self._call_at(held, end):
             calls.append(found[0])
             end = found[1]
         if not calls:
             return self._space + self._opening.held + held, []
         rest = held[end:].lstrip().removeprefix(CLOSING)
-        return rest if rest.strip("; \n") else "", calls if self._several else calls[:1]
+        return rest if rest.strip("; \n") else "", calls if self._parallel else calls[:1]
 
-    def _call_at(self, text: str, start: int) -> tuple[FunctionCall, int] | None:
+    def _call_at(self, text: str, start: int) -> tuple[ParsedCall, int] | None:
         start = gap.end() if (gap := BETWEEN_CALLS.match(text, start)) else start
         try:
             end = json.JSONDecoder().raw_decode(text, start)[1]
-            written = msgspec.json.decode(text[start:end], type=_Written)
+            written = msgspec.json.decode(text[start:end], type=_CallJson)
         except (ValueError, msgspec.DecodeError, RecursionError):
             return None
         arguments = written.parameters if written.arguments is None else written.arguments
         # Without a tag, JSON may as well be the answer itself.
         if not self._opening.found and (written.name not in self._names or arguments is None):
             return None
-        return FunctionCall(written.name, msgspec.json.encode(arguments or {}).decode()), end
+        return ParsedCall(written.name, msgspec.json.encode(arguments or {}).decode()), end

@@ -1,1 +1,1 @@
-"""From a request to the prompt and the sampling options that an engine takes."""
+"""The token engine's input: from a conversation to token ids and sampling parameters."""

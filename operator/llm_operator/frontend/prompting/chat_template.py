@@ -1,11 +1,12 @@
-"""A model's chat template, and what trying it on sample chats shows."""
+"""A model's chat template, and its features as detected by rendering sample chats."""
 
 import re
 from typing import Any
 
-from llm_operator.frontend.prompting.template_renderer import Refused, Runaway, render
+from llm_operator.frontend.conversation import Message, PastToolCall, Tool
+from llm_operator.frontend.prompting.template_renderer import TemplateLimitError, TemplateRenderError, render
+from llm_operator.frontend.prompting.template_variables import message_variable, tool_variable
 from llm_operator.openai_api.errors import invalid
-from llm_operator.openai_api.tools import Function, FunctionCall, Tool, ToolCall
 
 SAMPLE = "A sample question"
 ROLES = ("system", "user", "assistant", "user")
@@ -17,7 +18,7 @@ CALL_FORMATS = {
 
 
 class ChatTemplate:
-    """Making one raises `Broken` or `Runaway` if the template cannot render the shortest chats."""
+    """Raises `TemplateCompileError` or `TemplateLimitError` if the template cannot render a short chat."""
 
     def __init__(self, source: str, special_tokens: dict[str, str]) -> None:
         self.source = source
@@ -37,9 +38,9 @@ class ChatTemplate:
     def render(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]] | None = None) -> str:
         try:
             return self._render(messages, tools)
-        except Refused as error:
+        except TemplateRenderError as error:
             raise invalid("messages", f"the model's chat template refused them: {error}") from None
-        except Runaway as error:
+        except TemplateLimitError as error:
             fix = "Send fewer messages, or have the model's owner repair the template."
             raise invalid("messages", f"the model's chat template {error} and was stopped. {fix}") from None
 
@@ -53,12 +54,12 @@ class ChatTemplate:
         return render(self.source, self._special_tokens | chat)
 
     def _call_format(self) -> str | None:
-        tool = Tool("function", Function("sample_function", "What it does")).for_template()
-        call = ToolCall(FunctionCall("sample_function", "{}"), "sample123").for_template("")
+        tool = Tool("sample_function", "What it does", {"type": "object", "properties": {}})
+        call = PastToolCall("sample123", "sample_function", {})
         text = self._try(
             [{"type": "text", "text": SAMPLE}] if self.needs_parts else SAMPLE,
-            {"role": "assistant", "content": "", "tool_calls": [call]},
-            tools=[tool],
+            message_variable(Message("assistant", [], tool_calls=[call])),
+            tools=[tool_variable(tool)],
         )
         known = (key for key, pattern in CALL_FORMATS.items() if pattern.search(text))
         return next(known, None) if "What it does" in text else None
@@ -74,5 +75,5 @@ class ChatTemplate:
     def _try_chat(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]] | None = None) -> str:
         try:
             return self._render(messages, tools)
-        except Refused:
+        except TemplateRenderError:
             return ""

@@ -1,14 +1,17 @@
-"""Turns a request into a generation, or refuses it."""
+"""Turns a conversation into the `Generation` that a Triton backend takes, or refuses it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from llm_operator.api.frontend import FrontendConfig
+from llm_operator.frontend.conversation import Chat, Conversation, Message, PlainText, RawPrompt
+from llm_operator.frontend.images import decode_images
 from llm_operator.frontend.prompting.chat_template import ChatTemplate
-from llm_operator.frontend.prompting.guided_decoding import guide_for, guided_field
-from llm_operator.frontend.prompting.sampling import PLAIN, choose_sampling
-from llm_operator.frontend.prompting.token_injection import Alphabet, Mask
+from llm_operator.frontend.prompting.guided_decoding import guided_field, guided_schema
+from llm_operator.frontend.prompting.sampling import NEUTRAL, choose_sampling
+from llm_operator.frontend.prompting.template_variables import message_variable, tool_variable
+from llm_operator.frontend.prompting.token_injection import InjectionMask, SpecialTokenSyntax
 from llm_operator.frontend.prompting.tokenizer import Vocabulary
 from llm_operator.frontend.prompting.translation.languages import (
     DEFAULT_FIELDS,
@@ -19,13 +22,11 @@ from llm_operator.frontend.prompting.translation.languages import (
 )
 from llm_operator.frontend.prompting.translation.seq2seq import Frame
 from llm_operator.openai_api.errors import ApiError, invalid, unsupported
-from llm_operator.openai_api.images import decode_images
-from llm_operator.openai_api.requests import ChatRequest, CompletionRequest, GenerationRequest
 from llm_operator.portable.report import Failure
 from llm_operator.runtimes.codec import Generation
 
 TOO_LONG = "context_length_exceeded"
-_LACKS = dict.fromkeys(
+_UNSUPPORTED_CAUSES = dict.fromkeys(
     ("presence_penalty", "frequency_penalty"),
     "cannot apply it to the generated tokens alone, as OpenAI does."
     " Leave it out or send 0, or set spec.backend to vllm.",
@@ -38,56 +39,64 @@ class Prompt(NamedTuple):
     images: Sequence[bytes] = ()
 
 
-class Prompts:
-    def __init__(self, config: FrontendConfig, vocabulary: Vocabulary, lacking: tuple[str, ...]) -> None:
+class GenerationBuilder:
+    def __init__(
+        self, config: FrontendConfig, vocabulary: Vocabulary, unsupported_features: tuple[str, ...]
+    ) -> None:
         self._config = config
         self._vocabulary = vocabulary
-        self._markers = vocabulary.markers
-        self._alphabet = Alphabet(vocabulary.markers)
+        self._special_tokens = vocabulary.special_tokens
+        self._syntax = SpecialTokenSyntax(vocabulary.special_tokens)
         self._seq2seq = vocabulary.seq2seq
-        self._lacking = lacking
+        self._unsupported = unsupported_features
         self._limit = min(config.max_prompt_tokens, config.max_seq_len - (0 if self._seq2seq else 1))
-        self.takes_images = config.takes_images and "images" not in lacking
+        self.takes_images = config.takes_images and "images" not in unsupported_features
         adapters = {"": 0} | {f":{name}": number for number, name in enumerate(config.adapters, 1)}
         # Every name that a request may give, with the number of its adapter.
         self.models = {name + end: number for end, number in adapters.items() for name in config.model_names}
         self._default_direction = self._check_defaults()
 
-    def chat(self, request: ChatRequest, param: str = "messages") -> Generation:
-        images, template = self._images(request), self._template(request)
-        guide = guide_for(request, template.arguments_key if template else None)
+    def build(self, conversation: Conversation) -> Generation:
+        given, param = self.resolved_input(conversation), conversation.input_field
+        if isinstance(given, Chat):
+            return self._chat(conversation, given)
+        text, raw = (given.content, True) if isinstance(given, RawPrompt) else (given.text, False)
+        if not isinstance(text, str):
+            prompt = self._from_ids(conversation, text, param)
+        elif self._seq2seq:
+            prompt = self._framed(text, self._direction(conversation), param, raw=raw)
+        else:
+            prompt = Prompt(text, self._encode(text, param, add_special_tokens=True, raw=raw))
+        return self._generation(conversation, prompt)
+
+    def resolved_input(self, conversation: Conversation) -> Chat | RawPrompt | PlainText:
+        given = conversation.input
+        if isinstance(given, PlainText) and self._vocabulary.template:
+            return Chat([Message("user", [given.text])])
+        return given
+
+    def _chat(self, conversation: Conversation, chat: Chat) -> Generation:
+        param, images, template = conversation.input_field, self._images(chat), self._template(chat)
+        schema = guided_schema(chat, template.arguments_key if template else None)
         if self._seq2seq:
-            prompt = self._framed(request.last_user_text(), self._direction(request), param, raw=False)
+            prompt = self._framed(_last_user_text(chat), self._direction(conversation), param, raw=False)
         elif template:
-            tools = [tool.for_template() for tool in request.offered_tools]
-            messages = request.for_template(all_in_parts=template.needs_parts)
+            messages = [message_variable(each, in_parts=template.needs_parts) for each in chat.messages]
+            tools = [*map(tool_variable, chat.tools)]
             try:
                 prompt = self._rendered(template, messages, tools, param)._replace(images=images)
             except RecursionError:
                 raise invalid(param, "a tool's schema or a call is nested too deep. Flatten it.") from None
         else:
             raise invalid(param, "this model has no chat template. Send a prompt to /v1/completions.")
-        generation = self._generation(
-            request, prompt, param, request.max_completion_tokens or request.max_tokens
-        )
-        if guide is None:
+        generation = self._generation(conversation, prompt)
+        if schema is None:
             return generation
-        self._check_feature(generation, "json_schema", guided_field(request), "guided decoding")
-        return replace(generation, json_schema=guide)
-
-    def completion(self, request: CompletionRequest, param: str = "prompt") -> Generation:
-        """Only in the field `prompt` does a spelled marker become that token."""
-        given, raw = request.single_prompt(), param == "prompt"
-        if not isinstance(given, str):
-            prompt = self._from_ids(request, given, param)
-        elif self._seq2seq:
-            prompt = self._framed(given, self._direction(request), param, raw=raw)
-        else:
-            prompt = Prompt(given, self._encode(given, param, add_special_tokens=True, raw=raw))
-        return self._generation(request, prompt, param, request.max_tokens)
+        self._check_feature(generation, "json_schema", guided_field(chat), "guided decoding")
+        return replace(generation, json_schema=schema)
 
     def _check_defaults(self) -> Direction:
-        """Defaults that would fail every request stop the replica, so the revision before it stays."""
+        """Defaults that would fail every request stop the replica, so the previous revision keeps serving."""
         defaults, widest = self._config.defaults, self._config.max_beam_width
         if (defaults.beam_width or 1) > widest:
             message = f"spec.serving.defaults.beamWidth is over spec.engine.maxBeamWidth, which is {widest}."
@@ -102,8 +111,11 @@ class Prompts:
             raise Failure("InvalidDefaults", message) from None
         return direction
 
-    def _direction(self, request: GenerationRequest) -> Direction:
-        asked, default = self._find(request.source_language, request.target_language), self._default_direction
+    def _direction(self, conversation: Conversation) -> Direction:
+        asked, default = (
+            self._find(conversation.source_language, conversation.target_language),
+            self._default_direction,
+        )
         return Direction(asked.source or default.source, asked.target or default.target)
 
     def _find(self, source: str | None, target: str | None) -> Direction:
@@ -113,17 +125,17 @@ class Prompts:
             None if target is None else find_language(target, targets, TARGET),
         )
 
-    def _template(self, request: ChatRequest) -> ChatTemplate | None:
+    def _template(self, chat: Chat) -> ChatTemplate | None:
         vocabulary = self._vocabulary
-        if not (param := request.first_use_of_tools()):
+        if not (param := chat.tool_use_field):
             return vocabulary.template
         if not vocabulary.tool_template:
             cause = "this model's chat template has no tool calls in the Llama 3 or Hermes format"
             raise unsupported(param, f"{cause}. Leave tools out, or use another model.")
         return vocabulary.tool_template
 
-    def _images(self, request: ChatRequest) -> list[bytes]:
-        if not (urls := request.image_urls()):
+    def _images(self, chat: Chat) -> list[bytes]:
+        if not (images := chat.images):
             return []
         template = self._vocabulary.template
         if not self._config.takes_images:
@@ -133,31 +145,31 @@ class Prompts:
         elif not (template and template.shows_images):
             cause = "this model's chat template has no place for images"
         else:
-            return decode_images(urls)
-        raise unsupported(next(iter(urls)), f"{cause}. Send only text.")
+            return decode_images(images)
+        raise unsupported(images[0].field, f"{cause}. Send only text.")
 
-    def _from_ids(self, request: GenerationRequest, ids: list[int], param: str) -> Prompt:
+    def _from_ids(self, conversation: Conversation, ids: list[int], param: str) -> Prompt:
         if not all(0 <= token < self._vocabulary.size for token in ids):
             raise invalid(param, f"token ids must be from 0 to {self._vocabulary.size - 1}.")
         for name in self._seq2seq.written_into_prompt() if self._seq2seq else ():
-            if getattr(request, name) is not None:
+            if getattr(conversation, name) is not None:
                 raise invalid(name, "token ids reach the model as they are. Leave it out, or send text.")
         return Prompt(self._vocabulary.tokenizer.decode(ids[: self._limit], skip_special_tokens=False), ids)
 
     def _rendered(
         self, template: ChatTemplate, messages: list[dict[str, Any]], tools: list[dict[str, Any]], param: str
     ) -> Prompt:
-        """With the ids that `transformers` gives, unless they hold a marker that the client spelled."""
+        """The ids are those of `transformers`, except that special tokens in the client's text stay text."""
         text = template.render(messages, tools)
         # The template has written any beginning-of-text token itself.
         ids = self._encode(text, param, add_special_tokens=False, raw=True)
         self._check_length(len(ids), param)
-        mask = Mask(self._alphabet, text)
+        mask = InjectionMask(self._syntax, text)
         hidden = [*map(mask.message, messages)], [*map(mask.tool, tools)]
         masked = template.render(*hidden) if mask.hides_anything else text
-        own = self._markers.find(masked)
-        if not self._markers.are_only(own, ids):
-            ids = self._markers.encode(mask.lifted(self._markers.keep(masked, own)))
+        own = self._special_tokens.find(masked)
+        if not self._special_tokens.are_only(own, ids):
+            ids = self._special_tokens.encode(mask.unmask(self._special_tokens.keep(masked, own)))
         return Prompt(text, ids)
 
     def _framed(self, text: str, direction: Direction, param: str, *, raw: bool) -> Prompt:
@@ -172,7 +184,7 @@ class Prompts:
             raise invalid(
                 param, f"the prompt is over the limit of {self._limit} tokens. Shorten it.", TOO_LONG
             )
-        encode = self._vocabulary.encode if raw else self._markers.encode
+        encode = self._vocabulary.encode if raw else self._special_tokens.encode
         return encode(text, add_special_tokens=add_special_tokens)
 
     def _check_length(self, length: int, param: str) -> None:
@@ -182,40 +194,38 @@ class Prompts:
             message = f"the prompt has {length} tokens, over the limit of {self._limit} tokens. Shorten it."
             raise invalid(param, message, TOO_LONG)
 
-    def _generation(
-        self, request: GenerationRequest, prompt: Prompt, param: str, asked: int | None
-    ) -> Generation:
-        direction, length = self._direction(request), len(prompt.ids)
+    def _generation(self, conversation: Conversation, prompt: Prompt) -> Generation:
+        direction = self._direction(conversation)
         decoder_ids = self._seq2seq.decoder_ids(direction) if self._seq2seq else ()
-        self._check_length(length, param)
+        self._check_length(len(prompt.ids), conversation.input_field)
         generation = Generation(
             # A backend that takes text tokenizes it again.
             prompt.text.removeprefix(self._vocabulary.added_bos),
             prompt.ids,
-            self._max_tokens(asked, len(decoder_ids or prompt.ids)),
+            self._max_tokens(conversation.max_tokens, len(decoder_ids or prompt.ids)),
             self._vocabulary.end_ids,
-            choose_sampling(request, self._config, prefers_greedy=bool(self._seq2seq)),
+            choose_sampling(conversation, self._config, prefers_greedy=bool(self._seq2seq)),
             decoder_ids,
-            self.models.get(request.model, 0),
+            self.models.get(conversation.model or "", 0),
             prompt.images,
-            logprobs=request.alternatives is not None,
-            top_logprobs=request.alternatives or 0,
+            logprobs=conversation.top_logprobs is not None,
+            top_logprobs=conversation.top_logprobs or 0,
         )
         self._check_backend(generation)
         if generation.logprobs:
             self._check_feature(generation, "logprobs", "logprobs", "logprobs")
         if generation.top_logprobs:
-            field = "top_logprobs" if isinstance(request, ChatRequest) else "logprobs"
+            field = conversation.top_logprobs_field
             self._check_feature(generation, "top_logprobs", field, "logprobs of tokens that were not chosen")
         return generation
 
-    def _check_feature(self, generation: Generation, feature: str, param: str, words: str) -> None:
-        if feature in self._lacking:
-            raise unsupported(param, f"the {self._config.backend} backend has no {words}. Leave it out.")
+    def _check_feature(self, generation: Generation, feature: str, param: str, label: str) -> None:
+        if feature in self._unsupported:
+            raise unsupported(param, f"the {self._config.backend} backend has no {label}. Leave it out.")
         if generation.decoder_ids:
-            raise unsupported(param, f"an encoder-decoder model has no {words}. Leave it out.")
+            raise unsupported(param, f"an encoder-decoder model has no {label}. Leave it out.")
         if generation.sampling.beam_width > 1:
-            raise unsupported(param, f"a beam search has no {words}. Leave it out, or set beam_width to 1.")
+            raise unsupported(param, f"a beam search has no {label}. Leave it out, or set beam_width to 1.")
 
     def _max_tokens(self, asked: int | None, taken: int) -> int:
         context = self._config.max_seq_len
@@ -228,10 +238,24 @@ class Prompts:
 
     def _check_backend(self, generation: Generation) -> None:
         backend = f"the {self._config.backend} backend"
-        if generation.adapter and "adapter" in self._lacking:
+        if generation.adapter and "adapter" in self._unsupported:
             raise unsupported("model", f"{backend} takes no adapters. Ask for the base model.")
-        if generation.decoder_ids and "decoder_ids" in self._lacking:
+        if generation.decoder_ids and "decoder_ids" in self._unsupported:
             raise unsupported("model", f"{backend} runs no encoder-decoder model. Change spec.backend.")
-        for name in self._lacking:
-            if getattr(generation.sampling, name, None) != getattr(PLAIN, name, None):
-                raise unsupported(name, f"{backend} {_LACKS.get(name, 'does not support it. Leave it out.')}")
+        for name in self._unsupported:
+            if getattr(generation.sampling, name, None) != getattr(NEUTRAL, name, None):
+                raise unsupported(
+                    name, f"{backend} {_UNSUPPORTED_CAUSES.get(name, 'does not support it. Leave it out.')}"
+                )
+
+
+def _last_user_text(chat: Chat) -> str:
+    """An encoder-decoder model reads nothing else of a chat."""
+    if images := chat.images:
+        raise unsupported(images[0].field, "images are not supported here. Send only text.")
+    if chat.tool_use_field:
+        raise unsupported(chat.tool_use_field, "tools are not supported here. Send only text.")
+    for message in reversed(chat.messages):
+        if message.role == "user":
+            return "\n".join(part for part in message.content if isinstance(part, str))
+    raise invalid("messages", "this model reads the last user message. Add one.")

@@ -1,24 +1,24 @@
-"""Settles how tokens are picked, from a request and the deployment's defaults."""
+"""The sampling parameters, from a request and the deployment's defaults."""
 
 from typing import TypeVar
 
 from llm_operator.api.frontend import FrontendConfig
+from llm_operator.frontend.conversation import Conversation
 from llm_operator.openai_api.errors import invalid
-from llm_operator.openai_api.requests import GenerationRequest
 from llm_operator.runtimes.codec import Sampling
 
 Value = TypeVar("Value")
-PLAIN = Sampling()
+NEUTRAL = Sampling()
 
 
-def choose_sampling(request: GenerationRequest, config: FrontendConfig, *, prefers_greedy: bool) -> Sampling:
+def choose_sampling(request: Conversation, config: FrontendConfig, *, prefers_greedy: bool) -> Sampling:
     defaults = config.defaults
     narrowed = any((request.top_p, request.top_k, defaults.top_p, defaults.top_k))
-    temperature = 0.0 if prefers_greedy and not narrowed else PLAIN.temperature
+    temperature = 0.0 if prefers_greedy and not narrowed else NEUTRAL.temperature
     return Sampling(
         temperature=_first(request.temperature, defaults.temperature, temperature),
-        top_p=_first(request.top_p, defaults.top_p, PLAIN.top_p),
-        top_k=_first(request.top_k, defaults.top_k, PLAIN.top_k),
+        top_p=_first(request.top_p, defaults.top_p, NEUTRAL.top_p),
+        top_k=_first(request.top_k, defaults.top_k, NEUTRAL.top_k),
         seed=request.seed,
         presence_penalty=request.presence_penalty or 0.0,
         frequency_penalty=request.frequency_penalty or 0.0,
@@ -26,7 +26,7 @@ def choose_sampling(request: GenerationRequest, config: FrontendConfig, *, prefe
     )
 
 
-def _beam_width(request: GenerationRequest, config: FrontendConfig) -> int:
+def _beam_width(request: Conversation, config: FrontendConfig) -> int:
     samples = _asks_to_sample(request)
     if request.beam_width is None:
         return 1 if samples else config.defaults.beam_width or 1
@@ -38,13 +38,13 @@ def _beam_width(request: GenerationRequest, config: FrontendConfig) -> int:
     return request.beam_width
 
 
-def _asks_to_sample(request: GenerationRequest) -> bool:
+def _asks_to_sample(request: Conversation) -> bool:
     given = Sampling(
-        _first(request.temperature, PLAIN.temperature),
-        _first(request.top_p, PLAIN.top_p),
-        _first(request.top_k, PLAIN.top_k),
+        _first(request.temperature, NEUTRAL.temperature),
+        _first(request.top_p, NEUTRAL.top_p),
+        _first(request.top_k, NEUTRAL.top_k),
     )
-    return not given.greedy and (request.temperature is not None or given != PLAIN)
+    return not given.greedy and (request.temperature is not None or given != NEUTRAL)
 
 
 def _first(*values: Value | None) -> Value:

@@ -1,4 +1,4 @@
-"""The tokens that give a chat its structure, and a way to tokenize their spellings as text."""
+"""The tokens that give a chat its structure, and a way to tokenize them as plain text."""
 
 import re
 import secrets
@@ -13,19 +13,19 @@ from llm_operator.frontend.prompting.chat_template import ChatTemplate
 CALL_TAGS = ("<tool_call>", "</tool_call>")
 THINK_TAGS = ("<think>", "</think>")
 # Such as <|user|>, also with DeepSeek's wide bars.
-BARRED = re.compile(r"<[|\N{FULLWIDTH VERTICAL LINE}].*>")
+PIPE_DELIMITED = re.compile(r"<[|\N{FULLWIDTH VERTICAL LINE}].*>")
 # Tokenizers also add words, numbers and runs of spaces or punctuation, which are ordinary text.
 TAG = re.compile(r"(?=.*[^\W\d_])([^\w\s].*|.*[^\w\s])", re.DOTALL)
 
 
-class Found(NamedTuple):
+class TokenSpan(NamedTuple):
     id: int
     start: int
     end: int
 
 
-class Markers:
-    """Special tokens, and the other added tokens that a template writes or that look like turn markers."""
+class SpecialTokens:
+    """The tokenizer's special tokens, and added tokens that a template writes or that look special."""
 
     def __init__(
         self, tokenizer: Tokenizer, templates: Collection[ChatTemplate], end_ids: Collection[int]
@@ -41,7 +41,7 @@ class Markers:
             and (
                 token.special
                 or id_ in end_ids
-                or BARRED.fullmatch(token.content)
+                or PIPE_DELIMITED.fullmatch(token.content)
                 or (token.content in written and TAG.fullmatch(token.content.strip()))
             )
         }
@@ -49,17 +49,17 @@ class Markers:
         self.inline = {*CALL_TAGS, *THINK_TAGS} | {
             text
             for id_, text in self.spellings.items()
-            if not (added[id_].special or id_ in end_ids or BARRED.fullmatch(text))
+            if not (added[id_].special or id_ in end_ids or PIPE_DELIMITED.fullmatch(text))
             and ("think" in text or text not in plain_chats)
         }
-        # A character outside the vocabulary gives it too.
+        # Any character outside the vocabulary gives the unknown token, so that is no injection.
         self._unknown = {*_unknown_ids(tokenizer)}
         # It matches added tokens as the real one does, and spends no time on the text between them.
         self._finder = Tokenizer(models.WordLevel({"": 0}, unk_token=""))
         self._finder.normalizer = tokenizer.normalizer
         self._finder.add_tokens([*added.values()])
         self._found_ids = {self._finder.token_to_id(added[id_].content): id_ for id_ in self.spellings}
-        # It shares the real one's model, and knows each marker only by a name that no client can learn.
+        # It shares the real one's model, and knows each special token only by a secret alias.
         secret = secrets.token_hex(16)
         self._aliases = {id_: f"<{secret}{id_}>" for id_ in self.spellings}
         self._plain = Tokenizer(tokenizer.model)
@@ -73,18 +73,18 @@ class Markers:
     def normalized(self, text: str) -> str:
         return str(self._tokenizer.normalizer.normalize_str(text)) if self._tokenizer.normalizer else text
 
-    def find(self, text: str) -> list[Found]:
-        """Each with the white space that it swallows."""
+    def find(self, text: str) -> list[TokenSpan]:
+        """Each span includes the white space that its token strips."""
         [encoding] = self._finder.encode_batch([text])
-        places = zip(encoding.ids, encoding.offsets, strict=True)
-        return [Found(self._found_ids[id_], *span) for id_, span in places if id_ in self._found_ids]
+        spans = zip(encoding.ids, encoding.offsets, strict=True)
+        return [TokenSpan(self._found_ids[id_], *span) for id_, span in spans if id_ in self._found_ids]
 
-    def are_only(self, found: Sequence[Found], ids: Iterable[int]) -> bool:
-        """Whether the ids hold these markers and no others."""
+    def are_only(self, found: Sequence[TokenSpan], ids: Iterable[int]) -> bool:
+        """Whether the ids hold these special tokens and no others."""
         return self._among(ids) == self._among(each.id for each in found)
 
-    def keep(self, text: str, found: Sequence[Found]) -> str:
-        """The text in a form in which `encode` takes these markers as tokens."""
+    def keep(self, text: str, found: Sequence[TokenSpan]) -> str:
+        """The text in a form in which `encode` encodes these special tokens as such."""
         pieces, end = [], 0
         for each in found:
             pieces += [text[end : each.start], self._aliases[each.id]]
@@ -92,12 +92,12 @@ class Markers:
         return "".join(pieces) + text[end:]
 
     def encode(self, text: str, *, add_special_tokens: bool = False) -> list[int]:
-        """Every marker that the text spells stays text."""
+        """Special tokens that the text spells are encoded as plain text."""
         [encoding] = self._plain.encode_batch_fast([text], add_special_tokens=add_special_tokens)
         ids: list[int] = []
-        for id_, is_frame in zip(encoding.ids, encoding.special_tokens_mask, strict=True):
-            real = id_ if is_frame else self._real_ids.get(id_, id_)
-            if is_frame or id_ in self._alias_ids or real not in self.spellings or real in self._unknown:
+        for id_, is_added in zip(encoding.ids, encoding.special_tokens_mask, strict=True):
+            real = id_ if is_added else self._real_ids.get(id_, id_)
+            if is_added or id_ in self._alias_ids or real not in self.spellings or real in self._unknown:
                 ids.append(real)
             else:
                 # A Unigram model has its special tokens among its pieces, and finds them by itself.

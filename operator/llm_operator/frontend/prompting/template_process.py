@@ -18,11 +18,11 @@ from jinja2.ext import Extension
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-LONGEST_CAUSE = 1000
+MAX_ERROR_LENGTH = 1000
 
 
 class GenerationTag(Extension):
-    """`{% generation %}` marks the assistant's words for training. Here it only renders its body."""
+    """`{% generation %}` marks the assistant's text for training. Here it only renders its body."""
 
     tags: ClassVar[set[str]] = {"generation"}  # type: ignore[misc]
 
@@ -34,32 +34,32 @@ class GenerationTag(Extension):
 def main() -> None:
     unbounded = resource.getrlimit(resource.RLIMIT_AS)
     for line in sys.stdin.buffer:
-        order = json.loads(line)
+        request = json.loads(line)
         held = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (held + order["bytes"], unbounded[1]))
-        # It counts processor time, so a busy node fails no template. Its signal ends the process.
-        signal.setitimer(signal.ITIMER_PROF, order["seconds"])
-        answer = _answer(order["source"], order["variables"], order["characters"])
+        resource.setrlimit(resource.RLIMIT_AS, (held + request["bytes"], unbounded[1]))
+        # It counts CPU time, so a busy node fails no template. Its signal ends the process.
+        signal.setitimer(signal.ITIMER_PROF, request["seconds"])
+        answer = _answer(request["source"], request["variables"], request["characters"])
         signal.setitimer(signal.ITIMER_PROF, 0)
         resource.setrlimit(resource.RLIMIT_AS, unbounded)
         print(json.dumps(answer), flush=True)
 
 
-def _answer(source: str, variables: dict[str, Any], room: int) -> tuple[str, str]:
+def _answer(source: str, variables: dict[str, Any], characters_left: int) -> tuple[str, str]:
     """The outcome, and the text or the cause."""
     failure = "broken"
     try:
         template, pieces = _compiled(source), []
         failure = "refused"
         for piece in template.generate(variables):
-            if (room := room - len(piece)) < 0:
+            if (characters_left := characters_left - len(piece)) < 0:
                 return "characters", ""
             pieces.append(piece)
         return "text", "".join(pieces)
     except MemoryError:
         return "bytes", ""
     except Exception as error:  # a template is a program, and may fail in any way
-        return failure, str(error)[:LONGEST_CAUSE]
+        return failure, str(error)[:MAX_ERROR_LENGTH]
 
 
 @functools.lru_cache(maxsize=4)

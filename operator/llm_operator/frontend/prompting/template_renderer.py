@@ -1,4 +1,4 @@
-"""Has templates rendered in a child process, within bounds on time, memory and output."""
+"""Renders chat templates in a child process, with limits on time, memory and output."""
 
 import atexit
 import contextlib
@@ -13,7 +13,7 @@ from typing import Any
 
 from llm_operator.api.quantities import MIB
 
-CPU_SECONDS, MOST_CPU_SECONDS = 5.0, 60.0
+CPU_SECONDS, MAX_CPU_SECONDS = 5.0, 60.0
 SHORT_CHAT = 200
 # Some templates look at every pair of messages. This is ten times what Gemma 4's takes.
 SECONDS_PER_PAIR = 40e-6
@@ -23,16 +23,16 @@ OUTPUT_CHARACTERS, OUTPUT_FACTOR = MIB, 8
 PROGRAM = Path(__file__).with_name("template_process.py")
 
 
-class Broken(Exception):
+class TemplateCompileError(Exception):
     """The template does not compile."""
 
 
-class Refused(Exception):
+class TemplateRenderError(Exception):
     """The template raised an error."""
 
 
-class Runaway(Exception):
-    """The template was stopped at a bound."""
+class TemplateLimitError(Exception):
+    """The template was stopped at a limit."""
 
 
 class Renderer:
@@ -49,15 +49,15 @@ class Renderer:
         work = json.dumps({"source": source, "variables": variables})
         memory = MEMORY_BYTES + MEMORY_FACTOR * len(work)
         output = OUTPUT_CHARACTERS + OUTPUT_FACTOR * len(work)
-        bounds = json.dumps({"seconds": seconds, "bytes": memory, "characters": output})
+        limits = json.dumps({"seconds": seconds, "bytes": memory, "characters": output})
         with self._lock:
-            outcome, text = json.loads(self._ask(f"{bounds[:-1]}, {work[1:]}\n".encode(), seconds))
+            outcome, text = json.loads(self._exchange(f"{limits[:-1]}, {work[1:]}\n".encode(), seconds))
         if outcome == "bytes":
-            raise Runaway(f"took more than {memory // MIB} MiB of memory")
+            raise TemplateLimitError(f"took more than {memory // MIB} MiB of memory")
         if outcome == "characters":
-            raise Runaway(f"wrote more than {output} characters")
+            raise TemplateLimitError(f"wrote more than {output} characters")
         if outcome != "text":
-            raise (Broken if outcome == "broken" else Refused)(text)
+            raise (TemplateCompileError if outcome == "broken" else TemplateRenderError)(text)
         return str(text)
 
     def close(self) -> None:
@@ -66,7 +66,7 @@ class Renderer:
             with contextlib.suppress(BrokenPipeError), process:
                 process.kill()
 
-    def _ask(self, order: bytes, seconds: float) -> bytes:
+    def _exchange(self, request: bytes, seconds: float) -> bytes:
         if self._process is None or self._process.poll() is not None:
             self.close()
             # In a session of its own, as Ctrl-C is to drain the frontend.
@@ -80,15 +80,15 @@ class Renderer:
         assert process.stdin
         assert process.stdout
         with contextlib.suppress(BrokenPipeError):
-            process.stdin.write(order)
+            process.stdin.write(request)
             process.stdin.flush()
         if (answer := process.stdout.readline()).endswith(b"\n"):
             return answer
         code = process.wait()
         self.close()
         if code == -signal.SIGPROF:
-            raise Runaway(f"ran for more than {seconds:g} CPU-seconds")
-        raise Runaway(f"ended its process with the code {code}")
+            raise TemplateLimitError(f"ran for more than {seconds:g} CPU-seconds")
+        raise TemplateLimitError(f"ended its process with the code {code}")
 
 
 # A long chat may be slow, and must not hold up the others.
@@ -99,5 +99,5 @@ def render(source: str, variables: dict[str, Any]) -> str:
     count = len(variables["messages"])
     if count <= SHORT_CHAT:
         return _FOR_SHORT_CHATS.render(source, variables, CPU_SECONDS)
-    seconds = min(CPU_SECONDS + int(SECONDS_PER_PAIR * count**2), MOST_CPU_SECONDS)
+    seconds = min(CPU_SECONDS + int(SECONDS_PER_PAIR * count**2), MAX_CPU_SECONDS)
     return _FOR_LONG_CHATS.render(source, variables, seconds)

@@ -1,8 +1,8 @@
-"""Tells the markers that a chat template writes from those that a client spells.
+"""Prevents special token injection: tells the tokens that a template writes from those in a client's text.
 
 A template may join, trim and rewrite what it is given, so searching the client's strings would miss some.
-Instead the chat is rendered once more, with a stand-in for each of the client's characters that could open or
-close a marker. The markers in that text are the template's own.
+Instead the chat is rendered once more, with a placeholder for each of the client's characters that could open
+or close a special token. The special tokens in that text are the template's own.
 """
 
 import json
@@ -10,11 +10,11 @@ import re
 import unicodedata
 from typing import Any
 
-from llm_operator.frontend.prompting.special_tokens import Markers
+from llm_operator.frontend.prompting.special_tokens import SpecialTokens
 from llm_operator.openai_api.errors import invalid
 
 # Rare ideographs: no filter trims them or changes their case, and `repr` leaves them as they are.
-STAND_INS = range(0x20000, 0x2A6D7)
+PLACEHOLDERS = range(0x20000, 0x2A6D7)
 ESCAPED_PAIR = re.compile(r"\\ud8[4-6][0-9a-f]\\ud[c-f][0-9a-f]{2}")
 # SentencePiece's, which its normalizer puts before every text.
 SPACE_SIGN = "\N{LOWER ONE EIGHTH BLOCK}"
@@ -23,39 +23,39 @@ EDGES = re.compile(r"\A[\W_]+|[\W_]+\Z")
 INLINE_ROLES = ("system", "assistant")
 
 
-class Alphabet:
-    """What a client must write to spell one of a model's markers."""
+class SpecialTokenSyntax:
+    """What a client must write to spell one of a model's special tokens."""
 
-    def __init__(self, markers: Markers) -> None:
-        self.normalized = markers.normalized
-        spellings = {*markers.spellings.values()}
+    def __init__(self, special_tokens: SpecialTokens) -> None:
+        self.normalized = special_tokens.normalized
+        spellings = {*special_tokens.spellings.values()}
         self.delimiters = {
             character for text in spellings for character in _delimiters(text.strip(SPACE_SIGN) or text)
         }
         # For a template that puts the brackets around a name itself.
         self.names = {_name(text) for text in spellings} - {""}
         self.longest = max(map(len, spellings), default=0)
-        self.inline = re.compile(f"({'|'.join(map(re.escape, sorted(markers.inline)))})")
+        self.inline = re.compile(f"({'|'.join(map(re.escape, sorted(special_tokens.inline)))})")
 
 
-class Mask(dict[int, str]):
+class InjectionMask(dict[int, str]):
     """For one request, whose prompt is `text`. As a table for `str.translate`, it fills itself."""
 
-    def __init__(self, alphabet: Alphabet, text: str) -> None:
-        self._alphabet = alphabet
+    def __init__(self, syntax: SpecialTokenSyntax, text: str) -> None:
+        self._syntax = syntax
         taken = {*text, *(_unescaped(pair) for pair in ESCAPED_PAIR.findall(text))}
-        self._free = (chr(code) for code in STAND_INS if chr(code) not in taken)
-        self._stand_ins: dict[str, str] = {}
+        self._free = (chr(code) for code in PLACEHOLDERS if chr(code) not in taken)
+        self._placeholders: dict[str, str] = {}
 
     def __missing__(self, code: int) -> str:
         character = chr(code)
-        delimits = self._alphabet.delimiters & {character, *self._alphabet.normalized(character)}
-        self[code] = self._stand_in(character) if delimits else character
+        delimits = self._syntax.delimiters & {character, *self._syntax.normalized(character)}
+        self[code] = self._placeholder(character) if delimits else character
         return self[code]
 
     @property
     def hides_anything(self) -> bool:
-        return bool(self._stand_ins)
+        return bool(self._placeholders)
 
     def message(self, message: dict[str, Any]) -> dict[str, Any]:
         hide = self._around_inline_tags if message["role"] in INLINE_ROLES else self._value
@@ -75,10 +75,10 @@ class Mask(dict[int, str]):
     def tool(self, tool: dict[str, Any]) -> dict[str, Any]:
         return tool | {"function": {key: self._value(value) for key, value in tool["function"].items()}}
 
-    def lifted(self, text: str) -> str:
-        """With the client's own characters again, also where the template wrote JSON in ASCII."""
-        for character, stand_in in self._stand_ins.items():
-            text = text.replace(stand_in, character).replace(_escaped(stand_in), _escaped(character))
+    def unmask(self, text: str) -> str:
+        """Restores the client's characters, also where the template wrote JSON in ASCII."""
+        for character, placeholder in self._placeholders.items():
+            text = text.replace(placeholder, character).replace(_escaped(placeholder), _escaped(character))
         return text
 
     def _value(self, value: Any) -> Any:
@@ -88,21 +88,21 @@ class Mask(dict[int, str]):
             return [self._value(each) for each in value]
         if not isinstance(value, str):
             return value
-        if len(bare := value.strip()) <= self._alphabet.longest and _name(bare) in self._alphabet.names:
-            return "".join(each if each.isspace() else self._stand_in(each) for each in value)
+        if len(bare := value.strip()) <= self._syntax.longest and _name(bare) in self._syntax.names:
+            return "".join(each if each.isspace() else self._placeholder(each) for each in value)
         return value.translate(self)
 
     def _around_inline_tags(self, text: str) -> str:
-        pieces = self._alphabet.inline.split(text)
+        pieces = self._syntax.inline.split(text)
         pieces[::2] = map(self._value, pieces[::2])
         return "".join(pieces)
 
-    def _stand_in(self, character: str) -> str:
-        if character not in self._stand_ins:
+    def _placeholder(self, character: str) -> str:
+        if character not in self._placeholders:
             if (free := next(self._free, None)) is None:
                 raise invalid("messages", "they hold nearly all of CJK Extension B. Remove some of it.")
-            self._stand_ins[character] = free
-        return self._stand_ins[character]
+            self._placeholders[character] = free
+        return self._placeholders[character]
 
 
 def _delimiters(spelling: str) -> list[str]:

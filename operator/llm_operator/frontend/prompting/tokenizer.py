@@ -10,8 +10,8 @@ from tokenizers import Tokenizer
 
 from llm_operator.frontend.prompting.added_tokens import add_listed_tokens
 from llm_operator.frontend.prompting.chat_template import ChatTemplate
-from llm_operator.frontend.prompting.special_tokens import CALL_TAGS, Markers
-from llm_operator.frontend.prompting.template_renderer import Runaway
+from llm_operator.frontend.prompting.special_tokens import CALL_TAGS, SpecialTokens
+from llm_operator.frontend.prompting.template_renderer import TemplateLimitError
 from llm_operator.frontend.prompting.translation.seq2seq import Seq2Seq, read_seq2seq
 from llm_operator.models.files import TEMPLATES_FOLDER
 from llm_operator.portable.report import Failure
@@ -23,7 +23,7 @@ CUT_SLACK = 64
 BYTE_TOKEN = re.compile("<0x([0-9A-F]{2})>")
 # A byte-level tokenizer spells a printable byte as itself, and numbers the others from 256.
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
-_BYTE_OF = {256 + place: byte for place, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}))}
+_BYTE_OF = {256 + index: byte for index, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}))}
 
 
 @dataclass(frozen=True)
@@ -39,17 +39,17 @@ class Vocabulary:
     # For chats with tools. None unless the model writes calls in a known format.
     tool_template: ChatTemplate | None
     seq2seq: Seq2Seq | None
-    markers: Markers
+    special_tokens: SpecialTokens
 
     def encode(self, text: str, *, add_special_tokens: bool) -> list[int]:
-        # Unlike `encode`, this releases the interpreter lock, so streams go on meanwhile.
+        # Unlike `encode`, this releases the GIL, so streams go on meanwhile.
         [encoding] = self.tokenizer.encode_batch_fast([text], add_special_tokens=add_special_tokens)
         ids: list[int] = encoding.ids
         doubled = add_special_tokens and ids[:2] == [self.bos_id, self.bos_id]
         return ids[1:] if doubled else ids
 
     def token_bytes(self, token: int) -> bytes:
-        # Behind itself, as a decoder drops the space before a text's first token.
+        # Decoded twice over, as a decoder drops the space before a text's first token.
         once, twice = (self.tokenizer.decode([token] * n, skip_special_tokens=False) for n in (1, 2))
         spelling: str = self.tokenizer.id_to_token(token) or ""
         if byte := BYTE_TOKEN.fullmatch(spelling):
@@ -59,7 +59,7 @@ class Vocabulary:
         return str(twice[len(once) :]).encode()
 
     def is_far_longer(self, text: str, limit: int) -> bool:
-        """Whether a beginning of the text is already over the limit: quick, however long the text is."""
+        """Whether a prefix of the text is already over the limit: quick, however long the text is."""
         length = (limit + CUT_SLACK) * CHARACTERS_PER_TOKEN
         while length < len(text):
             if len(self.encode(text[:length], add_special_tokens=False)) > limit + CUT_SLACK:
@@ -75,7 +75,7 @@ def load_vocabulary(folder: Path) -> Vocabulary:
         )
     try:
         return _load(folder)
-    except Runaway as error:
+    except TemplateLimitError as error:
         message = f"The model's chat template {error} on a short chat, and was stopped. Repair it."
         raise Failure("InvalidTokenizer", message) from error
     except Exception as error:  # `tokenizers` raises nothing more specific
@@ -118,7 +118,7 @@ def _load(folder: Path) -> Vocabulary:
         template=templates.get("default"),
         tool_template=for_tools if for_tools and for_tools.arguments_key else None,
         seq2seq=read_seq2seq(config, generation, settings, tokenizer),
-        markers=Markers(tokenizer, templates.values(), end_ids),
+        special_tokens=SpecialTokens(tokenizer, templates.values(), end_ids),
     )
 
 

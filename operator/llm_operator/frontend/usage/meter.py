@@ -1,14 +1,14 @@
 """Counts what the engine has computed for one request, whether or not its client stayed for it."""
 
-from llm_operator.frontend.shared_counters import Tallies
-from llm_operator.openai_api.responses import Usage
+from llm_operator.frontend.events import Usage
+from llm_operator.frontend.shared_counters import SharedCounters
 
 
-class Meter:
+class UsageMeter:
     """As in an answer's usage, the prompt counts once however many choices there are."""
 
-    def __init__(self, tallies: Tallies, max_batch_size: int) -> None:
-        self._tallies, self._max_batch_size = tallies, max_batch_size
+    def __init__(self, counters: SharedCounters, max_batch_size: int) -> None:
+        self._counters, self._max_batch_size = counters, max_batch_size
         self._prompt_tokens = self._completion_tokens = 0
 
     @property
@@ -17,21 +17,21 @@ class Meter:
 
     def sequence_began(self) -> int:
         """Returns its number in the order of the replica's sequences."""
-        self._tallies.own.sequences_begun += 1
-        return self._tallies.total("sequences_begun")
+        self._counters.own.sequences_begun += 1
+        return self._counters.total("sequences_begun")
 
     def is_in_the_batch(self, number: int) -> bool:
         """No backend says when it starts on a prompt, but all take their queue in order."""
-        return number - self._tallies.total("sequences_ended") <= self._max_batch_size
+        return number - self._counters.total("sequences_ended") <= self._max_batch_size
 
     def prompt_read(self, tokens: int) -> None:
         if tokens > self._prompt_tokens:
-            self._tallies.own.input_tokens += tokens - self._prompt_tokens
+            self._counters.own.input_tokens += tokens - self._prompt_tokens
             self._prompt_tokens = tokens
 
     def sequence_ended(self, tokens: int, withheld: int) -> None:
-        """The metrics have counted `tokens` as they came, but not those that no transcript was given."""
-        own = self._tallies.own
+        """The metrics have counted `tokens` as they came, but not those that never reached a decoder."""
+        own = self._counters.own
         own.sequences_ended += 1
         own.output_tokens += withheld
         self._completion_tokens += tokens + withheld

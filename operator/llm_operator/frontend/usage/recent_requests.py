@@ -1,4 +1,4 @@
-"""What recent requests cost, for a gateway that has closed its connection and so never saw their usage."""
+"""The usage of recent requests, for a gateway that closed its connection before the response reported it."""
 
 import asyncio
 import mmap
@@ -6,11 +6,11 @@ import struct
 import time
 from hashlib import blake2b
 
-from llm_operator.openai_api.responses import Usage
+from llm_operator.frontend.events import Usage
 
 # A request's digest, and its tokens of prompt and answer.
 ENTRY = struct.Struct("16sqq")
-BEGUN = Usage(-1, -1)
+STARTED = Usage(-1, -1)
 # Of each worker: 1 MiB, which holds its last 16,384 requests.
 ENTRIES = 1 << 15
 POLL_SECONDS = 0.01
@@ -24,19 +24,19 @@ def _digest(request_id: str) -> bytes:
     return blake2b(request_id.encode(), digest_size=16).digest()
 
 
-class Receipts:
-    """Made before the workers fork. Each writes a ring of its own, so none waits for a lock."""
+class RecentUsage:
+    """Made before the workers fork. Each writes a ring buffer of its own, so none waits for a lock."""
 
     def __init__(self, workers: int) -> None:
         self._rings = mmap.mmap(-1, workers * ENTRIES * ENTRY.size)
         self._written = 0
 
     def write(self, worker: int, request_id: str, usage: Usage) -> None:
-        """Once with BEGUN, and once at the end."""
+        """Once with STARTED, and once at the end."""
         start = (worker * ENTRIES + self._written % ENTRIES) * ENTRY.size
         self._written += 1
         digest = _digest(request_id)
-        # The digest last, so that whoever finds it finds its figures.
+        # The digest last, so that a reader who finds it finds the counts too.
         ENTRY.pack_into(self._rings, start, b"", *usage)
         self._rings[start : start + len(digest)] = digest
 
@@ -45,7 +45,7 @@ class Receipts:
         digest, asked_at = _digest(request_id), time.monotonic()
         while (waited := time.monotonic() - asked_at) < END_SECONDS:
             entries = self._find(digest)
-            ends = [usage for usage in entries if usage != BEGUN]
+            ends = [usage for usage in entries if usage != STARTED]
             # The gateway may have sent it twice.
             if 2 * len(ends) >= len(entries) and (ends or waited >= ARRIVAL_SECONDS):
                 return max(ends, key=sum, default=Usage(0, 0))

@@ -73,7 +73,7 @@ def _question(line: int, value: object) -> Question:
 def _conversation(line: int, messages: object) -> list[dict[str, str]]:
     """Refuses what the frontend would."""
     try:
-        return msgspec.convert({"model": "", "messages": messages}, ChatRequest).conversation()
+        return msgspec.convert({"model": "", "messages": messages}, ChatRequest).text_messages()
     except (msgspec.ValidationError, UnicodeError):
         raise BadLine(line, '`messages` must be a list like [{"role": "user", "content": "..."}].') from None
     except ApiError as error:

@@ -2,8 +2,10 @@
 
 import base64
 import re
+from collections.abc import Sequence
 from urllib.parse import unquote
 
+from llm_operator.frontend.conversation import Image
 from llm_operator.openai_api.errors import invalid
 
 MAX_IMAGES = 8
@@ -15,13 +17,12 @@ SIGNATURE = re.compile(rb"\x89PNG\r\n\x1a\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP"
 FROM_URL_SAFE = str.maketrans("-_", "+/", " \t\r\n=")
 
 
-def decode_images(urls: dict[str, str]) -> list[bytes]:
-    """Takes each URL under the name of its field."""
-    if len(urls) > MAX_IMAGES:
+def decode_images(given: Sequence[Image]) -> list[bytes]:
+    if len(given) > MAX_IMAGES:
         raise invalid(
-            "messages", f"they hold {len(urls)} images, over the limit of {MAX_IMAGES}. Send fewer."
+            "messages", f"they hold {len(given)} images, over the limit of {MAX_IMAGES}. Send fewer."
         )
-    images = [_decode(url, param) for param, url in urls.items()]
+    images = [_decode(image.url, image.field) for image in given]
     if (size := sum(map(len, images))) > MAX_IMAGE_MIB << 20:
         cause = f"their images have {size} bytes, over the limit of {MAX_IMAGE_MIB} MiB in all"
         raise invalid("messages", f"{cause}. Scale them down.")

@@ -12,12 +12,12 @@ from llm_operator.frontend.engines.continuation import Decode
 # A backlog comes faster than any engine writes. Once responses fall this far behind that pace, it is read.
 PACE_SECONDS, SLACK_SECONDS = 0.002, 0.05
 # The engine works on meanwhile, and the gateway waits for the count.
-LONGEST_SECONDS = 2.0
+MAX_SECONDS = 2.0
 
 
 async def count_backlog(responses: AsyncIterator[Any], decode: Decode) -> int:
     now, tokens = asyncio.get_running_loop().time, 0
-    end, deadline = now() + LONGEST_SECONDS, now() + SLACK_SECONDS
+    end, deadline = now() + MAX_SECONDS, now() + SLACK_SECONDS
     # gRPC reports a call that was cancelled as a cancellation. The request is ending anyway.
     with contextlib.suppress(TimeoutError, grpc.RpcError, asyncio.CancelledError):
         async with asyncio.timeout_at(deadline) as timeout:

@@ -1,0 +1,95 @@
+"""A generation request in no wire format: what a dialect makes and an engine takes.
+
+Wherever an engine may have to refuse something, it carries the name that the client's dialect has for it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+JsonSchema = dict[str, Any]
+
+
+class Image(NamedTuple):
+    # As the client sent it. `images.decode_images` checks it.
+    url: str
+    field: str
+
+
+class PastToolCall(NamedTuple):
+    id: str | None
+    name: str
+    arguments: dict[str, Any]
+
+
+class Message(NamedTuple):
+    # system, user, assistant or tool.
+    role: str
+    content: Sequence[str | Image]
+    name: str | None = None
+    tool_calls: Sequence[PastToolCall] = ()
+    tool_call_id: str | None = None
+
+
+class Tool(NamedTuple):
+    name: str
+    description: str
+    parameters: JsonSchema
+    # The field that asks for arguments that match `parameters` exactly, if one does.
+    strict_field: str | None = None
+
+
+@dataclass(frozen=True)
+class Chat:
+    messages: Sequence[Message]
+    # Those that the model may call.
+    tools: Sequence[Tool] = ()
+    must_call: bool = False
+    # With `must_call`, the one tool to call.
+    forced_tool: str | None = None
+    parallel_calls: bool = True
+    # The first field that offers a tool, or holds a call or a result. None if there is none.
+    tool_use_field: str | None = None
+    answer_schema: JsonSchema | None = None
+
+    @property
+    def images(self) -> list[Image]:
+        return [part for message in self.messages for part in message.content if isinstance(part, Image)]
+
+
+class RawPrompt(NamedTuple):
+    """Text or token ids to continue. Special tokens that the text spells become those tokens."""
+
+    content: str | list[int]
+
+
+class PlainText(NamedTuple):
+    """A user message if the model has a chat template, or else a prompt. Special tokens in it stay text."""
+
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conversation:
+    """An option that is None takes the deployment's default."""
+
+    input: Chat | RawPrompt | PlainText
+    input_field: str
+    # None is the base model.
+    model: str | None = None
+    # Whether the client sees the answer as it grows.
+    stream: bool = False
+    max_tokens: int | None = None
+    stop: Sequence[str] = ()
+    temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    seed: int | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    beam_width: int | None = None
+    # How many of the likeliest tokens go with each token's logprob. None if no logprobs are wanted.
+    top_logprobs: int | None = None
+    top_logprobs_field: str = "top_logprobs"
+    source_language: str | None = None
+    target_language: str | None = None

@@ -1,0 +1,174 @@
+"""What OpenAI's chat and completions routes share: the sampling options, and the frame around a choice."""
+
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.json import encode
+
+from llm_operator.frontend.conversation import Chat, Conversation, RawPrompt
+from llm_operator.frontend.events import (
+    Arguments,
+    End,
+    Event,
+    FinishReason,
+    Text,
+    TokenLogprob,
+    ToolCall,
+    Usage,
+)
+from llm_operator.openai_api import responses
+from llm_operator.openai_api.errors import ApiError
+from llm_operator.openai_api.requests import GenerationRequest
+from llm_operator.openai_api.tools import FunctionCall
+
+
+def with_options(body: GenerationRequest, given: Chat | RawPrompt, input_field: str) -> Conversation:
+    return Conversation(
+        input=given,
+        input_field=input_field,
+        model=body.model,
+        stream=bool(body.stream),
+        max_tokens=body.max_tokens,
+        stop=body.stop_strings,
+        temperature=body.temperature,
+        top_p=body.top_p,
+        top_k=body.top_k,
+        seed=body.seed,
+        presence_penalty=body.presence_penalty,
+        frequency_penalty=body.frequency_penalty,
+        beam_width=body.beam_width,
+        top_logprobs=body.top_logprobs_count,
+        source_language=body.source_language,
+        target_language=body.target_language,
+    )
+
+
+@dataclass
+class Choice:
+    """The events of one choice, joined."""
+
+    texts: list[str] = field(default_factory=list)
+    logprobs: list[TokenLogprob] = field(default_factory=list)
+    calls: list[FunctionCall] = field(default_factory=list)
+    reason: FinishReason | None = None
+
+    def add(self, event: Text | ToolCall | Arguments | End) -> None:
+        if isinstance(event, Text):
+            self.texts.append(event.text)
+            self.logprobs += event.logprobs
+        elif isinstance(event, ToolCall):
+            self.calls.append(FunctionCall(event.name, ""))
+        elif isinstance(event, Arguments):
+            self.calls[-1].arguments += event.text
+        else:
+            self.reason = event.reason
+
+    @property
+    def text(self) -> str:
+        return "".join(self.texts)
+
+
+class ResponseWriter(ABC):
+    """Writes one answer, as a body or as a stream."""
+
+    id_prefix: str
+    body_object: str
+    chunk_object: str
+
+    def __init__(
+        self, model: str, *, choices: int = 1, include_usage: bool = False, logprobs: bool = False
+    ) -> None:
+        identifier = f"{self.id_prefix}-{secrets.token_hex(12)}"
+        self._head = {"id": identifier, "created": int(time.time()), "model": model}
+        self._indexes = range(choices)
+        self._include_usage, self._include_logprobs = include_usage, logprobs
+        self._usage_chunk = b""
+        self._text_chunk_halves: list[tuple[bytes, bytes]] = []
+        # From its first tool call on, a choice is buffered and sent as one chunk at its end.
+        self._buffered: dict[int, Choice] = {}
+
+    def body(self, events: Sequence[Event]) -> bytes:
+        choices, usage = [Choice() for _ in self._indexes], None
+        for event in events:
+            if isinstance(event, Usage):
+                usage = _usage_json(event)
+            else:
+                choices[event.choice].add(event)
+        listed = [
+            _choice_json(index, self._content(choice), self._logprobs(index, choice), choice.reason)
+            for index, choice in enumerate(choices)
+        ]
+        return encode({**self._head, "object": self.body_object, "choices": listed, "usage": usage})
+
+    def start(self, first: Event) -> bytes:
+        # A chunk is encoded once, and each token's text is put between its two halves.
+        self._text_chunk_halves = [
+            self._chunk(index, self._delta(Choice(["@"]))).rpartition(b'"@"')[::2] for index in self._indexes
+        ]
+        is_empty = isinstance(first, Text) and not (first.text or first.logprobs)
+        return self._first_chunks() + (b"" if is_empty else self.write(first))
+
+    def write(self, event: Event) -> bytes:
+        if isinstance(event, Text) and event.choice not in self._buffered:
+            if event.logprobs:
+                return self._full_chunk(event.choice, Choice([event.text], [*event.logprobs]))
+            before, after = self._text_chunk_halves[event.choice]
+            return before + encode(event.text) + after
+        if isinstance(event, End):
+            buffered = self._buffered.pop(event.choice, None)
+            calls = self._full_chunk(event.choice, buffered) if buffered else b""
+            return calls + self._chunk(event.choice, self._delta(Choice()), reason=event.reason)
+        if not isinstance(event, Usage):
+            self._buffered.setdefault(event.choice, Choice()).add(event)
+        elif self._include_usage:
+            self._usage_chunk = self._event(choices=[], usage=_usage_json(event))
+        return b""
+
+    def end(self) -> bytes:
+        return self._usage_chunk + responses.DONE
+
+    def fail(self, error: ApiError) -> bytes:
+        return responses.event(error.body())
+
+    def _first_chunks(self) -> bytes:
+        return b""
+
+    def _full_chunk(self, index: int, choice: Choice) -> bytes:
+        return self._chunk(index, self._delta(choice), self._logprobs(index, choice))
+
+    def _chunk(
+        self, index: int, content: dict[str, Any], logprobs: object = None, reason: FinishReason | None = None
+    ) -> bytes:
+        usage = {"usage": None} if self._include_usage else {}
+        return self._event(choices=[_choice_json(index, content, logprobs, reason)], **usage)
+
+    def _event(self, **fields: Any) -> bytes:
+        return responses.event(encode({**self._head, "object": self.chunk_object, **fields}))
+
+    def _logprobs(self, index: int, choice: Choice) -> object:
+        return self._logprobs_json(index, choice.logprobs) if self._include_logprobs else None
+
+    @abstractmethod
+    def _content(self, choice: Choice) -> dict[str, Any]:
+        """The route's own fields of a choice in a body."""
+
+    @abstractmethod
+    def _delta(self, choice: Choice) -> dict[str, Any]:
+        """The route's own fields of a choice in a chunk."""
+
+    @abstractmethod
+    def _logprobs_json(self, index: int, tokens: Sequence[TokenLogprob]) -> object: ...
+
+
+def _choice_json(
+    index: int, content: dict[str, Any], logprobs: object, reason: FinishReason | None
+) -> dict[str, Any]:
+    return {"index": index, **content, "logprobs": logprobs, "finish_reason": reason}
+
+
+def _usage_json(usage: Usage) -> dict[str, int]:
+    return responses.Usage(*usage).to_json()

@@ -1,0 +1,41 @@
+"""What the routes need of a dialect."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+from llm_operator.frontend.conversation import Conversation
+from llm_operator.frontend.events import Event
+from llm_operator.openai_api.errors import ApiError
+
+
+class StreamWriter(Protocol):
+    """Turns one answer's events into server-sent events."""
+
+    def start(self, first: Event) -> bytes: ...
+
+    def write(self, event: Event) -> bytes:
+        """Runs once per token, so it must be cheap. It may return nothing."""
+
+    def end(self) -> bytes: ...
+
+    def fail(self, error: ApiError) -> bytes:
+        """Ends a stream whose status has already been sent."""
+
+
+class ParsedRequest(NamedTuple):
+    # Checks the rest of the body. It is called after admission and in a thread, as a long chat takes time.
+    conversation: Callable[[], Conversation]
+    # The body of an answer that is not streamed.
+    write_body: Callable[[Sequence[Event]], bytes]
+    # None unless the client asked for a stream.
+    stream_writer: StreamWriter | None = None
+    # None if the route names no model.
+    model: str | None = None
+    choices: int = 1
+    has_images: bool = False
+
+
+class Dialect(NamedTuple):
+    path: str
+    parse: Callable[[bytes], ParsedRequest]
+    error_body: Callable[[ApiError], bytes]

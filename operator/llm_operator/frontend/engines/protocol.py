@@ -1,0 +1,77 @@
+"""What the routes, the probes and the drain need of an engine."""
+
+from collections.abc import Collection
+from typing import Literal, NamedTuple, Protocol
+
+from llm_operator.frontend.admission import Admitted
+from llm_operator.frontend.conversation import Conversation
+from llm_operator.frontend.events import Events
+from llm_operator.frontend.shared_counters import SharedCounters
+from llm_operator.frontend.usage.meter import UsageMeter
+
+
+class EngineStats(NamedTuple):
+    """From the inference server's own metrics."""
+
+    # It is down while it loads, and unresponsive if it accepts a connection but does not answer.
+    state: Literal["up", "down", "unresponsive"]
+    # Requests running or queued, those of native clients included.
+    active: int = 0
+    iterations: float = 0
+    kv_cache: float = 0
+    # All the requests that the server has counted, whoever sent them.
+    requests: float = 0
+
+
+class ProbeFailure(NamedTuple):
+    cause: str
+    # A full queue says nothing about the engine's health, and any client can cause one.
+    queue_full: bool = False
+
+
+class PreparedRequest(Protocol):
+    def events(self, admitted: Admitted, meter: UsageMeter) -> Events:
+        """Runs one choice for each of `admitted.timers`. Closing the generator cancels them all.
+
+        The first event comes with the server's first response, so that an earlier failure can have its own status.
+        """
+
+
+class Engine(Protocol):
+    """One worker's client of the inference server. It refuses a request, or fails, with an `ApiError`."""
+
+    @property
+    def models(self) -> Collection[str]:
+        """Every name that a request may give."""
+
+    @property
+    def takes_images(self) -> bool: ...
+
+    @property
+    def stalled(self) -> bool: ...
+
+    def set_stalled(self, stalled: bool) -> None:
+        """A stall ends the requests in flight, and new ones are refused while it lasts."""
+
+    def prepare(self, conversation: Conversation) -> PreparedRequest:
+        """Validates and encodes. It is called in a thread, so it may block."""
+
+    async def readiness(self) -> bool | None:
+        """Whether the model is ready, or None if the server does not say."""
+
+    async def stats(self) -> EngineStats: ...
+
+    async def probe(self) -> ProbeFailure | None:
+        """Generates one token."""
+
+    async def close(self) -> None: ...
+
+
+class EngineFactory(Protocol):
+    """Made before the workers fork. It holds what they share, and has no connection or thread."""
+
+    @property
+    def reports_kv_cache(self) -> bool: ...
+
+    def connect(self, counters: SharedCounters) -> Engine:
+        """Called once by each worker."""

@@ -1,0 +1,103 @@
+"""The engine for backends behind Triton, for which we template, tokenize, detokenize and parse tool calls."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from llm_operator.api.frontend import FrontendConfig
+from llm_operator.frontend.conversation import Chat, Conversation
+from llm_operator.frontend.engines.beam_width import BeamWidthScheduler
+from llm_operator.frontend.engines.choices import Choices
+from llm_operator.frontend.engines.continuation import KvCacheLimits
+from llm_operator.frontend.engines.protocol import Engine, EngineStats, PreparedRequest, ProbeFailure
+from llm_operator.frontend.engines.triton import PROBE, TritonClient
+from llm_operator.frontend.output.detokenizer import OutputDecoder
+from llm_operator.frontend.prompting.generation import GenerationBuilder
+from llm_operator.frontend.prompting.tokenizer import Vocabulary, load_vocabulary
+from llm_operator.frontend.shared_counters import SharedCounters
+from llm_operator.portable.store import verify_entry
+from llm_operator.runtimes.codec import Codec, ExecutorCodec, Generation
+from llm_operator.runtimes.protocol import TOKENIZER_FOLDER
+
+
+class TokenEngine:
+    def __init__(
+        self, vocabulary: Vocabulary, builder: GenerationBuilder, triton: TritonClient, max_seq_len: int
+    ) -> None:
+        self._vocabulary, self._builder, self._triton = vocabulary, builder, triton
+        self._max_seq_len = max_seq_len
+
+    @property
+    def models(self) -> Collection[str]:
+        return self._builder.models
+
+    @property
+    def takes_images(self) -> bool:
+        return self._builder.takes_images
+
+    @property
+    def stalled(self) -> bool:
+        return self._triton.stalled
+
+    def set_stalled(self, stalled: bool) -> None:
+        self._triton.set_stalled(stalled)
+
+    def prepare(self, conversation: Conversation) -> PreparedRequest:
+        generation = self._builder.build(conversation)
+        is_chat = isinstance(self._builder.resolved_input(conversation), Chat)
+        new_decoder = partial(
+            OutputDecoder,
+            self._vocabulary,
+            generation,
+            conversation.stop,
+            continues_prompt=not (is_chat or generation.decoder_ids),
+            max_seq_len=self._max_seq_len,
+        )
+        return Choices(self._triton, conversation, generation, new_decoder)
+
+    async def readiness(self) -> bool | None:
+        return await self._triton.readiness()
+
+    async def stats(self) -> EngineStats:
+        return await self._triton.stats()
+
+    async def probe(self) -> ProbeFailure | None:
+        return await self._triton.probe()
+
+    async def close(self) -> None:
+        await self._triton.close()
+
+
+class TokenEngineFactory:
+    def __init__(self, config: FrontendConfig, codec: Codec) -> None:
+        self._config, self._codec = config, codec
+        entry = Path(config.engine_entry)
+        # The launcher verifies the other files. A damaged tokenizer would stay in memory after its repair.
+        manifest = verify_entry(entry, under=TOKENIZER_FOLDER)
+        self._vocabulary = load_vocabulary(entry / manifest.folder / TOKENIZER_FOLDER)
+        self._builder = GenerationBuilder(config, self._vocabulary, codec.capabilities.unsupported)
+        self.reports_kv_cache = codec.kv_cache_gauge is not None
+        self._limits: KvCacheLimits | None = None
+        self._scheduler: BeamWidthScheduler | None = None
+        if isinstance(codec, ExecutorCodec):
+            if config.kv_cache_share is not None:
+                self._limits = KvCacheLimits(config.kv_cache_share, config.max_prompt_tokens)
+            if config.max_beam_width > 1:
+                self._scheduler = BeamWidthScheduler(config.max_beam_width)
+
+    def connect(self, counters: SharedCounters) -> Engine:
+        config = self._config
+        triton = TritonClient(
+            config.ports, self._codec, counters, self._probe(), self._limits, self._scheduler
+        )
+        return TokenEngine(self._vocabulary, self._builder, triton, config.max_seq_len)
+
+    def _probe(self) -> Generation:
+        seq2seq = self._vocabulary.seq2seq
+        probe = replace(PROBE, decoder_ids=seq2seq.start_ids if seq2seq else ())
+        if self._scheduler is None:
+            return probe
+        # Native clients bypass the scheduler, and the manual tells them to use the default width.
+        sampling = replace(probe.sampling, beam_width=self._config.defaults.beam_width or 1)
+        return replace(probe, sampling=sampling, end_ids=self._vocabulary.end_ids)

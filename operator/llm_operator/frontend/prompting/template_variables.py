@@ -1,0 +1,34 @@
+"""Messages and tools in the shape that Hugging Face's chat templates read."""
+
+from typing import Any
+
+from llm_operator.frontend.conversation import Image, Message, PastToolCall, Tool
+
+
+def message_variable(message: Message, *, in_parts: bool = False) -> dict[str, Any]:
+    """The content is one string, unless it has an image or the template needs parts."""
+    texts = [part for part in message.content if isinstance(part, str)]
+    in_parts = in_parts or len(texts) < len(message.content)
+    content = [*map(_part, message.content)] if in_parts else "\n".join(texts)
+    # Templates test whether a message has these keys.
+    optional = {
+        "name": message.name,
+        "tool_calls": [*map(_call, message.tool_calls)],
+        "tool_call_id": message.tool_call_id,
+    }
+    return {"role": message.role, "content": content} | {
+        key: value for key, value in optional.items() if value
+    }
+
+
+def tool_variable(tool: Tool) -> dict[str, Any]:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
+
+
+def _part(part: str | Image) -> dict[str, str]:
+    return {"type": "text", "text": part} if isinstance(part, str) else {"type": "image"}
+
+
+def _call(call: PastToolCall) -> dict[str, Any]:
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
