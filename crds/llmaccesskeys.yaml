@@ -39,8 +39,8 @@ spec:
       type: date
     schema:
       openAPIV3Schema:
-        description: Lets one bearer token call this namespace's models. It holds only a hash, so it is safe in
-          Git.
+        description: An API key for calling this namespace's models through the gateway. It holds only the token's
+          hash, so it is safe to commit to Git.
         properties:
           apiVersion:
             type: string
@@ -51,8 +51,8 @@ spec:
           spec:
             properties:
               sha256:
-                description: The hash of the bearer token, as `llm-operator keys create` makes it for this namespace.
-                  It cannot be changed.
+                description: Hash of the bearer token in 64 hex digits, as `llm-operator keys create` prints it
+                  for this namespace. Immutable.
                 maxLength: 64
                 pattern: ^[0-9a-fA-F]{64}$
                 type: string
@@ -60,8 +60,8 @@ spec:
                 - message: cannot be changed; create a new key and delete this one
                   rule: self == oldSelf
               models:
-                description: 'What it may call. An LLMDeployment''s name covers its aliases and adapters. Default:
-                  all in the namespace. An empty list allows none.'
+                description: 'Allowlist of the models that the key may call. An LLMDeployment''s name covers its
+                  aliases and adapters. Default: all models in the namespace. An empty list allows none.'
                 items:
                   maxLength: 256
                   pattern: ^[A-Za-z0-9][-A-Za-z0-9_./:]*$
@@ -69,22 +69,22 @@ spec:
                 maxItems: 256
                 type: array
               requestsPerMinute:
-                description: 'Default: no limit.'
+                description: 'Rate limit on requests, over a sliding minute. Default: no limit.'
                 maximum: 1000000000
                 minimum: 1
                 type: integer
               tokensPerMinute:
-                description: 'Of prompts and answers together. Default: no limit.'
+                description: 'Rate limit on prompt plus output tokens, over a sliding minute. Default: no limit.'
                 maximum: 1000000000000
                 minimum: 1
                 type: integer
               maxConcurrent:
-                description: 'Requests at once, running or waiting. Default: no limit.'
+                description: 'Limit on concurrent requests, running or queued. Default: no limit.'
                 maximum: 1000000
                 minimum: 1
                 type: integer
               expiresAt:
-                description: 'Such as 2030-01-31T00:00:00Z. Default: never.'
+                description: 'When the key expires, in RFC 3339 format, such as 2030-01-31T00:00:00Z. Default: never.'
                 format: date-time
                 maxLength: 40
                 pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+][0-9]{2}:[0-9]{2})$

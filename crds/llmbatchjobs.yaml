@@ -48,7 +48,7 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: Sends each line of a file to an LLMDeployment, once, and stores the answers.
+        description: 'Batch inference: sends each line of a file to an LLMDeployment once, and stores the results.'
         properties:
           apiVersion:
             type: string
@@ -59,12 +59,12 @@ spec:
           spec:
             properties:
               deployment:
-                description: The LLMDeployment in this namespace that answers.
+                description: Name of the LLMDeployment in this namespace that answers the requests. Immutable.
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                 type: string
               input:
-                description: A JSON Lines file in OpenAI's batch format.
+                description: 'The requests: a JSON Lines file in OpenAI''s batch format. Its uri is immutable.'
                 properties:
                   uri:
                     description: pvc://CLAIM/PATH, or s3://, gs:// or az://BUCKET/PATH.
@@ -83,7 +83,8 @@ spec:
                 - message: secretName does not apply to a pvc:// uri; remove it
                   rule: '!(has(self.secretName) && has(self.uri) && self.uri.startsWith(''pvc://''))'
               output:
-                description: A folder for this batch alone, which gets results.jsonl.
+                description: The folder to which results.jsonl is written. Use one folder per batch. Its uri is
+                  immutable.
                 properties:
                   uri:
                     description: pvc://CLAIM/PATH, or s3://, gs:// or az://BUCKET/PATH.
@@ -102,32 +103,33 @@ spec:
                 - message: secretName does not apply to a pvc:// uri; remove it
                   rule: '!(has(self.secretName) && has(self.uri) && self.uri.startsWith(''pvc://''))'
               workers:
-                description: 'Pods that share the lines. Default: 1.'
+                description: 'Number of worker pods. The input lines are sharded among them. Default: 1.'
                 maximum: 64
                 minimum: 1
                 type: integer
               concurrency:
-                description: 'Requests that each worker has open at once. Default: 16.'
+                description: 'Concurrent requests per worker. Default: 16.'
                 maximum: 256
                 minimum: 1
                 type: integer
               onModelChange:
-                description: 'For when the deployment comes to serve other weights, another quantization or a changed
-                  adapter. Wait stops the batch. Continue mixes both models'' answers. Default: Wait.'
+                description: 'What to do if the deployment''s weights, quantization or an adapter change during
+                  the batch. Wait pauses the batch. Continue mixes both models'' answers. Default: Wait.'
                 enum:
                 - Wait
                 - Continue
                 type: string
               serviceAccountName:
-                description: 'Default: the chart''s.'
+                description: 'ServiceAccount of the workers. Default: the chart''s platform.serviceAccountName.'
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
               imagePullSecrets:
-                description: 'Default: the chart''s.'
+                description: 'Image pull Secrets of the workers. Default: the chart''s platform.imagePullSecrets.'
                 items:
                   properties:
                     name:
+                      description: Name of a Secret in the pod's namespace.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
@@ -137,29 +139,33 @@ spec:
                 maxItems: 16
                 type: array
               pod:
-                description: Settings of the workers' pods, which take no GPU.
+                description: Settings of the worker pods, which use no GPU.
                 properties:
                   env:
                     description: Environment variables.
                     items:
                       properties:
                         name:
+                          description: 'Name of the variable: letters, digits and ''_'', not starting with a digit.'
                           maxLength: 128
                           pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                           type: string
                         value:
-                          description: 'Taken literally: $(NAME) is not expanded.'
+                          description: The literal value. $(NAME) is not expanded.
                           maxLength: 4096
                           type: string
                         valueFrom:
+                          description: Reads the value from a secretKeyRef or a configMapKeyRef, as in a container.
                           properties:
                             secretKeyRef:
                               properties:
                                 name:
+                                  description: Name of the Secret or ConfigMap.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 key:
+                                  description: 'The key in it: letters, digits, ''-'', ''_'' and ''.''.'
                                   maxLength: 253
                                   pattern: ^[-._a-zA-Z0-9]+$
                                   type: string
@@ -167,13 +173,16 @@ spec:
                               - name
                               - key
                               type: object
+                              description: A key of a Secret.
                             configMapKeyRef:
                               properties:
                                 name:
+                                  description: Name of the Secret or ConfigMap.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 key:
+                                  description: 'The key in it: letters, digits, ''-'', ''_'' and ''.''.'
                                   maxLength: 253
                                   pattern: ^[-._a-zA-Z0-9]+$
                                   type: string
@@ -181,6 +190,7 @@ spec:
                               - name
                               - key
                               type: object
+                              description: A key of a ConfigMap.
                           type: object
                           x-kubernetes-validations:
                           - message: set one of secretKeyRef and configMapKeyRef
@@ -208,29 +218,34 @@ spec:
                     maxProperties: 32
                     type: object
                   tolerations:
-                    description: Pods with a GPU already tolerate nvidia.com/gpu.
+                    description: Tolerations, as in a pod. Pods with a GPU already tolerate nvidia.com/gpu.
                     items:
                       properties:
                         key:
+                          description: The taint's key, such as example.com/name.
                           maxLength: 253
                           pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                           type: string
                         operator:
+                          description: Equal compares the value, and Exists ignores it.
                           enum:
                           - Equal
                           - Exists
                           type: string
                         value:
+                          description: The taint's value, in the format of a label value.
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
                         effect:
+                          description: 'The taint''s effect. Default: any.'
                           enum:
                           - NoSchedule
                           - PreferNoSchedule
                           - NoExecute
                           type: string
                         tolerationSeconds:
+                          description: How long a NoExecute taint is tolerated.
                           maximum: 2147483647
                           minimum: 0
                           type: integer
@@ -248,41 +263,41 @@ spec:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
-                    description: Added to the pods.
+                    description: Extra pod labels.
                     maxProperties: 32
                     type: object
                   annotations:
                     additionalProperties:
                       maxLength: 4096
                       type: string
-                    description: Added to the pods.
+                    description: Extra pod annotations.
                     maxProperties: 32
                     type: object
                   priorityClassName:
-                    description: As in a pod.
+                    description: Name of the pods' PriorityClass.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   runtimeClassName:
-                    description: As in a pod.
+                    description: Name of the pods' RuntimeClass.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   schedulerName:
-                    description: As in a pod.
+                    description: Name of the pods' scheduler.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   scratch:
-                    description: A volume of its own for the pod's working folder, in place of the node's disk.
+                    description: An ephemeral volume for the pod's working directory, instead of the node's disk.
                     properties:
                       storageClassName:
-                        description: Its class.
+                        description: Name of the volume's StorageClass.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       size:
-                        description: 'Default: as planned.'
+                        description: 'Size of the volume, such as 200Gi. Default: as planned.'
                         maxLength: 32
                         pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                         type: string
@@ -290,50 +305,52 @@ spec:
                     - storageClassName
                     type: object
                   resources:
-                    description: Of one worker.
+                    description: CPU, memory and disk of each worker.
                     properties:
                       requests:
                         properties:
                           cpu:
-                            description: Such as 2 or 500m.
+                            description: CPU, such as 2 or 500m.
                             maxLength: 32
                             minimum: 0
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                             x-kubernetes-int-or-string: true
                           memory:
-                            description: Such as 64Gi.
+                            description: Memory, such as 64Gi.
                             maxLength: 32
                             minimum: 0
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                             x-kubernetes-int-or-string: true
                           ephemeral-storage:
-                            description: Such as 200Gi.
+                            description: Local disk, such as 200Gi.
                             maxLength: 32
                             minimum: 0
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                             x-kubernetes-int-or-string: true
                         type: object
+                        description: Requests for cpu, memory and ephemeral-storage.
                       limits:
                         properties:
                           cpu:
-                            description: Such as 2 or 500m.
+                            description: CPU, such as 2 or 500m.
                             maxLength: 32
                             minimum: 0
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                             x-kubernetes-int-or-string: true
                           memory:
-                            description: Such as 64Gi.
+                            description: Memory, such as 64Gi.
                             maxLength: 32
                             minimum: 0
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                             x-kubernetes-int-or-string: true
                           ephemeral-storage:
-                            description: Such as 200Gi.
+                            description: Local disk, such as 200Gi.
                             maxLength: 32
                             minimum: 0
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                             x-kubernetes-int-or-string: true
                         type: object
+                        description: Limits on cpu, memory and ephemeral-storage.
                     type: object
                     x-kubernetes-validations:
                     - message: requests.cpu must not exceed limits.cpu
@@ -375,35 +392,43 @@ spec:
           status:
             properties:
               observedGeneration:
-                description: 'The generation that the conditions describe. Default: -1.'
+                description: 'The metadata.generation that the conditions describe. Default: -1.'
                 type: integer
               phase:
-                description: A word for people; programs read the conditions.
+                description: A one-word summary for people. Programs should read the conditions.
                 maxLength: 128
                 type: string
               conditions:
+                description: 'Standard Kubernetes conditions. Ready, Reconciling and Stalled follow kstatus: exactly
+                  one of them is true.'
                 items:
                   properties:
                     type:
+                      description: What the condition is about, such as Ready.
                       maxLength: 128
                       type: string
                     status:
+                      description: Whether it holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
+                      description: The cause, as one CamelCase word for programs.
                       maxLength: 128
                       type: string
                     message:
+                      description: The cause and any fix, for people.
                       maxLength: 4096
                       type: string
                     lastTransitionTime:
+                      description: When `status` last changed.
                       format: date-time
                       maxLength: 40
                       type: string
                     observedGeneration:
+                      description: The metadata.generation that it describes.
                       maximum: 9007199254740992
                       minimum: 0
                       type: integer
@@ -421,10 +446,11 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               progress:
-                description: Counts only lines whose results are stored. Exact once the batch is Ready.
+                description: Progress of the batch. It counts only lines whose results are stored, and is exact
+                  once the batch is Ready.
                 properties:
                   total:
-                    description: Lines of the input that are not blank.
+                    description: Non-blank lines in the input.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
@@ -439,17 +465,17 @@ spec:
                     minimum: 0
                     type: integer
                   promptTokens:
-                    description: Of the lines that were answered.
+                    description: Prompt tokens of the answered lines.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   completionTokens:
-                    description: Of their answers.
+                    description: Output tokens of the answered lines.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   revisions:
-                    description: Those that answered, up to 32.
+                    description: The deployment's revisions that answered, up to 32.
                     items:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -474,15 +500,15 @@ spec:
                 maxLength: 40
                 type: string
               target:
-                description: The revision that the workers send to.
+                description: Internal, may change. The revision to which the workers send requests.
                 properties:
                   revision:
-                    description: The one in service. A canary gets no lines.
+                    description: The deployment's active revision. A canary gets no batch requests.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   modelNames:
-                    description: What a line may give as `model`.
+                    description: The names that a line may give as `model`.
                     items:
                       maxLength: 128
                       type: string
@@ -493,10 +519,11 @@ spec:
                     maxLength: 128
                     type: string
                   adapters:
+                    description: The revision's LoRA adapters.
                     items:
                       properties:
                         name:
-                          description: As in the deployment's spec.adapters.
+                          description: The adapter's name in the deployment's spec.adapters.
                           maxLength: 128
                           type: string
                         content:
@@ -515,39 +542,42 @@ spec:
                 - model
                 type: object
               job:
-                description: The attempts at one Job.
+                description: Internal, may change. Retry state of the workers' Job.
                 properties:
                   attempt:
-                    description: Part of the Job's name.
+                    description: Number of the current attempt, which is part of the Job's name.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   settings:
-                    description: Digest of what the attempt was started with.
+                    description: Digest of the settings with which the attempt started.
                     maxLength: 128
                     type: string
                   failures:
-                    description: 'Those that count towards the limit. Default: 0.'
+                    description: 'Failures that count towards the retry limit. Default: 0.'
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   setbacks:
-                    description: 'Failures and interruptions. Each doubles the wait. Default: 0.'
+                    description: 'Failures plus interruptions. Each doubles the backoff. Default: 0.'
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   failure:
                     properties:
                       reason:
+                        description: The cause, as one CamelCase word.
                         maxLength: 128
                         type: string
                       message:
+                        description: The cause and any fix, for people.
                         maxLength: 4096
                         type: string
                       retry:
-                        description: Whether the same Job might succeed with nothing changed.
+                        description: Whether a retry might succeed with nothing changed.
                         type: boolean
                       log:
+                        description: The last log lines.
                         items:
                           maxLength: 512
                           type: string
@@ -558,16 +588,17 @@ spec:
                     - message
                     - retry
                     type: object
-                    description: The latest one.
+                    description: The latest failure.
                   retryAt:
+                    description: When the next attempt is due.
                     format: date-time
                     maxLength: 40
                     type: string
                   waiting:
-                    description: 'The attempt has ended, and the next has not begun. Default: false.'
+                    description: 'Whether the attempt has ended and the next has not begun. Default: false.'
                     type: boolean
                   roomFrom:
-                    description: What is removed from the full store before the next attempt.
+                    description: What is being deleted from the full store before the next attempt.
                     maxLength: 128
                     type: string
                 required:
@@ -575,7 +606,7 @@ spec:
                 - settings
                 type: object
               log:
-                description: The last lines from the worker that failed.
+                description: The last log lines of the worker that failed.
                 items:
                   maxLength: 512
                   type: string

@@ -52,7 +52,8 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: Made by the operator. Its spec is enough to find or build the engine again.
+        description: A built engine in the store, shared by a namespace's deployments. The operator creates it,
+          and its spec is enough to find or rebuild the engine.
         properties:
           apiVersion:
             type: string
@@ -63,7 +64,7 @@ spec:
           spec:
             properties:
               key:
-                description: Digest of everything that changes the engine's bytes.
+                description: 'Cache key: a digest of every input that affects the built engine. Immutable.'
                 maxLength: 64
                 pattern: ^[0-9a-f]{64}$
                 type: string
@@ -71,7 +72,7 @@ spec:
                 - message: cannot be changed
                   rule: self == oldSelf
               store:
-                description: The folder of this cluster and namespace in the store.
+                description: URI of this cluster's and namespace's folder in the store. Immutable.
                 maxLength: 512
                 pattern: ^(pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?|(s3|gs|az)://[a-z0-9][-a-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?)$
                 type: string
@@ -79,20 +80,22 @@ spec:
                 - message: cannot be changed
                   rule: self == oldSelf
               source:
-                description: Files in the Hugging Face format, with safetensors weights.
+                description: 'The model from which the engine is built: a copy of the deployment''s spec.model.'
                 properties:
                   uri:
-                    description: 'hf://ORG/NAME, or a folder: pvc://CLAIM/PATH, or s3://, gs:// or az://BUCKET/PATH.'
+                    description: 'hf://ORG/NAME for Hugging Face, or a folder: pvc://CLAIM/PATH, or s3://, gs://
+                      or az://BUCKET/PATH.'
                     maxLength: 512
                     pattern: ^(hf://[A-Za-z0-9_][-A-Za-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.]*)?/?|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?|(s3|gs|az)://[a-z0-9][-a-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?)$
                     type: string
                   revision:
-                    description: 'Branch, tag or commit on the hub, pinned when first read. Default: main.'
+                    description: 'Hugging Face branch, tag or commit. It is pinned to a commit when first read.
+                      Default: main.'
                     maxLength: 128
                     pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./]*$
                     type: string
                   secretName:
-                    description: A Secret with a hub token under HF_TOKEN, or with a bucket's credentials.
+                    description: A Secret with a Hugging Face token under the key HF_TOKEN, or with a bucket's credentials.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
@@ -105,10 +108,11 @@ spec:
                 - message: secretName does not apply to a pvc:// uri; remove it
                   rule: '!(has(self.secretName) && has(self.uri) && self.uri.startsWith(''pvc://''))'
               model:
-                description: A model pinned to its content.
+                description: The model as inspected, pinned to one version of its files.
                 properties:
                   content:
-                    description: The hub's commit, or a digest of the names, sizes and times of the files in a folder.
+                    description: The Hugging Face commit, or for a folder a digest of its files' names, sizes and
+                      modification times.
                     maxLength: 64
                     pattern: ^[0-9a-f]{40,64}$
                     type: string
@@ -116,56 +120,64 @@ spec:
                     description: The shape and size of a model, from config.json and the safetensors headers.
                     properties:
                       architecture:
+                        description: The model's architecture, such as LlamaForCausalLM.
                         maxLength: 80
                         pattern: ^[A-Za-z0-9_.-]+$
                         type: string
                       dtype:
-                        description: Of the tensors that are not quantized.
+                        description: Data type of the unquantized tensors.
                         enum:
                         - float32
                         - float16
                         - bfloat16
                         type: string
                       dtypeUnknown:
-                        description: 'No header was read and config.json names no type, so `dtype` is an upper bound.
-                          Default: false.'
+                        description: 'Whether `dtype` is only an upper bound, because no safetensors header was
+                          read and config.json names no type. Default: false.'
                         type: boolean
                       declaredDtype:
-                        description: The type that config.json asks for, where the tensors are float32.
+                        description: The data type that config.json asks for, if the tensors are float32.
                         enum:
                         - float16
                         - bfloat16
                         type: string
                       layers:
+                        description: Number of transformer layers.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       hiddenSize:
+                        description: Width of the hidden state.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       intermediateSize:
+                        description: Width of the feed-forward block.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       attentionHeads:
+                        description: Number of query heads.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       kvHeads:
+                        description: Number of key-value heads.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       headSize:
+                        description: Dimension of one attention head.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       vocabSize:
+                        description: Number of tokens in the vocabulary.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       maxPositions:
-                        description: The longest sequence in tokens, RoPE scaling included.
+                        description: Maximum context length in tokens, RoPE scaling included.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
@@ -175,11 +187,12 @@ spec:
                         minimum: 1
                         type: integer
                       parameters:
-                        description: 'Absent if unknown. Default: 0.'
+                        description: 'Number of parameters. Absent if unknown. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       tiedEmbeddings:
+                        description: Whether the input embedding and the output head share weights.
                         type: boolean
                       weightBytes:
                         description: 'Size of the published weights. Absent if unknown. Default: 0.'
@@ -187,32 +200,36 @@ spec:
                         minimum: 0
                         type: integer
                       unloadedBytes:
-                        description: 'The part of them that no server loads, such as multi-token prediction layers.
-                          Default: 0.'
+                        description: 'The part of `weightBytes` that no server loads, such as multi-token prediction
+                          layers. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       needsRemoteCode:
-                        description: 'Only the repository''s own Python reads config.json. Default: false.'
+                        description: 'Whether the model needs its repository''s own Python code (trust_remote_code),
+                          which is never run. Default: false.'
                         type: boolean
                       encoderLayers:
-                        description: 'Set for an encoder-decoder model; `layers` are the decoder''s. Default: 0.'
+                        description: 'Encoder layers of an encoder-decoder model. `layers` then counts the decoder''s.
+                          Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       takesImages:
+                        description: 'Whether the model accepts images as input. Default: false.'
                         type: boolean
                       visionParameters:
-                        description: 'The part of `parameters` that reads images. Default: 0.'
+                        description: 'The part of `parameters` in the vision encoder. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       experts:
+                        description: 'Experts per layer of a mixture-of-experts (MoE) model. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       activeExperts:
-                        description: 'Experts that one token passes through. Default: 0.'
+                        description: 'Experts to which each token is routed. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
@@ -237,14 +254,17 @@ spec:
                         minimum: 1
                         type: integer
                       queryLatentSize:
+                        description: 'Latent attention: rank of the query projection.'
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       ropeScaling:
+                        description: Type of RoPE scaling, such as llama3 or yarn.
                         maxLength: 80
                         pattern: ^[A-Za-z0-9_.-]+$
                         type: string
                       slidingWindow:
+                        description: Size of the sliding attention window in tokens.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
@@ -254,31 +274,33 @@ spec:
                         pattern: ^[SF]+$
                         type: string
                       publishedQuantization:
-                        description: The `quant_method`, `modelopt`, or `undeclared` if only the tensors show one.
+                        description: 'For a pre-quantized model: its `quant_method`, `modelopt`, or `undeclared`
+                          if only the tensors show it.'
                         maxLength: 80
                         pattern: ^[A-Za-z0-9_.-]+$
                         type: string
                       publishedFormat:
-                        description: Such as `fp8`, `nvfp4` or `int4`.
+                        description: Format of the pre-quantized weights, such as `fp8`, `nvfp4` or `int4`.
                         maxLength: 80
                         pattern: ^[A-Za-z0-9_.-]+$
                         type: string
                       publishedBits:
+                        description: Bits per pre-quantized weight.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       publishedGroupSize:
-                        description: Weights of a row that share a scale.
+                        description: 'Group quantization: weights of a row that share a scale.'
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       publishedBlockSize:
-                        description: Side of a square that shares a scale.
+                        description: 'Block quantization: side of the square of weights that share a scale.'
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       publishedLayout:
-                        description: Where it departs from its method's plain layout, such as `desc_act=true`.
+                        description: Deviations from the quantization method's default layout, such as `desc_act=true`.
                         items:
                           maxLength: 64
                           type: string
@@ -290,16 +312,17 @@ spec:
                         pattern: ^[A-Za-z0-9_.-]+$
                         type: string
                       amendments:
-                        description: What the fetch rewrites or adds in a model's files, each as a digest of the
-                          result.
+                        description: Compatibility fixes that the fetch Job applies to the model's files, each as
+                          a digest of the result.
                         properties:
                           rope:
-                            description: Settings in config.json that transformers 4 would misread.
+                            description: RoPE settings in config.json that transformers 4 would misread.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string
                           ropeLayout:
-                            description: RoPE by layer type with the default values, on which only vLLM fails.
+                            description: RoPE settings per layer type with default values, which only vLLM fails
+                              to read.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string
@@ -333,7 +356,8 @@ spec:
                     - tiedEmbeddings
                     type: object
                   version:
-                    description: 'Of the inspection. After an upgrade, an older one is repeated. Default: 1.'
+                    description: 'Internal, may change. Version of the inspection. After an operator upgrade, an
+                      older inspection is repeated. Default: 1.'
                     maximum: 2147483647
                     minimum: 1
                     type: integer
@@ -347,9 +371,11 @@ spec:
                 - facts
                 type: object
               plan:
-                description: How and where the model runs. It changes only with an edit that bears on it.
+                description: The planner's choice of backend, GPUs and memory. It changes only after a relevant
+                  edit.
                 properties:
                   backend:
+                    description: The chosen backend.
                     enum:
                     - tensorrt
                     - pytorch
@@ -357,44 +383,50 @@ spec:
                     - cpu
                     type: string
                   backendReason:
-                    description: Why `auto` passed over the backends before it.
+                    description: Why `auto` skipped the earlier backends.
                     maxLength: 4096
                     type: string
                   image:
+                    description: The chosen runtime image.
                     maxLength: 512
                     pattern: ^[a-zA-Z0-9][-a-zA-Z0-9._/:@]*$
                     type: string
                   engine:
-                    description: spec.engine with every choice made.
+                    description: spec.engine with all defaults resolved.
                     properties:
                       dtype:
+                        description: Data type of the weights and activations.
                         enum:
                         - float16
                         - bfloat16
                         - float32
                         type: string
                       maxSeqLen:
+                        description: Context length in tokens.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       maxBatchSize:
+                        description: Maximum requests in a batch.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       maxBeamWidth:
+                        description: Largest beam width.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       maxNumTokens:
-                        description: Most tokens in one forward pass.
+                        description: Maximum tokens in one forward pass.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       quantization:
-                        description: Left out, the model is built as published.
+                        description: Quantization of the weights and the KV cache. If left out, the model is built
+                          as published.
                         properties:
                           format:
-                            description: Of the weights. The cpu backend takes int8_wo.
+                            description: Format of the weights. The cpu backend supports only int8_wo.
                             enum:
                             - fp8
                             - int8_sq
@@ -405,7 +437,7 @@ spec:
                             - nvfp4
                             type: string
                           kvCache:
-                            description: 'Of the KV cache. Default: 16 bits.'
+                            description: 'Format of the KV cache. Default: 16 bits.'
                             enum:
                             - fp8
                             - int8
@@ -417,12 +449,12 @@ spec:
                             - 128
                             type: integer
                           calibration:
-                            description: The text from which a quantization takes its scales. It should resemble
-                              real requests.
+                            description: Calibration data, from which quantization computes its scales. It should
+                              resemble real requests.
                             properties:
                               uri:
-                                description: 'On a claim or in a bucket: JSON Lines, a JSON array or plain text.
-                                  Default: a built-in text.'
+                                description: 'A file on a PVC or in a bucket: JSON Lines, a JSON array or plain
+                                  text. Default: a built-in text.'
                                 maxLength: 512
                                 pattern: ^(pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?|(s3|gs|az)://[a-z0-9][-a-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?)$
                                 type: string
@@ -432,7 +464,7 @@ spec:
                                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                 type: string
                               samples:
-                                description: 'Most samples to use. Default: 512.'
+                                description: 'Maximum number of samples to use. Default: 512.'
                                 maximum: 8192
                                 minimum: 1
                                 type: integer
@@ -455,16 +487,16 @@ spec:
                         - message: groupSize applies only to the formats int4_awq and w4a8_awq; remove it
                           rule: '!has(self.groupSize) || (has(self.format) && self.format.endsWith(''_awq''))'
                       lora:
-                        description: 'The adapters that an engine can take. Default: these defaults, as soon as
-                          there is an adapter.'
+                        description: Limits on the LoRA adapters that the engine can load. If left out, the defaults
+                          apply once there is an adapter.
                         properties:
                           maxRank:
-                            description: 'The largest `r`. Default: 64.'
+                            description: 'Largest adapter rank (`r`). Default: 64.'
                             maximum: 512
                             minimum: 1
                             type: integer
                           targetModules:
-                            description: 'In PEFT''s names. Default: all.'
+                            description: 'Modules that adapters may target, by their PEFT names. Default: all.'
                             items:
                               enum:
                               - q_proj
@@ -479,25 +511,25 @@ spec:
                             type: array
                         type: object
                       extraArgs:
-                        description: Further flags for the build programs. Flags that the operator sets, or that
-                          name a path, are refused.
+                        description: Extra flags for the build programs. Flags that the operator sets, or that name
+                          a path, are rejected.
                         properties:
                           convert:
-                            description: For convert_checkpoint.py.
+                            description: Flags for convert_checkpoint.py.
                             items:
                               maxLength: 256
                               type: string
                             maxItems: 64
                             type: array
                           quantize:
-                            description: For quantize.py.
+                            description: Flags for quantize.py.
                             items:
                               maxLength: 256
                               type: string
                             maxItems: 64
                             type: array
                           build:
-                            description: For trtllm-build.
+                            description: Flags for trtllm-build.
                             items:
                               maxLength: 256
                               type: string
@@ -505,15 +537,17 @@ spec:
                             type: array
                         type: object
                       amendments:
-                        description: Of the model's files that it is made from.
+                        description: Internal, may change. Compatibility fixes in the model files from which the
+                          engine is built.
                         properties:
                           rope:
-                            description: Settings in config.json that transformers 4 would misread.
+                            description: RoPE settings in config.json that transformers 4 would misread.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string
                           ropeLayout:
-                            description: RoPE by layer type with the default values, on which only vLLM fails.
+                            description: RoPE settings per layer type with default values, which only vLLM fails
+                              to read.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string
@@ -534,7 +568,7 @@ spec:
                             type: string
                         type: object
                       buildFlags:
-                        description: Enabled in trtllm-build, for speed.
+                        description: Performance flags that are enabled in trtllm-build.
                         items:
                           enum:
                           - multiple_profiles
@@ -544,7 +578,8 @@ spec:
                         maxItems: 3
                         type: array
                       buildVersion:
-                        description: 'Raised where today''s build gives other bytes than before. Default: 1.'
+                        description: 'Internal, may change. Raised when a release builds a different engine from
+                          the same settings. Default: 1.'
                         maximum: 2147483647
                         minimum: 1
                         type: integer
@@ -559,11 +594,12 @@ spec:
                     description: 'The GPUs of one replica: `count` in each of its pods.'
                     properties:
                       product:
-                        description: The card, without a MIG or sharing suffix.
+                        description: The GPU model, without a MIG or sharing suffix.
                         maxLength: 63
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                         type: string
                       kind:
+                        description: Whether the pod gets whole GPUs, or which kind of partition.
                         enum:
                         - Whole
                         - MIG
@@ -572,23 +608,26 @@ spec:
                         - vGPU
                         type: string
                       resource:
+                        description: The extended resource that the pod requests, such as nvidia.com/gpu.
                         maxLength: 128
                         type: string
                       migProfile:
+                        description: The MIG profile, such as 3g.40gb.
                         maxLength: 63
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                         type: string
                       count:
+                        description: GPUs per pod.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       computeCapability:
-                        description: 90 stands for 9.0.
+                        description: CUDA compute capability; 90 means 9.0.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       pool:
-                        description: One of the chart's gpuPools. Pods then require only its selector.
+                        description: The node pool, from the chart's gpuPools. Pods then require only its node selector.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
@@ -597,23 +636,26 @@ spec:
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
-                        description: The labels that tell nodes with these GPUs from others.
+                        description: Node labels that select these GPUs.
                         maxProperties: 32
                         type: object
                       nodeRequirements:
-                        description: Such as the least driver.
+                        description: Further node affinity, such as the minimum driver version.
                         items:
                           properties:
                             key:
+                              description: The node label.
                               maxLength: 4096
                               type: string
                             operator:
+                              description: How the label is compared, as in node affinity.
                               enum:
                               - Gt
                               - NotIn
                               - DoesNotExist
                               type: string
                             values:
+                              description: The values to compare with.
                               items:
                                 maxLength: 63
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
@@ -627,29 +669,34 @@ spec:
                         maxItems: 8
                         type: array
                       tolerations:
-                        description: The pool's.
+                        description: The node pool's tolerations.
                         items:
                           properties:
                             key:
+                              description: The taint's key, such as example.com/name.
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                               type: string
                             operator:
+                              description: Equal compares the value, and Exists ignores it.
                               enum:
                               - Equal
                               - Exists
                               type: string
                             value:
+                              description: The taint's value, in the format of a label value.
                               maxLength: 63
                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                               type: string
                             effect:
+                              description: 'The taint''s effect. Default: any.'
                               enum:
                               - NoSchedule
                               - PreferNoSchedule
                               - NoExecute
                               type: string
                             tolerationSeconds:
+                              description: How long a NoExecute taint is tolerated.
                               maximum: 2147483647
                               minimum: 0
                               type: integer
@@ -663,27 +710,29 @@ spec:
                         maxItems: 32
                         type: array
                       tensorParallel:
+                        description: Degree of tensor parallelism.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       pipelineParallel:
+                        description: Degree of pipeline parallelism.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       nvlink:
-                        description: Whether every pair of the pod's GPUs is linked.
+                        description: Whether NVLink connects every pair of the pod's GPUs.
                         enum:
                         - Guaranteed
                         - BestEffort
                         - None
                         type: string
                       nvlinkAssumed:
-                        description: 'No label gives the links of this SXM board, so pods require none. Default:
-                          false.'
+                        description: 'Whether NVLink is assumed for an SXM board with no NVLink label. Pods then
+                          do not require the label. Default: false.'
                         type: boolean
                       nodes:
-                        description: 'Above 1, a replica is a LeaderWorkerSet''s group of so many pods. Default:
-                          1.'
+                        description: 'Nodes per replica. Above 1, a replica is a LeaderWorkerSet group with one
+                          pod on each. Default: 1.'
                         maximum: 64
                         minimum: 1
                         type: integer
@@ -699,14 +748,15 @@ spec:
                     - nvlink
                     type: object
                   calibration:
-                    description: For the quantize Job, which holds the whole model.
+                    description: The GPUs of the quantize Job, which loads the whole unquantized model.
                     properties:
                       product:
-                        description: The card, without a MIG or sharing suffix.
+                        description: The GPU model, without a MIG or sharing suffix.
                         maxLength: 63
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                         type: string
                       kind:
+                        description: Whether the pod gets whole GPUs, or which kind of partition.
                         enum:
                         - Whole
                         - MIG
@@ -715,23 +765,26 @@ spec:
                         - vGPU
                         type: string
                       resource:
+                        description: The extended resource that the pod requests, such as nvidia.com/gpu.
                         maxLength: 128
                         type: string
                       migProfile:
+                        description: The MIG profile, such as 3g.40gb.
                         maxLength: 63
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                         type: string
                       count:
+                        description: GPUs per pod.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       computeCapability:
-                        description: 90 stands for 9.0.
+                        description: CUDA compute capability; 90 means 9.0.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       pool:
-                        description: One of the chart's gpuPools. Pods then require only its selector.
+                        description: The node pool, from the chart's gpuPools. Pods then require only its node selector.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
@@ -740,23 +793,26 @@ spec:
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
-                        description: The labels that tell nodes with these GPUs from others.
+                        description: Node labels that select these GPUs.
                         maxProperties: 32
                         type: object
                       nodeRequirements:
-                        description: Such as the least driver.
+                        description: Further node affinity, such as the minimum driver version.
                         items:
                           properties:
                             key:
+                              description: The node label.
                               maxLength: 4096
                               type: string
                             operator:
+                              description: How the label is compared, as in node affinity.
                               enum:
                               - Gt
                               - NotIn
                               - DoesNotExist
                               type: string
                             values:
+                              description: The values to compare with.
                               items:
                                 maxLength: 63
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
@@ -770,29 +826,34 @@ spec:
                         maxItems: 8
                         type: array
                       tolerations:
-                        description: The pool's.
+                        description: The node pool's tolerations.
                         items:
                           properties:
                             key:
+                              description: The taint's key, such as example.com/name.
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                               type: string
                             operator:
+                              description: Equal compares the value, and Exists ignores it.
                               enum:
                               - Equal
                               - Exists
                               type: string
                             value:
+                              description: The taint's value, in the format of a label value.
                               maxLength: 63
                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                               type: string
                             effect:
+                              description: 'The taint''s effect. Default: any.'
                               enum:
                               - NoSchedule
                               - PreferNoSchedule
                               - NoExecute
                               type: string
                             tolerationSeconds:
+                              description: How long a NoExecute taint is tolerated.
                               maximum: 2147483647
                               minimum: 0
                               type: integer
@@ -814,21 +875,25 @@ spec:
                     - nodeSelector
                     type: object
                   memory:
-                    description: Memory per GPU; for the cpu backend, per pod.
+                    description: Planned memory per GPU; for the cpu backend, per pod.
                     properties:
                       weightsMiB:
+                        description: Memory for the weights.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       runtimeMiB:
+                        description: Memory for activations and runtime overhead.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       kvCacheMiB:
+                        description: Memory for the KV cache.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       availableMiB:
+                        description: Total memory of the GPU, slice or share.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
@@ -839,32 +904,35 @@ spec:
                     - availableMiB
                     type: object
                   host:
-                    description: What the pods need besides GPUs.
+                    description: The pods' planned host memory, CPU and disk.
                     properties:
                       buildMemoryMiB:
+                        description: Host memory of the build Job.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       serverMemoryMiB:
+                        description: Host memory of the server container.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       quantizeMemoryMiB:
+                        description: Host memory of the quantize Job.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       adapterMemoryMiB:
-                        description: 'What each adapter adds to a server. Default: 0.'
+                        description: 'Host memory that each adapter adds to a server. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       adapterDiskMiB:
-                        description: 'What each adapter adds to a server''s scratch space. Default: 0.'
+                        description: 'Scratch disk that each adapter adds to a server. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       frontendWorkers:
-                        description: 'Processes that stream the tokens of a full batch. Default: 1.'
+                        description: 'Frontend processes, enough to stream a full batch. Default: 1.'
                         maximum: 2147483647
                         minimum: 1
                         type: integer
@@ -874,27 +942,29 @@ spec:
                         minimum: 1
                         type: integer
                       serverCpuLimitFactor:
-                        description: 'Set under a quota on limits.cpu: a serving container''s limit over its request.'
+                        description: Ratio of a serving container's CPU limit to its request. Set only under a ResourceQuota
+                          on limits.cpu.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       buildCpuLimitFactor:
-                        description: The same for the quantize and build Jobs.
+                        description: The same ratio for the quantize and build Jobs.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       servedMiB:
-                        description: 'What a server reads from the store. Default: 0.'
+                        description: 'Size of the files that a server reads from the store. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       scratchMiB:
-                        description: Disk that a build needs while it runs.
+                        description: Scratch disk that a build needs.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       storeMiB:
-                        description: The weights, a calibrated checkpoint and the engine together.
+                        description: Space in the store for the weights, a calibrated checkpoint and the engine
+                          together.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
@@ -905,19 +975,20 @@ spec:
                     - storeMiB
                     type: object
                   estimate:
-                    description: Absent where the hardware's speed is not known.
+                    description: Estimated latency and throughput of one replica, under the load of spec.objective
+                      or its defaults. Absent if the hardware's speed is unknown.
                     properties:
                       ttftMs:
-                        description: Time to the first token of one prompt alone.
+                        description: Time to first token (TTFT) of a single request on an idle replica.
                         type: number
                       loadedTtftMs:
-                        description: Time to the first token at the concurrency.
+                        description: Mean TTFT at the objective's concurrency.
                         type: number
                       tpotMs:
-                        description: Time per output token at the concurrency.
+                        description: Time per output token (TPOT) at that concurrency.
                         type: number
                       tokensPerSecond:
-                        description: Output tokens of all requests together, at the concurrency.
+                        description: Throughput in output tokens of all requests together, at that concurrency.
                         type: number
                     required:
                     - ttftMs
@@ -934,17 +1005,18 @@ spec:
                     minimum: 0
                     type: integer
                   scalingConcurrency:
-                    description: Takes its place in the default autoscaling target, if the default batch has grown.
+                    description: Replaces `concurrency` in the default autoscaling target, if the planner raised
+                      the default batch size.
                     maximum: 2147483647
                     minimum: 1
                     type: integer
                   kvCacheTokens:
-                    description: 'Set on a shared GPU: the KV cache''s cap.'
+                    description: Cap on the KV cache in tokens. Set only on a shared GPU.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   node:
-                    description: Set when the store's claim is ReadWriteOnce.
+                    description: The node to which all pods are pinned. Set only if the store's PVC is ReadWriteOnce.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
@@ -957,16 +1029,19 @@ spec:
                 - concurrency
                 type: object
               jobs:
-                description: How Jobs run. None of it changes the engine's bytes.
+                description: Settings of the engine's Jobs. None of them affects the built engine.
                 properties:
                   serviceAccountName:
+                    description: ServiceAccount of the Jobs.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   imagePullSecrets:
+                    description: Image pull Secrets of the Jobs.
                     items:
                       properties:
                         name:
+                          description: Name of a Secret in the pod's namespace.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
@@ -976,34 +1051,40 @@ spec:
                     maxItems: 16
                     type: array
                   storeSecretName:
+                    description: Secret with the credentials of the store's bucket.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   build:
-                    description: Settings of the Jobs. They also get spec.pod's tolerations, and its runtimeClassName
-                      unless set here.
+                    description: Settings of the Jobs that inspect, fetch, quantize and build. They also get spec.pod's
+                      tolerations, and its runtimeClassName unless one is set here.
                     properties:
                       env:
                         description: Environment variables.
                         items:
                           properties:
                             name:
+                              description: 'Name of the variable: letters, digits and ''_'', not starting with a
+                                digit.'
                               maxLength: 128
                               pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                               type: string
                             value:
-                              description: 'Taken literally: $(NAME) is not expanded.'
+                              description: The literal value. $(NAME) is not expanded.
                               maxLength: 4096
                               type: string
                             valueFrom:
+                              description: Reads the value from a secretKeyRef or a configMapKeyRef, as in a container.
                               properties:
                                 secretKeyRef:
                                   properties:
                                     name:
+                                      description: Name of the Secret or ConfigMap.
                                       maxLength: 253
                                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                       type: string
                                     key:
+                                      description: 'The key in it: letters, digits, ''-'', ''_'' and ''.''.'
                                       maxLength: 253
                                       pattern: ^[-._a-zA-Z0-9]+$
                                       type: string
@@ -1011,13 +1092,16 @@ spec:
                                   - name
                                   - key
                                   type: object
+                                  description: A key of a Secret.
                                 configMapKeyRef:
                                   properties:
                                     name:
+                                      description: Name of the Secret or ConfigMap.
                                       maxLength: 253
                                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                       type: string
                                     key:
+                                      description: 'The key in it: letters, digits, ''-'', ''_'' and ''.''.'
                                       maxLength: 253
                                       pattern: ^[-._a-zA-Z0-9]+$
                                       type: string
@@ -1025,6 +1109,7 @@ spec:
                                   - name
                                   - key
                                   type: object
+                                  description: A key of a ConfigMap.
                               type: object
                               x-kubernetes-validations:
                               - message: set one of secretKeyRef and configMapKeyRef
@@ -1052,29 +1137,34 @@ spec:
                         maxProperties: 32
                         type: object
                       tolerations:
-                        description: Pods with a GPU already tolerate nvidia.com/gpu.
+                        description: Tolerations, as in a pod. Pods with a GPU already tolerate nvidia.com/gpu.
                         items:
                           properties:
                             key:
+                              description: The taint's key, such as example.com/name.
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                               type: string
                             operator:
+                              description: Equal compares the value, and Exists ignores it.
                               enum:
                               - Equal
                               - Exists
                               type: string
                             value:
+                              description: The taint's value, in the format of a label value.
                               maxLength: 63
                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                               type: string
                             effect:
+                              description: 'The taint''s effect. Default: any.'
                               enum:
                               - NoSchedule
                               - PreferNoSchedule
                               - NoExecute
                               type: string
                             tolerationSeconds:
+                              description: How long a NoExecute taint is tolerated.
                               maximum: 2147483647
                               minimum: 0
                               type: integer
@@ -1092,41 +1182,42 @@ spec:
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
-                        description: Added to the pods.
+                        description: Extra pod labels.
                         maxProperties: 32
                         type: object
                       annotations:
                         additionalProperties:
                           maxLength: 4096
                           type: string
-                        description: Added to the pods.
+                        description: Extra pod annotations.
                         maxProperties: 32
                         type: object
                       priorityClassName:
-                        description: As in a pod.
+                        description: Name of the pods' PriorityClass.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       runtimeClassName:
-                        description: As in a pod.
+                        description: Name of the pods' RuntimeClass.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       schedulerName:
-                        description: As in a pod.
+                        description: Name of the pods' scheduler.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       scratch:
-                        description: A volume of its own for the pod's working folder, in place of the node's disk.
+                        description: An ephemeral volume for the pod's working directory, instead of the node's
+                          disk.
                         properties:
                           storageClassName:
-                            description: Its class.
+                            description: Name of the volume's StorageClass.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             type: string
                           size:
-                            description: 'Default: as planned.'
+                            description: 'Size of the volume, such as 200Gi. Default: as planned.'
                             maxLength: 32
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                             type: string
@@ -1134,50 +1225,52 @@ spec:
                         - storageClassName
                         type: object
                       resources:
-                        description: For the quantize and build Jobs.
+                        description: Overrides the planned CPU, memory and disk of the quantize and build Jobs.
                         properties:
                           requests:
                             properties:
                               cpu:
-                                description: Such as 2 or 500m.
+                                description: CPU, such as 2 or 500m.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                               memory:
-                                description: Such as 64Gi.
+                                description: Memory, such as 64Gi.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                               ephemeral-storage:
-                                description: Such as 200Gi.
+                                description: Local disk, such as 200Gi.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                             type: object
+                            description: Requests for cpu, memory and ephemeral-storage.
                           limits:
                             properties:
                               cpu:
-                                description: Such as 2 or 500m.
+                                description: CPU, such as 2 or 500m.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                               memory:
-                                description: Such as 64Gi.
+                                description: Memory, such as 64Gi.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                               ephemeral-storage:
-                                description: Such as 200Gi.
+                                description: Local disk, such as 200Gi.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                             type: object
+                            description: Limits on cpu, memory and ephemeral-storage.
                         type: object
                         x-kubernetes-validations:
                         - message: requests.cpu must not exceed limits.cpu
@@ -1190,7 +1283,8 @@ spec:
                           rule: '!(has(self.requests) && has(self.limits) && has(self.requests.ephemeral__dash__storage)
                             && has(self.limits.ephemeral__dash__storage)) || !quantity(string(self.requests.ephemeral__dash__storage)).isGreaterThan(quantity(string(self.limits.ephemeral__dash__storage)))'
                       timeoutSeconds:
-                        description: 'Longest run of one Job. Waiting for a node does not count. Default: 14400.'
+                        description: 'Timeout of one Job. Time spent waiting to be scheduled does not count. Default:
+                          14400.'
                         maximum: 604800
                         minimum: 1
                         type: integer
@@ -1216,15 +1310,19 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
               origin:
-                description: Digests by which a deployment that has lost its status knows its engine again.
+                description: Internal, may change. Digests by which a deployment restored without its status finds
+                  this engine again.
                 properties:
                   source:
+                    description: The deployment's status.source.
                     maxLength: 128
                     type: string
                   choice:
+                    description: The deployment's status.planned.choice.
                     maxLength: 128
                     type: string
                   plannedAt:
+                    description: When the deployment made the plan.
                     format: date-time
                     maxLength: 40
                     type: string
@@ -1245,35 +1343,43 @@ spec:
           status:
             properties:
               observedGeneration:
-                description: 'The generation that the conditions describe. Default: -1.'
+                description: 'The metadata.generation that the conditions describe. Default: -1.'
                 type: integer
               phase:
-                description: A word for people; programs read the conditions.
+                description: A one-word summary for people. Programs should read the conditions.
                 maxLength: 128
                 type: string
               conditions:
+                description: 'Standard Kubernetes conditions. Ready, Reconciling and Stalled follow kstatus: exactly
+                  one of them is true.'
                 items:
                   properties:
                     type:
+                      description: What the condition is about, such as Ready.
                       maxLength: 128
                       type: string
                     status:
+                      description: Whether it holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
+                      description: The cause, as one CamelCase word for programs.
                       maxLength: 128
                       type: string
                     message:
+                      description: The cause and any fix, for people.
                       maxLength: 4096
                       type: string
                     lastTransitionTime:
+                      description: When `status` last changed.
                       format: date-time
                       maxLength: 40
                       type: string
                     observedGeneration:
+                      description: The metadata.generation that it describes.
                       maximum: 9007199254740992
                       minimum: 0
                       type: integer
@@ -1291,49 +1397,52 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               claimUid:
-                description: The store's claim that the rest of this status is about.
+                description: Internal, may change. UID of the store's PVC, to which the rest of this status refers.
                 maxLength: 128
                 type: string
               fetched:
-                description: 'The weights are in the store. Default: false.'
+                description: 'Whether the model''s weights are in the store. Default: false.'
                 type: boolean
               quantized:
-                description: 'The calibrated checkpoint is in the store. Default: false.'
+                description: 'Whether the calibrated checkpoint is in the store. Default: false.'
                 type: boolean
               fetch:
-                description: The attempts at one Job.
+                description: Internal, may change. Retry state of the fetch Job.
                 properties:
                   attempt:
-                    description: Part of the Job's name.
+                    description: Number of the current attempt, which is part of the Job's name.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   settings:
-                    description: Digest of what the attempt was started with.
+                    description: Digest of the settings with which the attempt started.
                     maxLength: 128
                     type: string
                   failures:
-                    description: 'Those that count towards the limit. Default: 0.'
+                    description: 'Failures that count towards the retry limit. Default: 0.'
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   setbacks:
-                    description: 'Failures and interruptions. Each doubles the wait. Default: 0.'
+                    description: 'Failures plus interruptions. Each doubles the backoff. Default: 0.'
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   failure:
                     properties:
                       reason:
+                        description: The cause, as one CamelCase word.
                         maxLength: 128
                         type: string
                       message:
+                        description: The cause and any fix, for people.
                         maxLength: 4096
                         type: string
                       retry:
-                        description: Whether the same Job might succeed with nothing changed.
+                        description: Whether a retry might succeed with nothing changed.
                         type: boolean
                       log:
+                        description: The last log lines.
                         items:
                           maxLength: 512
                           type: string
@@ -1344,16 +1453,17 @@ spec:
                     - message
                     - retry
                     type: object
-                    description: The latest one.
+                    description: The latest failure.
                   retryAt:
+                    description: When the next attempt is due.
                     format: date-time
                     maxLength: 40
                     type: string
                   waiting:
-                    description: 'The attempt has ended, and the next has not begun. Default: false.'
+                    description: 'Whether the attempt has ended and the next has not begun. Default: false.'
                     type: boolean
                   roomFrom:
-                    description: What is removed from the full store before the next attempt.
+                    description: What is being deleted from the full store before the next attempt.
                     maxLength: 128
                     type: string
                 required:
@@ -1361,39 +1471,42 @@ spec:
                 - settings
                 type: object
               quantize:
-                description: The attempts at one Job.
+                description: Internal, may change. Retry state of the quantize Job.
                 properties:
                   attempt:
-                    description: Part of the Job's name.
+                    description: Number of the current attempt, which is part of the Job's name.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   settings:
-                    description: Digest of what the attempt was started with.
+                    description: Digest of the settings with which the attempt started.
                     maxLength: 128
                     type: string
                   failures:
-                    description: 'Those that count towards the limit. Default: 0.'
+                    description: 'Failures that count towards the retry limit. Default: 0.'
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   setbacks:
-                    description: 'Failures and interruptions. Each doubles the wait. Default: 0.'
+                    description: 'Failures plus interruptions. Each doubles the backoff. Default: 0.'
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   failure:
                     properties:
                       reason:
+                        description: The cause, as one CamelCase word.
                         maxLength: 128
                         type: string
                       message:
+                        description: The cause and any fix, for people.
                         maxLength: 4096
                         type: string
                       retry:
-                        description: Whether the same Job might succeed with nothing changed.
+                        description: Whether a retry might succeed with nothing changed.
                         type: boolean
                       log:
+                        description: The last log lines.
                         items:
                           maxLength: 512
                           type: string
@@ -1404,16 +1517,17 @@ spec:
                     - message
                     - retry
                     type: object
-                    description: The latest one.
+                    description: The latest failure.
                   retryAt:
+                    description: When the next attempt is due.
                     format: date-time
                     maxLength: 40
                     type: string
                   waiting:
-                    description: 'The attempt has ended, and the next has not begun. Default: false.'
+                    description: 'Whether the attempt has ended and the next has not begun. Default: false.'
                     type: boolean
                   roomFrom:
-                    description: What is removed from the full store before the next attempt.
+                    description: What is being deleted from the full store before the next attempt.
                     maxLength: 128
                     type: string
                 required:
@@ -1421,39 +1535,42 @@ spec:
                 - settings
                 type: object
               build:
-                description: The attempts at one Job.
+                description: Internal, may change. Retry state of the build Job.
                 properties:
                   attempt:
-                    description: Part of the Job's name.
+                    description: Number of the current attempt, which is part of the Job's name.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   settings:
-                    description: Digest of what the attempt was started with.
+                    description: Digest of the settings with which the attempt started.
                     maxLength: 128
                     type: string
                   failures:
-                    description: 'Those that count towards the limit. Default: 0.'
+                    description: 'Failures that count towards the retry limit. Default: 0.'
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   setbacks:
-                    description: 'Failures and interruptions. Each doubles the wait. Default: 0.'
+                    description: 'Failures plus interruptions. Each doubles the backoff. Default: 0.'
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   failure:
                     properties:
                       reason:
+                        description: The cause, as one CamelCase word.
                         maxLength: 128
                         type: string
                       message:
+                        description: The cause and any fix, for people.
                         maxLength: 4096
                         type: string
                       retry:
-                        description: Whether the same Job might succeed with nothing changed.
+                        description: Whether a retry might succeed with nothing changed.
                         type: boolean
                       log:
+                        description: The last log lines.
                         items:
                           maxLength: 512
                           type: string
@@ -1464,16 +1581,17 @@ spec:
                     - message
                     - retry
                     type: object
-                    description: The latest one.
+                    description: The latest failure.
                   retryAt:
+                    description: When the next attempt is due.
                     format: date-time
                     maxLength: 40
                     type: string
                   waiting:
-                    description: 'The attempt has ended, and the next has not begun. Default: false.'
+                    description: 'Whether the attempt has ended and the next has not begun. Default: false.'
                     type: boolean
                   roomFrom:
-                    description: What is removed from the full store before the next attempt.
+                    description: What is being deleted from the full store before the next attempt.
                     maxLength: 128
                     type: string
                 required:
@@ -1481,66 +1599,74 @@ spec:
                 - settings
                 type: object
               sizeBytes:
-                description: Set once the engine is in the store.
+                description: Size of the engine. Set once it is in the store.
                 maximum: 9007199254740992
                 minimum: 0
                 type: integer
               storedAt:
-                description: When it was last built, or found whole.
+                description: When the engine was last built, or verified to be intact.
                 format: date-time
                 maxLength: 40
                 type: string
               damaged:
-                description: 'A pod could not use it, so it is checked and built again. Default: false.'
+                description: 'Whether a pod failed to load the engine, so that it is being verified and, if corrupt,
+                  rebuilt. Default: false.'
                 type: boolean
               falseAlarms:
-                description: 'Checks that found it whole after all. Each delays the next. Default: 0.'
+                description: 'Internal, may change. Verifications that found the engine intact after all. Each delays
+                  the next. Default: 0.'
                 maximum: 9007199254740992
                 minimum: 0
                 type: integer
               unusedSince:
+                description: Since when no deployment has used the engine. The retention period counts from then.
                 format: date-time
                 maxLength: 40
                 type: string
               retentionSeconds:
-                description: The longest that the store's users ask for.
+                description: 'How long the engine is kept once unused: the longest store.retentionSeconds among
+                  the store''s users.'
                 maximum: 9007199254740992
                 minimum: 0
                 type: integer
               evict:
-                description: Set while it is being removed from the store.
+                description: Internal, may change. Retry state of the Job that deletes the engine from the store.
+                  Set while it does.
                 properties:
                   attempt:
-                    description: Part of the Job's name.
+                    description: Number of the current attempt, which is part of the Job's name.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   settings:
-                    description: Digest of what the attempt was started with.
+                    description: Digest of the settings with which the attempt started.
                     maxLength: 128
                     type: string
                   failures:
-                    description: 'Those that count towards the limit. Default: 0.'
+                    description: 'Failures that count towards the retry limit. Default: 0.'
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   setbacks:
-                    description: 'Failures and interruptions. Each doubles the wait. Default: 0.'
+                    description: 'Failures plus interruptions. Each doubles the backoff. Default: 0.'
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   failure:
                     properties:
                       reason:
+                        description: The cause, as one CamelCase word.
                         maxLength: 128
                         type: string
                       message:
+                        description: The cause and any fix, for people.
                         maxLength: 4096
                         type: string
                       retry:
-                        description: Whether the same Job might succeed with nothing changed.
+                        description: Whether a retry might succeed with nothing changed.
                         type: boolean
                       log:
+                        description: The last log lines.
                         items:
                           maxLength: 512
                           type: string
@@ -1551,16 +1677,17 @@ spec:
                     - message
                     - retry
                     type: object
-                    description: The latest one.
+                    description: The latest failure.
                   retryAt:
+                    description: When the next attempt is due.
                     format: date-time
                     maxLength: 40
                     type: string
                   waiting:
-                    description: 'The attempt has ended, and the next has not begun. Default: false.'
+                    description: 'Whether the attempt has ended and the next has not begun. Default: false.'
                     type: boolean
                   roomFrom:
-                    description: What is removed from the full store before the next attempt.
+                    description: What is being deleted from the full store before the next attempt.
                     maxLength: 128
                     type: string
                 required:
@@ -1568,10 +1695,11 @@ spec:
                 - settings
                 type: object
               sweep:
-                description: The removal of orphaned files. Only the oldest engine of a store has it.
+                description: Internal, may change. Garbage collection of orphaned files in the store. Set only on
+                  the store's oldest engine.
                 properties:
                   needed:
-                    description: Digests of the entries that are in use.
+                    description: Digests of the store entries that are in use.
                     items:
                       maxLength: 128
                       type: string
@@ -1583,39 +1711,42 @@ spec:
                     maxLength: 40
                     type: string
                   job:
-                    description: The attempts at one Job.
+                    description: Retry state of the sweep Job.
                     properties:
                       attempt:
-                        description: Part of the Job's name.
+                        description: Number of the current attempt, which is part of the Job's name.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       settings:
-                        description: Digest of what the attempt was started with.
+                        description: Digest of the settings with which the attempt started.
                         maxLength: 128
                         type: string
                       failures:
-                        description: 'Those that count towards the limit. Default: 0.'
+                        description: 'Failures that count towards the retry limit. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       setbacks:
-                        description: 'Failures and interruptions. Each doubles the wait. Default: 0.'
+                        description: 'Failures plus interruptions. Each doubles the backoff. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       failure:
                         properties:
                           reason:
+                            description: The cause, as one CamelCase word.
                             maxLength: 128
                             type: string
                           message:
+                            description: The cause and any fix, for people.
                             maxLength: 4096
                             type: string
                           retry:
-                            description: Whether the same Job might succeed with nothing changed.
+                            description: Whether a retry might succeed with nothing changed.
                             type: boolean
                           log:
+                            description: The last log lines.
                             items:
                               maxLength: 512
                               type: string
@@ -1626,16 +1757,17 @@ spec:
                         - message
                         - retry
                         type: object
-                        description: The latest one.
+                        description: The latest failure.
                       retryAt:
+                        description: When the next attempt is due.
                         format: date-time
                         maxLength: 40
                         type: string
                       waiting:
-                        description: 'The attempt has ended, and the next has not begun. Default: false.'
+                        description: 'Whether the attempt has ended and the next has not begun. Default: false.'
                         type: boolean
                       roomFrom:
-                        description: What is removed from the full store before the next attempt.
+                        description: What is being deleted from the full store before the next attempt.
                         maxLength: 128
                         type: string
                     required:

@@ -6,7 +6,7 @@ import re
 import yaml
 
 # These have Kubernetes' own shape, so their fields get no rows.
-BORROWED = {
+KUBERNETES_FIELDS = {
     "resources": "As in a container.",
     "nodeSelector": "As in a pod.",
     "tolerations": "As in a pod.",
@@ -16,10 +16,10 @@ BORROWED = {
     "parentRefs": "As in an HTTPRoute.",
 }
 LONGEST_DEFAULT = 80
-HEADER = ["| Value | Type | Default | Meaning |", "|---|---|---|---|"]
-INTRODUCTION = """# Chart reference
+HEADER = ["| Value | Type | Default | Description |", "|---|---|---|---|"]
+INTRODUCTION = """# Helm chart values
 
-Helm checks values against the chart's schema, and refuses one that is wrong, misspelt or in the wrong section.
+Helm checks values against the chart's schema, and rejects one that is wrong, misspelt or in the wrong section.
 `llm-operator plan --values FILE` reads the same file. `[]` in a name stands for an item of that list.
 """
 
@@ -66,15 +66,15 @@ def rows(schema, defaults, comments, prefix):
     order = [*defaults, *schema["properties"]]
     for name in sorted(schema["properties"], key=order.index):
         child, path = schema["properties"][name], prefix + name
-        meaning = comments.get(path) or child.get("description") or BORROWED.get(name, "")
-        is_section = "properties" in child and name not in BORROWED
+        meaning = comments.get(path) or child.get("description") or KUBERNETES_FIELDS.get(name, "")
+        is_section = "properties" in child and name not in KUBERNETES_FIELDS
         if meaning or not is_section:
             default = shown(defaults[name]) if name in defaults and not is_section else ""
             cells = [f"`{path}`", kind_of(child), default, with_links(" ".join(meaning.split()))]
             yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
         if is_section:
             yield from rows(child, defaults.get(name) or {}, comments, f"{path}.")
-        elif "properties" in child.get("items", {}) and name not in BORROWED:
+        elif "properties" in child.get("items", {}) and name not in KUBERNETES_FIELDS:
             yield from rows(child["items"], {}, comments, f"{path}[].")
 
 

@@ -1,4 +1,4 @@
-"""Tries random schemas that runtimes/schemas.py allows against xgrammar itself.
+"""Tries random schemas that runtimes/guided_schemas.py allows against xgrammar itself.
 
 Each must compile, and random walks through its grammar must give JSON that fits it. With jsonschema and
 xgrammar (`--no-deps` will do) installed beside the project, from the repository's root:

@@ -66,8 +66,8 @@ def serving():
     }
     yield "Tokens per second", "short", {f"{NAME} {kind}": query for kind, query in tokens.items()}
     yield "KV cache in use", "percentunit", {NAME: f"avg {EACH} (llm_kv_cache_usage_ratio{{{CHOSEN}}})"}
-    yield "Time to first token", "s", latency("llm_time_to_first_token_seconds")
-    yield "Time per output token", "s", latency("llm_time_per_output_token_seconds")
+    yield "Time to first token (TTFT)", "s", latency("llm_time_to_first_token_seconds")
+    yield "Time per output token (TPOT)", "s", latency("llm_time_per_output_token_seconds")
     queue = {
         f"{NAME} in flight": total("llm_requests_in_flight"),
         f"{NAME} batch size": total("llm_max_batch_size"),
@@ -81,26 +81,26 @@ def gateway():
     requests = f"sum by (namespace, model, code) ({rate('llm_gateway_requests_total', TENANT)})"
     yield "Requests at the gateway", "reqps", {f"{MODEL} {{{{code}}}}": requests}
     first_byte = quantiles("llm_gateway_time_to_first_byte_seconds", TENANT, "namespace, model", MODEL)
-    yield "Time to a stream's first byte", "s", first_byte
+    yield "Time to first byte of streams", "s", first_byte
     lookups = f"sum {EACH_MODEL} ({rate('llm_gateway_cache_lookups_total', TENANT)})"
     hits = f"""sum {EACH_MODEL} ({rate("llm_gateway_cache_lookups_total", TENANT, 'result="hit"')})"""
-    yield "Cache hits", "percentunit", {MODEL: f"({hits} or 0 * {lookups}) / {lookups}"}
+    yield "Response cache hit rate", "percentunit", {MODEL: f"({hits} or 0 * {lookups}) / {lookups}"}
     tokens = f"sum by (namespace, key) ({rate('llm_gateway_tokens_total', TENANT)})"
-    yield "Tokens per second, by key", "short", {"{{namespace}}/{{key}}": tokens}
+    yield "Tokens per second, by API key", "short", {"{{namespace}}/{{key}}": tokens}
 
 
 def gpus():
     hours = f"sum by (namespace, use, product) ({in_range('llm_operator_gpu_seconds_total', TENANT)}) / 3600"
-    yield "GPU-hours in the chosen time", "short", {"{{namespace}} {{use}} {{product}}": hours}
-    yield "GPUs held", "short", {NAME: of_state("gpus")}
-    yield "Idle for", "s", {NAME: f"min {EACH} (llm_idle_seconds{{{CHOSEN}}})"}
+    yield "GPU-hours in the time range", "short", {"{{namespace}} {{use}} {{product}}": hours}
+    yield "GPUs allocated", "short", {NAME: of_state("gpus")}
+    yield "Idle time", "s", {NAME: f"min {EACH} (llm_idle_seconds{{{CHOSEN}}})"}
     # GPU_UTIL is missing on MIG.
     yield "GPU busy (DCGM)", "percentunit", of_gpus("DCGM_FI_PROF_GR_ENGINE_ACTIVE", "avg")
     yield "Tensor cores busy (DCGM)", "percentunit", of_gpus("DCGM_FI_PROF_PIPE_TENSOR_ACTIVE", "avg")
     yield "GPU memory interface busy (DCGM)", "percentunit", of_gpus("DCGM_FI_PROF_DRAM_ACTIVE", "avg")
     yield "Memory used per GPU (DCGM)", "mbytes", of_gpus("DCGM_FI_DEV_FB_USED", "avg")
-    yield "Power per card (DCGM)", "watt", of_gpus("DCGM_FI_DEV_POWER_USAGE", "avg")
-    yield "Hottest card (DCGM)", "celsius", of_gpus("DCGM_FI_DEV_GPU_TEMP", "max")
+    yield "Power per GPU (DCGM)", "watt", of_gpus("DCGM_FI_DEV_POWER_USAGE", "avg")
+    yield "Highest GPU temperature (DCGM)", "celsius", of_gpus("DCGM_FI_DEV_GPU_TEMP", "max")
 
 
 def deployments():
@@ -108,7 +108,7 @@ def deployments():
     yield "Deployments by phase", "short", {"{{phase}}": phases}
     yield "Replicas", "short", {NAME: of_state("replicas"), f"{NAME} ready": of_state("ready_replicas")}
     ages = f"max by (namespace, engine, step) (llm_operator_build_age_seconds{{{TENANT}}})"
-    yield "Builds under way", "s", {"{{namespace}}/{{engine}} {{step}}": ages}
+    yield "Age of running builds", "s", {"{{namespace}}/{{engine}} {{step}}": ages}
 
 
 def controller():
@@ -118,18 +118,18 @@ def controller():
         ("rollouts", "strategy", "result"),
     ):
         count = f"round(sum by ({first}, {second}) ({in_range(f'llm_operator_{what}_total')})) > 0"
-        yield f"{what.title()} in the chosen time", "short", {f"{{{{{first}}}}} {{{{{second}}}}}": count}
+        yield f"{what.title()} in the time range", "short", {f"{{{{{first}}}}} {{{{{second}}}}}": count}
     seconds, builds = (
         f"sum by (step) ({in_range(f'llm_operator_build_seconds_{x}')})" for x in ("sum", "count")
     )
-    yield "Mean build time in the chosen time", "s", {"{{step}}": f"{seconds} / ({builds} > 0)"}
+    yield "Mean build time in the time range", "s", {"{{step}}": f"{seconds} / ({builds} > 0)"}
     work = {
-        "passes: {{result}}": f"sum by (result) ({rate('llm_operator_reconciles_total')})",
+        "reconciles: {{result}}": f"sum by (result) ({rate('llm_operator_reconciles_total')})",
         "API writes": f"sum({rate('llm_operator_api_writes_total')})",
     }
-    yield "Passes and writes", "ops", work
+    yield "Reconciles and API writes", "ops", work
     yield (
-        "Leaders and queue",
+        "Leaders and work queue depth",
         "short",
         {"leaders": "sum(llm_operator_leader)", "queue": "sum(llm_operator_queue_depth)"},
     )
@@ -146,7 +146,7 @@ ROWS = [
 
 
 def panel(title, unit, queries):
-    """A total over the chosen time gets bars, and all else lines."""
+    """A total over the time range is a bar gauge, and everything else a time series."""
     is_total = any("$__range" in query for query in queries.values())
     if is_total:
         made = bargauge.Panel().orientation(VizOrientation.HORIZONTAL)

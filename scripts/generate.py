@@ -13,9 +13,11 @@ from llm_operator.frontend.metrics import FIRST_TOKEN_BUCKETS, PER_TOKEN_BUCKETS
 from scripts.chart_reference import chart_page
 from scripts.dashboard import dashboard_json
 from scripts.metrics_reference import metrics_page
+from scripts.resource_reference import resource_page
 
 ROOT = Path(__file__).resolve().parents[1]
 NOTICE = "Generated from llm_operator.api by `make generate`. Do not edit."
+PAGE_NOTICE = "Generated from llm_operator.api and scripts/resource_pages by `make generate`. Do not edit."
 
 
 def generated_files():
@@ -26,20 +28,8 @@ def generated_files():
         files[f"crds/{name}.yaml"] = text
         # Helm never upgrades what is in a chart's crds/ folder, so a template includes them.
         files[f"charts/llm-operator/files/{name}.yaml"] = text
-    deployment, _, batch, key = definitions()
-    files["docs/reference/llmdeployment.md"] = reference_page(
-        deployment,
-        "Only `spec.model.uri` is required.",
-        "`kubectl apply` and `llm-operator plan` both reject",
-    )
-    files["docs/reference/llmaccesskey.md"] = reference_page(
-        key, "Only `spec.sha256` is required.", "The API server rejects"
-    )
-    files["docs/reference/llmbatchjob.md"] = reference_page(
-        batch,
-        "`spec.deployment`, `spec.input.uri` and `spec.output.uri` are required.",
-        "`kubectl apply` rejects",
-    )
+        page = f"docs/reference/{definition['spec']['names']['singular']}.md"
+        files[page] = f"<!-- {PAGE_NOTICE} -->\n" + resource_page(definition)
     files["charts/llm-operator/values.schema.json"] = json.dumps(values_schema(), indent=2) + "\n"
     values = (ROOT / "charts/llm-operator/values.yaml").read_text()
     notice = "<!-- Generated from the chart's values and schema by `make generate`. Do not edit. -->\n"
@@ -64,9 +54,9 @@ def values_schema():
         "hasModeration",
         "releaseName",
         "releaseNamespace",
-    ):  # and these from what it knows
+    ):  # the chart derives these too
         del platform["properties"][name]
-    del platform["properties"]["gatewayKey"]  # the controller makes it
+    del platform["properties"]["gatewayKey"]  # the controller generates it
     text, flag, mapping = {"type": "string"}, {"type": "boolean"}, {"type": "object"}
     pod = {
         "resources": section(requests=mapping, limits=mapping, claims={"type": "array"}),
@@ -154,7 +144,7 @@ def monitoring_schema():
         return {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": limit}
 
     def ranks(buckets):
-        """A quantile is never above the last bucket, so a higher threshold could not be passed."""
+        """A quantile is never above the last bucket, so a higher threshold could never be exceeded."""
         return section(p95=below(buckets[-1]), p99=below(buckets[-1]))
 
     flag, texts = {"type": "boolean"}, {"type": "object", "additionalProperties": {"type": "string"}}
@@ -203,7 +193,7 @@ def add_rules(models):
 
 
 def for_helm(schema, models):
-    """Without references and alternatives, for which Helm's errors are hard to read. A null is no value."""
+    """Inlines $ref and anyOf, for which Helm's errors are hard to read. A null counts as unset."""
     if "anyOf" in schema:
         (choice,) = (each for each in schema["anyOf"] if each != {"type": "null"})
         schema = schema | choice
@@ -219,42 +209,6 @@ def for_helm(schema, models):
                 child["type"] = [child["type"], "null"]
                 child |= {"enum": [*child["enum"], None]} if "enum" in child else {}
     return result
-
-
-def reference_page(definition, required, who_rejects):
-    schema = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
-    lines = [f"<!-- {NOTICE} -->", f"# {definition['spec']['names']['kind']} reference", ""]
-    lines += [f"`apiVersion: llmoperator.dev/v1alpha1`. {required}", ""]
-    for part in sorted({"spec", "status"} & schema["properties"].keys()):
-        lines += [f"## {part}", "", "| Field | Type | Meaning |", "|---|---|---|"]
-        lines += [*field_rows(schema["properties"][part], ""), ""]
-    lines += ["## Rules", "", f"{who_rejects} what breaks one.", ""]
-    return "\n".join([*lines, *rule_rows(schema, ""), ""])
-
-
-def children(schema, prefix):
-    for name, child in schema.get("properties", {}).items():
-        is_list = child.get("type") == "array"
-        yield prefix + name, child, child["items"] if is_list else child, "[]." if is_list else "."
-
-
-def field_rows(schema, prefix):
-    for path, child, element, separator in children(schema, prefix):
-        kind = " \\| ".join(f"`{value}`" for value in element.get("enum", [])) or element.get(
-            "type", "quantity"
-        )
-        kind = f"list of {kind}" if element is not child else kind
-        yield f"| `{path}` | {kind} | {' '.join(child.get('description', '').split())} |"
-        # These have Kubernetes' own shape.
-        if not path.endswith(("tolerations", "requests", "limits", "conditions", "valueFrom", "served")):
-            yield from field_rows(element, path + separator)
-
-
-def rule_rows(schema, prefix):
-    for rule in schema.get("x-kubernetes-validations", []):
-        yield f"- `{prefix.rstrip('.')}`: {rule['message']}." if prefix else f"- {rule['message']}."
-    for path, _, element, separator in children(schema, prefix):
-        yield from rule_rows(element, path + separator)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Times xgrammar on the largest schema of each costly shape that runtimes/schemas.py allows.
+"""Times xgrammar on the largest schema of each costly shape that runtimes/guided_schemas.py allows.
 
 With xgrammar installed as for check_schemas.py, from the repository's root:
 

@@ -5,15 +5,15 @@ image:
 
 # The namespaces that this release serves, which must exist. Empty: the whole cluster. See docs/how-to/install.md.
 watchNamespaces: []
-# Of several releases on one cluster, only one may hold the CRDs.
+# Whether this release installs the CRDs. Of several releases on one cluster, only one may.
 installCRDs: true
 
-# The pods that turn resources into Jobs and servers.
+# The controller, which reconciles the custom resources into Jobs and serving pods.
 controller:
-  # One holds the Lease and acts. The others take over from it.
+  # Replicas use leader election: one holds the Lease and reconciles, and the others stand by.
   replicas: 2
-  # The API server must reach the pods on this port to read the autoscalers' metrics. 0 turns that API off.
-  # Managed control planes reach the kubelet's port number by default. See docs/how-to/autoscaling.md.
+  # Port of the custom metrics API for autoscaling, which the API server must be able to reach. 0 turns it off.
+  # The default is the kubelet's port number, which managed control planes can already reach. See docs/how-to/autoscaling.md.
   metricsApiPort: 10250
   imagePullSecrets: []
   resources:
@@ -22,12 +22,13 @@ controller:
   nodeSelector: {}
   tolerations: []
 
-# One OpenAI endpoint for all tenants. See docs/reference/gateway.md and docs/how-to/expose-the-gateway.md.
+# The gateway: one OpenAI endpoint for all tenants, with API keys and rate limits.
+# See docs/reference/gateway.md and docs/how-to/expose-the-gateway.md.
 # It uses controller.imagePullSecrets. Its Secrets are in the release's namespace.
 gateway:
-  enabled: true  # without it no key is checked, and nothing scales to zero
-  replicas: 2  # with one, a drain of its node stops all requests until the next is ready
-  # The chart's own, for the response cache and the limits that replicas share.
+  enabled: true  # without it no API key is checked, and nothing scales to zero
+  replicas: 2  # with one, draining its node stops all requests until the new pod is ready
+  # The bundled Valkey, for the response cache and for sharing rate limits between replicas.
   # It uses the gateway's nodeSelector and tolerations.
   valkey:
     image: docker.io/valkey/valkey:9.1.0-alpine  # platform.imageRegistry replaces its registry host
@@ -35,41 +36,41 @@ gateway:
     # The memory request defaults to maxMemoryMiB, and the limit to twice that plus 128Mi.
     resources:
       requests: {cpu: 50m}
-  # Your own Redis or Valkey, in place of the chart's. Set one of the two.
+  # Your own Redis or Valkey, instead of the bundled one. Set url or secretName.
   redis:
     url: ""  # redis://HOST:6379/0, or rediss:// for TLS
-    secretName: ""  # its key `url` holds the URL, password included
-  # For deployments with spec.gateway.filter.moderation.
+    secretName: ""  # a Secret whose key `url` holds the URL, password included
+  # The content moderation service, for deployments with spec.gateway.filter.moderation.
   moderation:
     url: ""  # an endpoint like OpenAI's /v1/moderations
     model: ""  # sent as `model`, if set
-    secretName: ""  # its key `token` is sent as the bearer token
+    secretName: ""  # a Secret whose key `token` is sent as the bearer token
   tls:
-    secretName: ""  # of type kubernetes.io/tls. A renewal needs no restart
-  maxBodyMiB: 32  # the largest request
-  # Memory for all requests under way. More than 8 times maxBodyMiB.
+    secretName: ""  # a Secret of type kubernetes.io/tls. Renewing the certificate needs no restart
+  maxBodyMiB: 32  # the largest request body
+  # Memory budget for all in-flight requests. It must be more than 8 times maxBodyMiB.
   bufferMiB: 384
-  # How long a request may wait for its turn, or for its deployment to wake.
+  # How long a request may wait in the queue, or for its deployment to scale up from zero.
   holdSeconds: 300
   service:
-    type: ClusterIP  # of the Service RELEASE-gateway
-    annotations: {}  # such as those for a cloud's load balancer
+    type: ClusterIP  # type of the Service RELEASE-gateway
+    annotations: {}  # annotations of that Service, such as those for a cloud's load balancer
   ingress:
-    enabled: false  # makes an Ingress for /v1
-    className: ""  # default: the cluster's
-    host: ""  # default: any
+    enabled: false  # creates an Ingress for /v1
+    className: ""  # the IngressClass. Default: the cluster's
+    host: ""  # the Ingress's host name. Default: any
     tlsSecretName: ""  # the certificate that the ingress controller presents
-    annotations: {}  # such as the ingress controller's body limit and timeouts
+    annotations: {}  # annotations of the Ingress, such as the ingress controller's body limit and timeouts
   httpRoute:
-    enabled: false  # makes a Gateway API HTTPRoute for /v1
+    enabled: false  # creates a Gateway API HTTPRoute for /v1
     parentRefs: []  # the Gateways to attach to, such as [{name: public, namespace: infra}]
-    hostnames: []  # default: those of the Gateway's listener
-    timeout: 1h  # for a whole request, stream included. "" leaves it to the implementation
+    hostnames: []  # the route's host names. Default: those of the Gateway's listener
+    timeout: 1h  # timeout of a whole request, stream included. "" leaves it to the implementation
   # The memory limit defaults to twice bufferMiB plus 256Mi.
   resources:
     requests: {cpu: 250m, memory: 256Mi}
-  podLabels: {}  # added to its pods
-  podAnnotations: {}  # added to its pods
+  podLabels: {}  # extra labels for the gateway's pods
+  podAnnotations: {}  # extra annotations for the gateway's pods
   nodeSelector: {}
   tolerations: []
 
@@ -78,7 +79,7 @@ platform:
   # Part of every path in a store, so that clusters can share a file system.
   # A change makes every deployment build its engine again.
   clusterName: default
-  # A plan takes the first image of its backend that the node's driver can run.
+  # The backends' images. The planner picks the first image of the backend that the node's driver can run.
   runtimeImages:
     - backend: tensorrt
       image: nvcr.io/nvidia/tritonserver:26.07-trtllm-python-py3
@@ -94,11 +95,11 @@ platform:
       forwardCompatibleDrivers: [535, 550, 570, 575]
     - backend: cpu
       image: llm-operator-cpu:1
-  # Shell-style patterns for further images that spec.image may name.
+  # Image allowlist: shell-style patterns for other images that spec.image may name.
   allowedImages:
     - nvcr.io/nvidia/tritonserver:*-trtllm-python-py3
     - nvcr.io/nvidia/tritonserver:*-vllm-python-py3
-  # Prices per card and hour, and GPUs that the operator does not know. See docs/how-to/gpu-nodes.md.
+  # Prices per GPU-hour, and GPUs that the operator does not know. See docs/how-to/gpu-nodes.md.
   gpuProducts: []
   # - {name: NVIDIA-H100-80GB-HBM3, price: 2.5}
   # Node pools that may be scaled to zero. See docs/how-to/gpu-nodes.md.
@@ -109,9 +110,9 @@ platform:
   #   nvlinkGroup: 8
   #   nodeSelector: {karpenter.sh/nodepool: h100}
   # For air-gapped clusters and proxies. See docs/how-to/object-storage.md.
-  imageRegistry: null  # takes the place of the registry host of the runtime images and Valkey's
+  imageRegistry: null  # a registry mirror, which replaces the registry host of the runtime images and Valkey's
   transfers:
-    hubEndpoint: null  # the URL of a mirror of the hub
+    hubEndpoint: null  # the URL of a Hugging Face mirror
     env: []
     caBundle: null
   # For models larger than one node. See docs/how-to/multi-node.md.
@@ -121,27 +122,27 @@ platform:
     ipcLock: false
     env: []
     annotations: {}
-  # A claim is made in each tenant's namespace when it is missing.
+  # The default storage for weights and built engines. A missing PVC is created in each tenant's namespace.
   store:
     uri: pvc://llm-engines
-    secretName: null  # for a bucket; it must exist in each tenant's namespace
+    secretName: null  # the Secret with a bucket's credentials; it must exist in each tenant's namespace
     size: 500Gi
     storageClassName: null
     retentionSeconds: 604800  # how long an unused engine and its weights are kept
   # Who may reach tenants' pods, besides the gateway and the operator. See docs/explanation/security.md.
   networkPolicies:
-    enabled: true  # off, any pod can call any deployment with no key
+    enabled: true  # if false, any pod can call any deployment with no API key
     peers: []
     # - {namespace: monitoring, podLabels: {app.kubernetes.io/name: prometheus}, ports: [8081, 8002]}
     trustedCidrs: []
-  serviceAccountName: null  # for tenants' pods; it must exist in each tenant's namespace
-  imagePullSecrets: []  # for tenants' pods; they must exist in each tenant's namespace
+  serviceAccountName: null  # the default ServiceAccount of tenants' pods; it must exist in each tenant's namespace
+  imagePullSecrets: []  # the default image pull Secrets of tenants' pods; they must exist in each tenant's namespace
 
-# The DaemonSet that keeps each GPU node's NVLink labels true. It takes no GPU. See docs/how-to/nvlink.md.
+# The DaemonSet that keeps each GPU node's NVLink labels up to date. It requests no GPU. See docs/how-to/nvlink.md.
 # It uses controller.imagePullSecrets.
 agent:
-  enabled: true  # off, the labels are yours to set
-  intervalSeconds: 30  # between readings
+  enabled: true  # if false, set the labels yourself
+  intervalSeconds: 30  # how often the NVLink topology is read
   # Set to `nvidia` where that is not the nodes' default runtime, as with GPU Operator 25.10 and later.
   runtimeClassName: ""
   # For nodes without NVIDIA's container toolkit. On GKE: /home/kubernetes/bin/nvidia, with privileged.
@@ -154,7 +155,7 @@ agent:
   tolerations:
     - {operator: Exists, effect: NoSchedule}
   nodeSelector: {}
-  # Nodes that any of these labels shows to have an NVIDIA GPU. Set to null to go by nodeSelector alone.
+  # Nodes that any of these labels shows to have an NVIDIA GPU. Set to null to use nodeSelector alone.
   affinity:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
@@ -174,32 +175,32 @@ agent:
 monitoring:
   # Needs the Prometheus Operator's CRDs, and Prometheus among platform.networkPolicies.peers.
   enabled: false
-  # For the PodMonitors and the PrometheusRule, if your Prometheus selects them by label.
+  # Labels for the PodMonitors and the PrometheusRule, if your Prometheus selects them by label.
   labels: {}
   dashboard:
-    enabled: true  # makes a ConfigMap that holds the dashboard
-    # Those by which Grafana's sidecar finds the ConfigMap.
+    enabled: true  # creates a ConfigMap that holds the dashboard
+    # The labels by which Grafana's sidecar finds the ConfigMap.
     labels: {grafana_dashboard: "1"}
   # A threshold set to null turns its alert off. See docs/how-to/runbook.md.
   alerts:
-    enabled: true  # makes a PrometheusRule
+    enabled: true  # creates a PrometheusRule
     # Where you publish the runbook. Each alert then links to its section.
     runbookUrl: ""
     firstTokenSeconds:
-      p95: 2.5  # the longest P95 time to the first token
-      p99: 10  # the longest P99
+      p95: 2.5  # alert threshold for the P95 time to first token (TTFT)
+      p99: 10  # the same for the P99
     perTokenSeconds:
-      p95: 0.1  # the longest P95 of an answer's mean time between tokens
-      p99: 0.25  # the longest P99
-    # The share of requests that may end with a 5xx status, in the pods and at the gateway.
+      p95: 0.1  # alert threshold for the P95 of a response's mean time per output token (TPOT)
+      p99: 0.25  # the same for the P99
+    # Error rate: the fraction of requests that may end with a 5xx status, in the pods and at the gateway.
     errorShare: 0.05
-    # The share by which throughput may fall below the hour before, while the load stays.
+    # The fraction by which throughput may fall below the previous hour's while the load does not.
     throughputDrop: 0.5
-    # The share of the batch, and of the KV cache, that may be in use.
+    # The fraction of the batch, and of the KV cache, that may be in use.
     saturation: 0.9
     # How long one step of a build may take, waiting and retries included.
     buildMinutes: 120
     # How long a deployment may be Stalled, Degraded or Unreadable.
     stalledMinutes: 15
-    # How long a deployment may hold GPUs with no work.
+    # How long a deployment may hold GPUs while idle.
     idleMinutes: 360

@@ -116,17 +116,23 @@ class Fires(NamedTuple):
 
 
 ENGINE = {"namespace": "team", "engine": "llama", "step": "build"}
-SATURATED = "team/chat has no room for more requests."
-UNREAD = "team/chat has ready pods, but Prometheus reads none of them."
+SATURATED = "team/chat is saturated: its batch or KV cache is nearly full, or requests are queued."
+UNREAD = "team/chat has ready pods, but Prometheus scrapes none of them."
 LEADERLESS = (
-    "No controller of llm-operator/llm-operator is known to lead, so nothing is built, woken or repaired."
+    "The controller of llm-operator/llm-operator has no known leader,"
+    " so nothing is built, scaled up from zero or repaired."
 )
 TROUBLES = [
     Fires("LLMFirstTokenP95High", first_tokens(10, 5), "team/chat: the P95 time to first token is 3.75s."),
     Fires("LLMFirstTokenP99High", first_tokens(2, 30), "team/chat: the P99 time to first token is 20s."),
     Fires("LLMPerTokenP95High", later_tokens(10, 0.25), "team/chat: the P95 time per output token is 175ms."),
     Fires("LLMPerTokenP99High", later_tokens(2, 1), "team/chat: the P99 time per output token is 750ms."),
-    Fires("LLMErrors", answers(500, 10), "team/chat: its pods fail 10% of the requests.", between=(4, 10)),
+    Fires(
+        "LLMErrors",
+        answers(500, 10),
+        "team/chat: 10% of the requests fail in the serving pods.",
+        between=(4, 10),
+    ),
     Fires(
         "LLMGatewayErrors",
         at_the_gateway(503, 10),
@@ -137,7 +143,7 @@ TROUBLES = [
     Fires(
         "LLMThroughputDrop",
         throughput(20, 20, 100),
-        "team/chat writes 20% of the tokens that it did in the hour before, for no fewer clients.",
+        "team/chat: throughput has dropped to 20% of the previous hour's, although the load has not.",
         between=(9, 14),
     ),
     Fires("LLMSaturated", load(in_flight=60), SATURATED, between=(14, 16)),
@@ -154,7 +160,7 @@ TROUBLES = [
         Fires(
             "LLMDeploymentStalled",
             state("deployment_phase", "stale", 1, phase=phase, **CHAT),
-            f"team/chat is {phase}, and needs a person.",
+            f"team/chat is {phase} and needs manual intervention.",
             CHAT | {"phase": phase},
             (14, 16),
         )
@@ -163,7 +169,7 @@ TROUBLES = [
     Fires(
         "LLMGpusIdle",
         idleness(2, 361 * 60),
-        "team/chat holds 2 GPUs, and has had no work for over 360 minutes.",
+        "team/chat holds 2 GPUs, and has been idle for over 360 minutes.",
         between=(4, 6),
     ),
     Fires("LLMPodsNotScraped", scrapes(2, 0), UNREAD, between=(14, 16)),

@@ -63,7 +63,8 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: A language model, built once and served behind a Service of the same name.
+        description: A language model, built once and served with an OpenAI-compatible API behind a Service of the
+          same name.
         properties:
           apiVersion:
             type: string
@@ -74,20 +75,22 @@ spec:
           spec:
             properties:
               model:
-                description: Files in the Hugging Face format, with safetensors weights.
+                description: The model to serve, in Hugging Face format with safetensors weights.
                 properties:
                   uri:
-                    description: 'hf://ORG/NAME, or a folder: pvc://CLAIM/PATH, or s3://, gs:// or az://BUCKET/PATH.'
+                    description: 'hf://ORG/NAME for Hugging Face, or a folder: pvc://CLAIM/PATH, or s3://, gs://
+                      or az://BUCKET/PATH.'
                     maxLength: 512
                     pattern: ^(hf://[A-Za-z0-9_][-A-Za-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.]*)?/?|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?|(s3|gs|az)://[a-z0-9][-a-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?)$
                     type: string
                   revision:
-                    description: 'Branch, tag or commit on the hub, pinned when first read. Default: main.'
+                    description: 'Hugging Face branch, tag or commit. It is pinned to a commit when first read.
+                      Default: main.'
                     maxLength: 128
                     pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./]*$
                     type: string
                   secretName:
-                    description: A Secret with a hub token under HF_TOKEN, or with a bucket's credentials.
+                    description: A Secret with a Hugging Face token under the key HF_TOKEN, or with a bucket's credentials.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
@@ -100,7 +103,8 @@ spec:
                 - message: secretName does not apply to a pvc:// uri; remove it
                   rule: '!(has(self.secretName) && has(self.uri) && self.uri.startsWith(''pvc://''))'
               backend:
-                description: 'auto is the first of tensorrt, pytorch and vllm that fits. Default: auto.'
+                description: 'The inference backend. auto takes the first of tensorrt, pytorch and vllm that fits.
+                  Default: auto.'
                 enum:
                 - auto
                 - tensorrt
@@ -109,16 +113,16 @@ spec:
                 - cpu
                 type: string
               image:
-                description: Runtime image, from those that the chart allows.
+                description: Runtime image. It must match the chart's platform.runtimeImages or platform.allowedImages.
                 maxLength: 512
                 pattern: ^[a-zA-Z0-9][-a-zA-Z0-9._/:@]*$
                 type: string
               engine:
-                description: A change here means a new build.
+                description: Build-time settings. Changing any of them builds a new engine.
                 properties:
                   dtype:
-                    description: 'Type of the weights and activations. auto follows the model and the backend. Default:
-                      auto.'
+                    description: 'Data type of the weights and activations. auto chooses by the model and the backend.
+                      Default: auto.'
                     enum:
                     - auto
                     - float16
@@ -126,28 +130,29 @@ spec:
                     - float32
                     type: string
                   maxSeqLen:
-                    description: 'Tokens of prompt plus answer. Default: the model''s own, at most 8192, or at most
-                      32768 where the chosen GPU has room. For an encoder-decoder, tokens of each, and by default
-                      at most 1024.'
+                    description: 'Context length: the maximum tokens of prompt plus output. Default: the model''s
+                      own, capped at 8192, or at up to 32768 if the chosen GPU has the memory. For an encoder-decoder
+                      model it limits prompt and output separately, and the default is capped at 1024.'
                     maximum: 16777216
                     minimum: 16
                     type: integer
                   maxBatchSize:
-                    description: 'Requests that run at once. Default: 64, up to 256 where the chosen GPU has room,
-                      and 8 on the CPU.'
+                    description: 'Maximum requests that run at once on a replica. Default: 64, up to 256 if the
+                      chosen GPU has the memory, and 8 on the cpu backend.'
                     maximum: 4096
                     minimum: 1
                     type: integer
                   maxBeamWidth:
-                    description: 'Widest beam search that a request may ask for. Default: 1.'
+                    description: 'Largest beam width that a request may ask for. Default: 1.'
                     maximum: 16
                     minimum: 1
                     type: integer
                   quantization:
-                    description: Left out, the model is built as published.
+                    description: Quantization of the weights and the KV cache. If left out, the model is built as
+                      published.
                     properties:
                       format:
-                        description: Of the weights. The cpu backend takes int8_wo.
+                        description: Format of the weights. The cpu backend supports only int8_wo.
                         enum:
                         - fp8
                         - int8_sq
@@ -158,7 +163,7 @@ spec:
                         - nvfp4
                         type: string
                       kvCache:
-                        description: 'Of the KV cache. Default: 16 bits.'
+                        description: 'Format of the KV cache. Default: 16 bits.'
                         enum:
                         - fp8
                         - int8
@@ -170,12 +175,12 @@ spec:
                         - 128
                         type: integer
                       calibration:
-                        description: The text from which a quantization takes its scales. It should resemble real
-                          requests.
+                        description: Calibration data, from which quantization computes its scales. It should resemble
+                          real requests.
                         properties:
                           uri:
-                            description: 'On a claim or in a bucket: JSON Lines, a JSON array or plain text. Default:
-                              a built-in text.'
+                            description: 'A file on a PVC or in a bucket: JSON Lines, a JSON array or plain text.
+                              Default: a built-in text.'
                             maxLength: 512
                             pattern: ^(pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?|(s3|gs|az)://[a-z0-9][-a-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?)$
                             type: string
@@ -185,7 +190,7 @@ spec:
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             type: string
                           samples:
-                            description: 'Most samples to use. Default: 512.'
+                            description: 'Maximum number of samples to use. Default: 512.'
                             maximum: 8192
                             minimum: 1
                             type: integer
@@ -208,16 +213,16 @@ spec:
                     - message: groupSize applies only to the formats int4_awq and w4a8_awq; remove it
                       rule: '!has(self.groupSize) || (has(self.format) && self.format.endsWith(''_awq''))'
                   lora:
-                    description: 'The adapters that an engine can take. Default: these defaults, as soon as there
-                      is an adapter.'
+                    description: Limits on the LoRA adapters that the engine can load. If left out, the defaults
+                      apply once there is an adapter.
                     properties:
                       maxRank:
-                        description: 'The largest `r`. Default: 64.'
+                        description: 'Largest adapter rank (`r`). Default: 64.'
                         maximum: 512
                         minimum: 1
                         type: integer
                       targetModules:
-                        description: 'In PEFT''s names. Default: all.'
+                        description: 'Modules that adapters may target, by their PEFT names. Default: all.'
                         items:
                           enum:
                           - q_proj
@@ -232,25 +237,25 @@ spec:
                         type: array
                     type: object
                   extraArgs:
-                    description: Further flags for the build programs. Flags that the operator sets, or that name
-                      a path, are refused.
+                    description: Extra flags for the build programs. Flags that the operator sets, or that name
+                      a path, are rejected.
                     properties:
                       convert:
-                        description: For convert_checkpoint.py.
+                        description: Flags for convert_checkpoint.py.
                         items:
                           maxLength: 256
                           type: string
                         maxItems: 64
                         type: array
                       quantize:
-                        description: For quantize.py.
+                        description: Flags for quantize.py.
                         items:
                           maxLength: 256
                           type: string
                         maxItems: 64
                         type: array
                       build:
-                        description: For trtllm-build.
+                        description: Flags for trtllm-build.
                         items:
                           maxLength: 256
                           type: string
@@ -259,10 +264,11 @@ spec:
                     type: object
                 type: object
               gpu:
-                description: What is left out is planned.
+                description: Constraints on the choice of GPUs. The planner decides whatever is left out.
                 properties:
                   products:
-                    description: Values of nvidia.com/gpu.product to choose from, in order of preference.
+                    description: 'GPU models to choose from, as values of the node label nvidia.com/gpu.product,
+                      in order of preference. Default: any.'
                     items:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
@@ -270,7 +276,8 @@ spec:
                     maxItems: 16
                     type: array
                   partition:
-                    description: 'Shared is a time-sliced or MPS share, which Auto never takes. Default: Auto.'
+                    description: 'Whether to use whole GPUs, a MIG slice, or a time-sliced or MPS share (Shared).
+                      Auto never chooses Shared. Default: Auto.'
                     enum:
                     - Auto
                     - Whole
@@ -278,30 +285,31 @@ spec:
                     - Shared
                     type: string
                   migProfile:
-                    description: Such as 3g.40gb.
+                    description: The MIG profile to use, such as 3g.40gb.
                     maxLength: 32
                     pattern: ^[0-9]+g\.[0-9]+gb([-+.][a-z.]*[a-z])?$
                     type: string
                   tensorParallel:
-                    description: GPUs that share each layer.
+                    description: 'Tensor parallelism: the number of GPUs across which each layer is split.'
                     maximum: 64
                     minimum: 1
                     type: integer
                   pipelineParallel:
-                    description: Stages that the layers are split into.
+                    description: 'Pipeline parallelism: the number of stages into which the layers are divided.'
                     maximum: 64
                     minimum: 1
                     type: integer
                   nvlink:
-                    description: 'Whether the GPUs of a replica must be linked. No effect on one GPU. Default: Preferred.'
+                    description: 'Whether a replica''s GPUs must be connected by NVLink. No effect with one GPU.
+                      Default: Preferred.'
                     enum:
                     - Preferred
                     - Required
                     - Ignored
                     type: string
                   fallbackSeconds:
-                    description: 'When no pod of a plan was scheduled for this long, try the next best. Default:
-                      1800.'
+                    description: 'If no pod of a new plan is scheduled within this time, the next best GPUs are
+                      tried. Default: 1800.'
                     maximum: 2147483647
                     minimum: 1
                     type: integer
@@ -315,63 +323,68 @@ spec:
                     || ((!has(self.tensorParallel) || self.tensorParallel == 1) && (!has(self.pipelineParallel)
                     || self.pipelineParallel == 1))'
               objective:
-                description: The mean load on one replica, and the mean times to keep under it.
+                description: 'Latency objective (SLO): the mean load on one replica, and the mean latencies that
+                  the chosen GPUs must meet under it.'
                 properties:
                   inputTokens:
-                    description: 'Of a prompt. Default: 512.'
+                    description: 'Mean prompt length in tokens. Default: 512.'
                     maximum: 8388608
                     minimum: 1
                     type: integer
                   outputTokens:
-                    description: 'Of an answer. Default: 256.'
+                    description: 'Mean output length in tokens. Default: 256.'
                     maximum: 8388608
                     minimum: 1
                     type: integer
                   concurrency:
-                    description: 'Requests that run at once. Default: 8.'
+                    description: 'Concurrent requests on one replica. Default: 8.'
                     maximum: 4096
                     minimum: 1
                     type: integer
                   ttftMs:
-                    description: Longest time to the first token of a prompt alone.
+                    description: Maximum time to first token (TTFT) of a single request on an idle replica.
                     exclusiveMinimum: true
                     maximum: 1000000000
                     type: number
                     minimum: 0
                   loadedTtftMs:
-                    description: Longest mean time to the first token when `concurrency` clients start together.
+                    description: Maximum mean TTFT when `concurrency` clients start together.
                     exclusiveMinimum: true
                     maximum: 1000000000
                     type: number
                     minimum: 0
                   tpotMs:
-                    description: Longest time per output token.
+                    description: Maximum time per output token (TPOT) at `concurrency`.
                     exclusiveMinimum: true
                     maximum: 1000000000
                     type: number
                     minimum: 0
                 type: object
               adapters:
+                description: LoRA adapters in PEFT format, served on top of the model.
                 items:
                   description: A LoRA adapter in PEFT's format.
                   properties:
                     uri:
-                      description: 'hf://ORG/NAME, or a folder: pvc://CLAIM/PATH, or s3://, gs:// or az://BUCKET/PATH.'
+                      description: 'hf://ORG/NAME for Hugging Face, or a folder: pvc://CLAIM/PATH, or s3://, gs://
+                        or az://BUCKET/PATH.'
                       maxLength: 512
                       pattern: ^(hf://[A-Za-z0-9_][-A-Za-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.]*)?/?|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?|(s3|gs|az)://[a-z0-9][-a-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?)$
                       type: string
                     revision:
-                      description: 'Branch, tag or commit on the hub, pinned when first read. Default: main.'
+                      description: 'Hugging Face branch, tag or commit. It is pinned to a commit when first read.
+                        Default: main.'
                       maxLength: 128
                       pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./]*$
                       type: string
                     secretName:
-                      description: A Secret with a hub token under HF_TOKEN, or with a bucket's credentials.
+                      description: A Secret with a Hugging Face token under the key HF_TOKEN, or with a bucket's
+                        credentials.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
                     name:
-                      description: Requests ask for it as DEPLOYMENT:NAME.
+                      description: Name of the adapter. Requests select it with the model name DEPLOYMENT:NAME.
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                       type: string
@@ -387,10 +400,10 @@ spec:
                 maxItems: 32
                 type: array
               serving:
-                description: A change here starts new pods on the same engine.
+                description: Run-time settings. Changing them rolls out new pods with the same engine.
                 properties:
                   modelNames:
-                    description: Names that requests may give as `model`, besides the resource's own.
+                    description: Aliases that requests may give as `model`, besides the resource's own name.
                     items:
                       maxLength: 128
                       pattern: ^[A-Za-z0-9][-A-Za-z0-9_./]*$
@@ -398,72 +411,76 @@ spec:
                     maxItems: 16
                     type: array
                   kvCacheFraction:
-                    description: 'Share of the GPU memory left after loading that the KV cache takes. Default: 0.9.'
+                    description: 'Fraction of the GPU memory left after loading the model that goes to the KV cache.
+                      Default: 0.9.'
                     maximum: 0.98
                     minimum: 0.05
                     type: number
                   prefixCache:
-                    description: 'Reuse the KV cache of a prompt''s known beginning. Default: true.'
+                    description: 'Prefix caching: reuse the KV cache of a prompt prefix that was seen before. Default:
+                      true.'
                     type: boolean
                   chunkedPrefill:
-                    description: 'Read long prompts in pieces, between other requests'' tokens. Default: true.'
+                    description: 'Process long prompts in chunks, interleaved with other requests'' decoding. Default:
+                      true.'
                     type: boolean
                   cudaGraphs:
                     description: 'Replay decoding steps as CUDA graphs. Default: false.'
                     type: boolean
                   maxQueue:
-                    description: 'Requests that may wait per replica; further ones get a 429. Default: 256.'
+                    description: 'Requests that may be queued per replica. Further ones get a 429. Default: 256.'
                     maximum: 100000
                     minimum: 0
                     type: integer
                   stallSeconds:
-                    description: 'An engine that has work and makes no step for this long is restarted. Default:
-                      120.'
+                    description: 'Hang detection: a server that has requests but makes no progress for this long
+                      is restarted. Default: 120.'
                     maximum: 3600
                     minimum: 5
                     type: integer
                   defaults:
-                    description: Used where a request says nothing.
+                    description: Default sampling parameters, for requests that do not set them.
                     properties:
                       temperature:
-                        description: 'Default: 1, or 0 for an encoder-decoder. 0 is greedy.'
+                        description: 'Sampling temperature; 0 is greedy decoding. Default: 1, or 0 for an encoder-decoder
+                          model.'
                         maximum: 2
                         minimum: 0
                         type: number
                       topP:
-                        description: 'Default: 1.'
+                        description: 'Nucleus sampling threshold. Default: 1.'
                         exclusiveMinimum: true
                         maximum: 1
                         type: number
                         minimum: 0
                       topK:
-                        description: 'Default: 0, no limit.'
+                        description: 'Sample only from this many most likely tokens. Default: 0, no limit.'
                         maximum: 1024
                         minimum: 0
                         type: integer
                       maxTokens:
-                        description: 'Default: the rest of the context.'
+                        description: 'Maximum output tokens. Default: the rest of the context.'
                         maximum: 16777216
                         minimum: 1
                         type: integer
                       beamWidth:
-                        description: 'Default: 1, no beam search.'
+                        description: 'Beam width. Default: 1, no beam search.'
                         maximum: 16
                         minimum: 1
                         type: integer
                       sourceLanguage:
-                        description: For translation, such as en_XX or en.
+                        description: Language to translate from, such as en_XX or en.
                         maxLength: 32
                         pattern: ^[A-Za-z][-A-Za-z0-9_]*$
                         type: string
                       targetLanguage:
-                        description: Likewise.
+                        description: Language to translate into, such as de_DE or de.
                         maxLength: 32
                         pattern: ^[A-Za-z][-A-Za-z0-9_]*$
                         type: string
                     type: object
                   extraArgs:
-                    description: Further tritonserver flags. Those that set ports, paths or models are refused.
+                    description: Extra tritonserver flags. Flags that set ports, paths or models are rejected.
                     items:
                       maxLength: 256
                       type: string
@@ -471,25 +488,27 @@ spec:
                     type: array
                 type: object
               replicas:
-                description: 'Default: 1.'
+                description: 'Fixed number of replicas. Not allowed with autoscaling. Default: 1.'
                 maximum: 10000
                 minimum: 0
                 type: integer
               autoscaling:
-                description: Makes a HorizontalPodAutoscaler for each revision.
+                description: Autoscaling, through a HorizontalPodAutoscaler (HPA) for each revision.
                 properties:
                   minReplicas:
-                    description: 'Fewest replicas. 0 needs the gateway, which wakes the deployment. Default: 1.'
+                    description: 'Minimum replicas. 0 enables scale to zero, which needs the gateway to wake the
+                      deployment. Default: 1.'
                     maximum: 10000
                     minimum: 0
                     type: integer
                   maxReplicas:
-                    description: Most replicas.
+                    description: Maximum replicas.
                     maximum: 10000
                     minimum: 1
                     type: integer
                   metrics:
-                    description: 'Default: Concurrency at 75% of what one replica can run at once.'
+                    description: 'The metrics to scale on. Default: Concurrency at 75% of what one replica can run
+                      at once.'
                     items:
                       description: A target per replica.
                       properties:
@@ -502,7 +521,7 @@ spec:
                           - CPU
                           type: string
                         target:
-                          description: The mean per replica to keep.
+                          description: Target average value per replica.
                           maximum: 100000
                           minimum: 1
                           type: integer
@@ -516,12 +535,14 @@ spec:
                     maxItems: 4
                     type: array
                   scaleDownSeconds:
-                    description: 'How long the load must stay low before a replica is given up. Default: 600.'
+                    description: 'Stabilization window: how long the load must stay low before scaling down. Default:
+                      600.'
                     maximum: 3600
                     minimum: 0
                     type: integer
                   idleSeconds:
-                    description: 'With minReplicas 0, all pods stop after this long without work. Default: 900.'
+                    description: 'With minReplicas 0, the deployment scales to zero after this long without requests.
+                      Default: 900.'
                     maximum: 604800
                     minimum: 10
                     type: integer
@@ -534,29 +555,32 @@ spec:
                 - message: idleSeconds needs minReplicas 0; set that, or remove idleSeconds
                   rule: '!has(self.idleSeconds) || (has(self.minReplicas) && self.minReplicas == 0)'
               rollout:
+                description: How a new revision replaces the active one.
                 properties:
                   strategy:
-                    description: 'Recreate stops the old pods first, and so needs no spare GPU. Default: BlueGreen.'
+                    description: 'BlueGreen switches all traffic once the new pods are ready. Canary shifts it in
+                      steps. Recreate stops the old pods first, and so needs no spare GPU. Default: BlueGreen.'
                     enum:
                     - BlueGreen
                     - Canary
                     - Recreate
                     type: string
                   canary:
-                    description: The steps, and the bounds past which the new revision is rolled back.
+                    description: Canary steps, and the thresholds beyond which the new revision is rolled back.
                     properties:
                       steps:
-                        description: 'Default: weights 10 and 50.'
+                        description: 'The traffic steps, in order. Default: weights 10 and 50.'
                         items:
                           properties:
                             weight:
-                              description: Percent of the gateway's requests. The Service goes by the number of
-                                pods, and gives at most half.
+                              description: Percent of the gateway's requests that go to the new revision. Direct
+                                traffic to the Service is split by pod count instead, and at most half goes to the
+                                new revision.
                               maximum: 99
                               minimum: 1
                               type: integer
                             pauseSeconds:
-                              description: 'How long the step is watched. Default: 300.'
+                              description: 'How long the step is observed before the next begins. Default: 300.'
                               maximum: 604800
                               minimum: 0
                               type: integer
@@ -566,25 +590,25 @@ spec:
                         maxItems: 16
                         type: array
                       maxErrorRate:
-                        description: 'Share of the requests that may fail. Default: 0.05.'
+                        description: 'Maximum fraction of requests that fail. Default: 0.05.'
                         maximum: 1
                         minimum: 0
                         type: number
                       maxTtftMs:
-                        description: Mean time to the first token.
+                        description: Maximum mean time to first token (TTFT).
                         exclusiveMinimum: true
                         maximum: 1000000000
                         type: number
                         minimum: 0
                       maxTpotMs:
-                        description: Mean time per output token.
+                        description: Maximum mean time per output token (TPOT).
                         exclusiveMinimum: true
                         maximum: 1000000000
                         type: number
                         minimum: 0
                     type: object
                   gate:
-                    description: The answers that a new revision must give before it takes traffic.
+                    description: 'Accuracy gate: an evaluation that a new revision must pass before it takes traffic.'
                     properties:
                       dataset:
                         description: JSON Lines, each with `prompt` or `messages`, and `expected`.
@@ -606,7 +630,8 @@ spec:
                         - message: secretName does not apply to a pvc:// uri; remove it
                           rule: '!(has(self.secretName) && has(self.uri) && self.uri.startsWith(''pvc://''))'
                       metric:
-                        description: 'Scores one answer from 0 to 1. The mean counts. Default: Contains.'
+                        description: 'How one answer is scored, from 0 to 1. The revision''s score is the mean.
+                          Default: Contains.'
                         enum:
                         - ExactMatch
                         - Contains
@@ -618,12 +643,12 @@ spec:
                         minimum: 0
                         type: number
                       maxDrop:
-                        description: How far the score may be below that of the revision in service.
+                        description: How far the score may fall below the active revision's.
                         maximum: 1
                         minimum: 0
                         type: number
                       maxTokens:
-                        description: 'Of each answer. Default: 128.'
+                        description: 'Maximum tokens of each answer. Default: 128.'
                         maximum: 65536
                         minimum: 1
                         type: integer
@@ -641,23 +666,25 @@ spec:
                     use minScore
                   rule: '!(has(self.strategy) && self.strategy == ''Recreate'' && has(self.gate) && has(self.gate.maxDrop))'
               gateway:
-                description: For requests through the gateway. A change starts no pod, and status.gateway shows
-                  when it is in effect.
+                description: Response cache and content filter, for requests through the gateway. A change restarts
+                  no pod, and status.gateway shows when it is in effect.
                 properties:
                   cache:
-                    description: Answers a deterministic request from Redis when it comes again.
+                    description: 'Response cache: a repeated deterministic request (temperature 0) is answered from
+                      Redis.'
                     properties:
                       ttlSeconds:
-                        description: 'How long an answer is kept. Default: 300.'
+                        description: 'How long a cached response is kept. Default: 300.'
                         maximum: 2592000
                         minimum: 1
                         type: integer
                     type: object
                   filter:
-                    description: Refuses prompts and cuts off answers.
+                    description: 'Content filter (guardrails): rejects matching prompts and cuts off matching responses.'
                     properties:
                       denyPatterns:
-                        description: RE2 expressions. Begin one with (?i) to ignore case.
+                        description: Regular expressions (RE2) that block a prompt or response. Begin one with (?i)
+                          to ignore case.
                         items:
                           maxLength: 512
                           minLength: 1
@@ -665,11 +692,12 @@ spec:
                         maxItems: 64
                         type: array
                       moderation:
-                        description: 'Also ask the platform''s moderation endpoint. Default: false.'
+                        description: 'Also check prompts and responses with the chart''s moderation endpoint. Default:
+                          false.'
                         type: boolean
                       holdCharacters:
-                        description: 'A stream is held back by this much, so that no part of a match this long is
-                          sent. Default: 128.'
+                        description: 'A stream is delayed by this many characters, so that no part of a match up
+                          to this length reaches the client. Default: 128.'
                         maximum: 4096
                         minimum: 1
                         type: integer
@@ -680,11 +708,13 @@ spec:
                       rule: '!has(self.denyPatterns) || self.denyPatterns.all(pattern, !''''.matches(pattern))'
                 type: object
               peers:
+                description: Pods that may call the Service directly, bypassing the gateway's API keys, rate limits
+                  and content filter. A change restarts no pod.
                 items:
-                  description: Pods that may call the deployment with no key. A change starts no pod.
+                  description: Pods that may call the deployment directly, with no API key.
                   properties:
                     namespace:
-                      description: 'Default: the deployment''s own.'
+                      description: 'Namespace of the calling pods. Default: the deployment''s own.'
                       maxLength: 63
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
                       type: string
@@ -693,12 +723,12 @@ spec:
                         maxLength: 63
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                         type: string
-                      description: 'Labels that the pods must have. Default: every pod there.'
+                      description: 'Labels that the calling pods must have. Default: every pod in the namespace.'
                       maxProperties: 16
                       type: object
                     ports:
-                      description: 'TCP ports of the serving pods. Default: 8080, 8000 and 8001, to which the Service
-                        leads. Metrics are on 8081 and 8002.'
+                      description: 'TCP ports of the serving pods that they may use. Default: 8080, 8000 and 8001,
+                        the Service''s target ports. Metrics are on 8081 and 8002.'
                       items:
                         maximum: 65535
                         minimum: 1
@@ -713,11 +743,12 @@ spec:
                 maxItems: 32
                 type: array
               store:
-                description: Holds weights and engines. What is left out comes from the chart.
+                description: The storage in which weights and built engines are cached. Defaults come from the chart's
+                  platform.store.
                 properties:
                   uri:
-                    description: pvc://CLAIM/PATH, or s3://, gs:// or az://BUCKET/PATH. A missing claim is created,
-                      ReadWriteMany.
+                    description: pvc://CLAIM/PATH, or s3://, gs:// or az://BUCKET/PATH. A missing PersistentVolumeClaim
+                      (PVC) is created as ReadWriteMany.
                     maxLength: 256
                     pattern: ^(pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?|(s3|gs|az)://[a-z0-9][-a-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?)$
                     type: string
@@ -727,12 +758,12 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   storageClassName:
-                    description: Class of a claim that is created.
+                    description: StorageClass of the PVC, if the operator creates it.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   size:
-                    description: Size of a claim that is created.
+                    description: Size of the PVC, if the operator creates it, such as 500Gi.
                     maxLength: 32
                     pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                     type: string
@@ -743,15 +774,16 @@ spec:
                     type: integer
                 type: object
               serviceAccountName:
-                description: 'For every pod. Default: the chart''s.'
+                description: 'ServiceAccount of all its pods and Jobs. Default: the chart''s platform.serviceAccountName.'
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
               imagePullSecrets:
-                description: 'For every pod. Default: the chart''s.'
+                description: 'Image pull Secrets of all its pods and Jobs. Default: the chart''s platform.imagePullSecrets.'
                 items:
                   properties:
                     name:
+                      description: Name of a Secret in the pod's namespace.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
@@ -768,22 +800,26 @@ spec:
                     items:
                       properties:
                         name:
+                          description: 'Name of the variable: letters, digits and ''_'', not starting with a digit.'
                           maxLength: 128
                           pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                           type: string
                         value:
-                          description: 'Taken literally: $(NAME) is not expanded.'
+                          description: The literal value. $(NAME) is not expanded.
                           maxLength: 4096
                           type: string
                         valueFrom:
+                          description: Reads the value from a secretKeyRef or a configMapKeyRef, as in a container.
                           properties:
                             secretKeyRef:
                               properties:
                                 name:
+                                  description: Name of the Secret or ConfigMap.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 key:
+                                  description: 'The key in it: letters, digits, ''-'', ''_'' and ''.''.'
                                   maxLength: 253
                                   pattern: ^[-._a-zA-Z0-9]+$
                                   type: string
@@ -791,13 +827,16 @@ spec:
                               - name
                               - key
                               type: object
+                              description: A key of a Secret.
                             configMapKeyRef:
                               properties:
                                 name:
+                                  description: Name of the Secret or ConfigMap.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 key:
+                                  description: 'The key in it: letters, digits, ''-'', ''_'' and ''.''.'
                                   maxLength: 253
                                   pattern: ^[-._a-zA-Z0-9]+$
                                   type: string
@@ -805,6 +844,7 @@ spec:
                               - name
                               - key
                               type: object
+                              description: A key of a ConfigMap.
                           type: object
                           x-kubernetes-validations:
                           - message: set one of secretKeyRef and configMapKeyRef
@@ -832,29 +872,34 @@ spec:
                     maxProperties: 32
                     type: object
                   tolerations:
-                    description: Pods with a GPU already tolerate nvidia.com/gpu.
+                    description: Tolerations, as in a pod. Pods with a GPU already tolerate nvidia.com/gpu.
                     items:
                       properties:
                         key:
+                          description: The taint's key, such as example.com/name.
                           maxLength: 253
                           pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                           type: string
                         operator:
+                          description: Equal compares the value, and Exists ignores it.
                           enum:
                           - Equal
                           - Exists
                           type: string
                         value:
+                          description: The taint's value, in the format of a label value.
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
                         effect:
+                          description: 'The taint''s effect. Default: any.'
                           enum:
                           - NoSchedule
                           - PreferNoSchedule
                           - NoExecute
                           type: string
                         tolerationSeconds:
+                          description: How long a NoExecute taint is tolerated.
                           maximum: 2147483647
                           minimum: 0
                           type: integer
@@ -872,41 +917,41 @@ spec:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
-                    description: Added to the pods.
+                    description: Extra pod labels.
                     maxProperties: 32
                     type: object
                   annotations:
                     additionalProperties:
                       maxLength: 4096
                       type: string
-                    description: Added to the pods.
+                    description: Extra pod annotations.
                     maxProperties: 32
                     type: object
                   priorityClassName:
-                    description: As in a pod.
+                    description: Name of the pods' PriorityClass.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   runtimeClassName:
-                    description: As in a pod.
+                    description: Name of the pods' RuntimeClass.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   schedulerName:
-                    description: As in a pod.
+                    description: Name of the pods' scheduler.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   scratch:
-                    description: A volume of its own for the pod's working folder, in place of the node's disk.
+                    description: An ephemeral volume for the pod's working directory, instead of the node's disk.
                     properties:
                       storageClassName:
-                        description: Its class.
+                        description: Name of the volume's StorageClass.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       size:
-                        description: 'Default: as planned.'
+                        description: 'Size of the volume, such as 200Gi. Default: as planned.'
                         maxLength: 32
                         pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                         type: string
@@ -914,52 +959,55 @@ spec:
                     - storageClassName
                     type: object
                   resources:
+                    description: Overrides the planned CPU, memory and disk. GPUs are set in spec.gpu.
                     properties:
                       server:
-                        description: Replaces the planned amounts. GPUs are set in spec.gpu.
+                        description: Resources of the server container, which runs the model.
                         properties:
                           requests:
                             properties:
                               cpu:
-                                description: Such as 2 or 500m.
+                                description: CPU, such as 2 or 500m.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                               memory:
-                                description: Such as 64Gi.
+                                description: Memory, such as 64Gi.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                               ephemeral-storage:
-                                description: Such as 200Gi.
+                                description: Local disk, such as 200Gi.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                             type: object
+                            description: Requests for cpu, memory and ephemeral-storage.
                           limits:
                             properties:
                               cpu:
-                                description: Such as 2 or 500m.
+                                description: CPU, such as 2 or 500m.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                               memory:
-                                description: Such as 64Gi.
+                                description: Memory, such as 64Gi.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                               ephemeral-storage:
-                                description: Such as 200Gi.
+                                description: Local disk, such as 200Gi.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                             type: object
+                            description: Limits on cpu, memory and ephemeral-storage.
                         type: object
                         x-kubernetes-validations:
                         - message: requests.cpu must not exceed limits.cpu
@@ -972,50 +1020,52 @@ spec:
                           rule: '!(has(self.requests) && has(self.limits) && has(self.requests.ephemeral__dash__storage)
                             && has(self.limits.ephemeral__dash__storage)) || !quantity(string(self.requests.ephemeral__dash__storage)).isGreaterThan(quantity(string(self.limits.ephemeral__dash__storage)))'
                       frontend:
-                        description: Replaces the planned amounts. GPUs are set in spec.gpu.
+                        description: Resources of the frontend container, which serves the OpenAI API.
                         properties:
                           requests:
                             properties:
                               cpu:
-                                description: Such as 2 or 500m.
+                                description: CPU, such as 2 or 500m.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                               memory:
-                                description: Such as 64Gi.
+                                description: Memory, such as 64Gi.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                               ephemeral-storage:
-                                description: Such as 200Gi.
+                                description: Local disk, such as 200Gi.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                             type: object
+                            description: Requests for cpu, memory and ephemeral-storage.
                           limits:
                             properties:
                               cpu:
-                                description: Such as 2 or 500m.
+                                description: CPU, such as 2 or 500m.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                               memory:
-                                description: Such as 64Gi.
+                                description: Memory, such as 64Gi.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                               ephemeral-storage:
-                                description: Such as 200Gi.
+                                description: Local disk, such as 200Gi.
                                 maxLength: 32
                                 minimum: 0
                                 pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                                 x-kubernetes-int-or-string: true
                             type: object
+                            description: Limits on cpu, memory and ephemeral-storage.
                         type: object
                         x-kubernetes-validations:
                         - message: requests.cpu must not exceed limits.cpu
@@ -1044,30 +1094,34 @@ spec:
                   rule: '!has(self.labels) || !self.labels.exists(key, key.startsWith(''llmoperator.dev/'') || key
                     in [''app.kubernetes.io/managed-by'', ''app.kubernetes.io/component''])'
               build:
-                description: Settings of the Jobs. They also get spec.pod's tolerations, and its runtimeClassName
-                  unless set here.
+                description: Settings of the Jobs that inspect, fetch, quantize and build. They also get spec.pod's
+                  tolerations, and its runtimeClassName unless one is set here.
                 properties:
                   env:
                     description: Environment variables.
                     items:
                       properties:
                         name:
+                          description: 'Name of the variable: letters, digits and ''_'', not starting with a digit.'
                           maxLength: 128
                           pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                           type: string
                         value:
-                          description: 'Taken literally: $(NAME) is not expanded.'
+                          description: The literal value. $(NAME) is not expanded.
                           maxLength: 4096
                           type: string
                         valueFrom:
+                          description: Reads the value from a secretKeyRef or a configMapKeyRef, as in a container.
                           properties:
                             secretKeyRef:
                               properties:
                                 name:
+                                  description: Name of the Secret or ConfigMap.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 key:
+                                  description: 'The key in it: letters, digits, ''-'', ''_'' and ''.''.'
                                   maxLength: 253
                                   pattern: ^[-._a-zA-Z0-9]+$
                                   type: string
@@ -1075,13 +1129,16 @@ spec:
                               - name
                               - key
                               type: object
+                              description: A key of a Secret.
                             configMapKeyRef:
                               properties:
                                 name:
+                                  description: Name of the Secret or ConfigMap.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 key:
+                                  description: 'The key in it: letters, digits, ''-'', ''_'' and ''.''.'
                                   maxLength: 253
                                   pattern: ^[-._a-zA-Z0-9]+$
                                   type: string
@@ -1089,6 +1146,7 @@ spec:
                               - name
                               - key
                               type: object
+                              description: A key of a ConfigMap.
                           type: object
                           x-kubernetes-validations:
                           - message: set one of secretKeyRef and configMapKeyRef
@@ -1116,29 +1174,34 @@ spec:
                     maxProperties: 32
                     type: object
                   tolerations:
-                    description: Pods with a GPU already tolerate nvidia.com/gpu.
+                    description: Tolerations, as in a pod. Pods with a GPU already tolerate nvidia.com/gpu.
                     items:
                       properties:
                         key:
+                          description: The taint's key, such as example.com/name.
                           maxLength: 253
                           pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                           type: string
                         operator:
+                          description: Equal compares the value, and Exists ignores it.
                           enum:
                           - Equal
                           - Exists
                           type: string
                         value:
+                          description: The taint's value, in the format of a label value.
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
                         effect:
+                          description: 'The taint''s effect. Default: any.'
                           enum:
                           - NoSchedule
                           - PreferNoSchedule
                           - NoExecute
                           type: string
                         tolerationSeconds:
+                          description: How long a NoExecute taint is tolerated.
                           maximum: 2147483647
                           minimum: 0
                           type: integer
@@ -1156,41 +1219,41 @@ spec:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
-                    description: Added to the pods.
+                    description: Extra pod labels.
                     maxProperties: 32
                     type: object
                   annotations:
                     additionalProperties:
                       maxLength: 4096
                       type: string
-                    description: Added to the pods.
+                    description: Extra pod annotations.
                     maxProperties: 32
                     type: object
                   priorityClassName:
-                    description: As in a pod.
+                    description: Name of the pods' PriorityClass.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   runtimeClassName:
-                    description: As in a pod.
+                    description: Name of the pods' RuntimeClass.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   schedulerName:
-                    description: As in a pod.
+                    description: Name of the pods' scheduler.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   scratch:
-                    description: A volume of its own for the pod's working folder, in place of the node's disk.
+                    description: An ephemeral volume for the pod's working directory, instead of the node's disk.
                     properties:
                       storageClassName:
-                        description: Its class.
+                        description: Name of the volume's StorageClass.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       size:
-                        description: 'Default: as planned.'
+                        description: 'Size of the volume, such as 200Gi. Default: as planned.'
                         maxLength: 32
                         pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                         type: string
@@ -1198,50 +1261,52 @@ spec:
                     - storageClassName
                     type: object
                   resources:
-                    description: For the quantize and build Jobs.
+                    description: Overrides the planned CPU, memory and disk of the quantize and build Jobs.
                     properties:
                       requests:
                         properties:
                           cpu:
-                            description: Such as 2 or 500m.
+                            description: CPU, such as 2 or 500m.
                             maxLength: 32
                             minimum: 0
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                             x-kubernetes-int-or-string: true
                           memory:
-                            description: Such as 64Gi.
+                            description: Memory, such as 64Gi.
                             maxLength: 32
                             minimum: 0
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                             x-kubernetes-int-or-string: true
                           ephemeral-storage:
-                            description: Such as 200Gi.
+                            description: Local disk, such as 200Gi.
                             maxLength: 32
                             minimum: 0
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                             x-kubernetes-int-or-string: true
                         type: object
+                        description: Requests for cpu, memory and ephemeral-storage.
                       limits:
                         properties:
                           cpu:
-                            description: Such as 2 or 500m.
+                            description: CPU, such as 2 or 500m.
                             maxLength: 32
                             minimum: 0
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                             x-kubernetes-int-or-string: true
                           memory:
-                            description: Such as 64Gi.
+                            description: Memory, such as 64Gi.
                             maxLength: 32
                             minimum: 0
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                             x-kubernetes-int-or-string: true
                           ephemeral-storage:
-                            description: Such as 200Gi.
+                            description: Local disk, such as 200Gi.
                             maxLength: 32
                             minimum: 0
                             pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
                             x-kubernetes-int-or-string: true
                         type: object
+                        description: Limits on cpu, memory and ephemeral-storage.
                     type: object
                     x-kubernetes-validations:
                     - message: requests.cpu must not exceed limits.cpu
@@ -1254,7 +1319,8 @@ spec:
                       rule: '!(has(self.requests) && has(self.limits) && has(self.requests.ephemeral__dash__storage)
                         && has(self.limits.ephemeral__dash__storage)) || !quantity(string(self.requests.ephemeral__dash__storage)).isGreaterThan(quantity(string(self.limits.ephemeral__dash__storage)))'
                   timeoutSeconds:
-                    description: 'Longest run of one Job. Waiting for a node does not count. Default: 14400.'
+                    description: 'Timeout of one Job. Time spent waiting to be scheduled does not count. Default:
+                      14400.'
                     maximum: 604800
                     minimum: 1
                     type: integer
@@ -1274,7 +1340,7 @@ spec:
                   rule: '!has(self.labels) || !self.labels.exists(key, key.startsWith(''llmoperator.dev/'') || key
                     in [''app.kubernetes.io/managed-by'', ''app.kubernetes.io/component''])'
               suspend:
-                description: 'Stops all pods and GPU Jobs, and keeps the engine. Default: false.'
+                description: 'Stops all serving pods and GPU Jobs. The built engine is kept. Default: false.'
                 type: boolean
             required:
             - model
@@ -1301,35 +1367,43 @@ spec:
           status:
             properties:
               observedGeneration:
-                description: 'The generation that the conditions describe. Default: -1.'
+                description: 'The metadata.generation that the conditions describe. Default: -1.'
                 type: integer
               phase:
-                description: A word for people; programs read the conditions.
+                description: A one-word summary for people. Programs should read the conditions.
                 maxLength: 128
                 type: string
               conditions:
+                description: 'Standard Kubernetes conditions. Ready, Reconciling and Stalled follow kstatus: exactly
+                  one of them is true.'
                 items:
                   properties:
                     type:
+                      description: What the condition is about, such as Ready.
                       maxLength: 128
                       type: string
                     status:
+                      description: Whether it holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
+                      description: The cause, as one CamelCase word for programs.
                       maxLength: 128
                       type: string
                     message:
+                      description: The cause and any fix, for people.
                       maxLength: 4096
                       type: string
                     lastTransitionTime:
+                      description: When `status` last changed.
                       format: date-time
                       maxLength: 40
                       type: string
                     observedGeneration:
+                      description: The metadata.generation that it describes.
                       maximum: 9007199254740992
                       minimum: 0
                       type: integer
@@ -1347,44 +1421,49 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               url:
-                description: Base URL of the OpenAI API, inside the cluster.
+                description: In-cluster base URL of the OpenAI API.
                 maxLength: 4096
                 type: string
               replicas:
+                description: 'Replicas of the active revision. Default: 0.'
                 maximum: 9007199254740992
                 minimum: 0
                 type: integer
               readyReplicas:
+                description: 'Ready replicas of the active revision. Default: 0.'
                 maximum: 9007199254740992
                 minimum: 0
                 type: integer
               selector:
-                description: Selects the pods in service.
+                description: Label selector of the active revision's pods, for the scale subresource.
                 maxLength: 4096
                 type: string
               engine:
                 properties:
                   name:
+                    description: Name of the LLMEngine.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                 required:
                 - name
                 type: object
-                description: The LLMEngine in service.
+                description: The LLMEngine that the active revision serves.
               revision:
-                description: The revision in service.
+                description: 'The active revision: the one that takes traffic.'
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
               proven:
-                description: 'That revision has had a ready pod. Default: false.'
+                description: 'Internal, may change. Whether the active revision has ever had a ready pod. Default:
+                  false.'
                 type: boolean
               offer:
-                description: What the revision in service takes, which an edit under way does not change.
+                description: Internal, may change. The active revision's model names and limits, for the gateway.
+                  A pending edit does not change them.
                 properties:
                   models:
-                    description: The names that requests may give.
+                    description: The names that requests may give as `model`.
                     items:
                       maxLength: 4096
                       type: string
@@ -1396,20 +1475,22 @@ spec:
                     minimum: 0
                     type: integer
                   maxQueue:
+                    description: Requests that may be queued per replica.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   maxSeqLen:
+                    description: Context length in tokens.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   maxTokens:
-                    description: For a request that sets none.
+                    description: Default `max_tokens` of a request.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   greedy:
-                    description: 'A request that sets no temperature gets 0. Default: false.'
+                    description: 'Whether the default temperature is 0. Default: false.'
                     type: boolean
                 required:
                 - models
@@ -1418,23 +1499,25 @@ spec:
                 - maxSeqLen
                 type: object
               gateway:
-                description: 'What the gateway applies: spec.gateway, or the last good settings while that cannot
-                  be used.'
+                description: 'The gateway settings in effect: spec.gateway, or the last valid settings while that
+                  is invalid.'
                 properties:
                   cache:
-                    description: Answers a deterministic request from Redis when it comes again.
+                    description: 'Response cache: a repeated deterministic request (temperature 0) is answered from
+                      Redis.'
                     properties:
                       ttlSeconds:
-                        description: 'How long an answer is kept. Default: 300.'
+                        description: 'How long a cached response is kept. Default: 300.'
                         maximum: 2592000
                         minimum: 1
                         type: integer
                     type: object
                   filter:
-                    description: A content filter. Reading one compiles nothing.
+                    description: The content filter's settings. Its patterns are not validated again here.
                     properties:
                       denyPatterns:
-                        description: RE2 expressions. Begin one with (?i) to ignore case.
+                        description: Regular expressions (RE2) that block a prompt or response. Begin one with (?i)
+                          to ignore case.
                         items:
                           maxLength: 512
                           minLength: 1
@@ -1442,27 +1525,30 @@ spec:
                         maxItems: 64
                         type: array
                       moderation:
-                        description: 'Also ask the platform''s moderation endpoint. Default: false.'
+                        description: 'Also check prompts and responses with the chart''s moderation endpoint. Default:
+                          false.'
                         type: boolean
                       holdCharacters:
-                        description: 'A stream is held back by this much, so that no part of a match this long is
-                          sent. Default: 128.'
+                        description: 'A stream is delayed by this many characters, so that no part of a match up
+                          to this length reaches the client. Default: 128.'
                         maximum: 4096
                         minimum: 1
                         type: integer
                     type: object
                   blocked:
-                    description: 'No settings were accepted yet, so requests are refused. Default: false.'
+                    description: 'Whether the gateway rejects all requests, because spec.gateway has never been
+                      valid. Default: false.'
                     type: boolean
                 type: object
               idle:
-                description: 'That revision is scaled to zero until it is woken. Default: false.'
+                description: 'Whether the deployment is scaled to zero, until a request wakes it. Default: false.'
                 type: boolean
               activity:
-                description: What scale to zero goes by, besides the requests, which only the pods know of.
+                description: Internal, may change. The scale-to-zero timer's state. Request activity is read from
+                  the pods instead.
                 properties:
                   at:
-                    description: When it was last woken, asked to wake, or given a new revision.
+                    description: When the deployment was last woken, asked to wake, or given a new revision.
                     format: date-time
                     maxLength: 40
                     type: string
@@ -1471,7 +1557,7 @@ spec:
                     maxLength: 128
                     type: string
                   wokenAt:
-                    description: Set from a wake until a pod is ready.
+                    description: When it was woken. Cleared once a pod is ready.
                     format: date-time
                     maxLength: 40
                     type: string
@@ -1479,11 +1565,12 @@ spec:
                 - at
                 type: object
               source:
-                description: Digest of the spec.model that `model` describes.
+                description: Internal, may change. Digest of the spec.model that status.model describes.
                 maxLength: 128
                 type: string
               pin:
-                description: Keeps the pinned model through edits of the calibration uri.
+                description: Internal, may change. Keeps the model pinned to its commit when only the calibration
+                  uri is edited.
                 properties:
                   model:
                     description: Digest of spec.model and the replan annotation.
@@ -1498,10 +1585,11 @@ spec:
                 - source
                 type: object
               model:
-                description: A model pinned to its content.
+                description: The model as inspected, pinned to one version of its files.
                 properties:
                   content:
-                    description: The hub's commit, or a digest of the names, sizes and times of the files in a folder.
+                    description: The Hugging Face commit, or for a folder a digest of its files' names, sizes and
+                      modification times.
                     maxLength: 64
                     pattern: ^[0-9a-f]{40,64}$
                     type: string
@@ -1509,56 +1597,64 @@ spec:
                     description: The shape and size of a model, from config.json and the safetensors headers.
                     properties:
                       architecture:
+                        description: The model's architecture, such as LlamaForCausalLM.
                         maxLength: 80
                         pattern: ^[A-Za-z0-9_.-]+$
                         type: string
                       dtype:
-                        description: Of the tensors that are not quantized.
+                        description: Data type of the unquantized tensors.
                         enum:
                         - float32
                         - float16
                         - bfloat16
                         type: string
                       dtypeUnknown:
-                        description: 'No header was read and config.json names no type, so `dtype` is an upper bound.
-                          Default: false.'
+                        description: 'Whether `dtype` is only an upper bound, because no safetensors header was
+                          read and config.json names no type. Default: false.'
                         type: boolean
                       declaredDtype:
-                        description: The type that config.json asks for, where the tensors are float32.
+                        description: The data type that config.json asks for, if the tensors are float32.
                         enum:
                         - float16
                         - bfloat16
                         type: string
                       layers:
+                        description: Number of transformer layers.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       hiddenSize:
+                        description: Width of the hidden state.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       intermediateSize:
+                        description: Width of the feed-forward block.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       attentionHeads:
+                        description: Number of query heads.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       kvHeads:
+                        description: Number of key-value heads.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       headSize:
+                        description: Dimension of one attention head.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       vocabSize:
+                        description: Number of tokens in the vocabulary.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       maxPositions:
-                        description: The longest sequence in tokens, RoPE scaling included.
+                        description: Maximum context length in tokens, RoPE scaling included.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
@@ -1568,11 +1664,12 @@ spec:
                         minimum: 1
                         type: integer
                       parameters:
-                        description: 'Absent if unknown. Default: 0.'
+                        description: 'Number of parameters. Absent if unknown. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       tiedEmbeddings:
+                        description: Whether the input embedding and the output head share weights.
                         type: boolean
                       weightBytes:
                         description: 'Size of the published weights. Absent if unknown. Default: 0.'
@@ -1580,32 +1677,36 @@ spec:
                         minimum: 0
                         type: integer
                       unloadedBytes:
-                        description: 'The part of them that no server loads, such as multi-token prediction layers.
-                          Default: 0.'
+                        description: 'The part of `weightBytes` that no server loads, such as multi-token prediction
+                          layers. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       needsRemoteCode:
-                        description: 'Only the repository''s own Python reads config.json. Default: false.'
+                        description: 'Whether the model needs its repository''s own Python code (trust_remote_code),
+                          which is never run. Default: false.'
                         type: boolean
                       encoderLayers:
-                        description: 'Set for an encoder-decoder model; `layers` are the decoder''s. Default: 0.'
+                        description: 'Encoder layers of an encoder-decoder model. `layers` then counts the decoder''s.
+                          Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       takesImages:
+                        description: 'Whether the model accepts images as input. Default: false.'
                         type: boolean
                       visionParameters:
-                        description: 'The part of `parameters` that reads images. Default: 0.'
+                        description: 'The part of `parameters` in the vision encoder. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       experts:
+                        description: 'Experts per layer of a mixture-of-experts (MoE) model. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       activeExperts:
-                        description: 'Experts that one token passes through. Default: 0.'
+                        description: 'Experts to which each token is routed. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
@@ -1630,14 +1731,17 @@ spec:
                         minimum: 1
                         type: integer
                       queryLatentSize:
+                        description: 'Latent attention: rank of the query projection.'
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       ropeScaling:
+                        description: Type of RoPE scaling, such as llama3 or yarn.
                         maxLength: 80
                         pattern: ^[A-Za-z0-9_.-]+$
                         type: string
                       slidingWindow:
+                        description: Size of the sliding attention window in tokens.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
@@ -1647,31 +1751,33 @@ spec:
                         pattern: ^[SF]+$
                         type: string
                       publishedQuantization:
-                        description: The `quant_method`, `modelopt`, or `undeclared` if only the tensors show one.
+                        description: 'For a pre-quantized model: its `quant_method`, `modelopt`, or `undeclared`
+                          if only the tensors show it.'
                         maxLength: 80
                         pattern: ^[A-Za-z0-9_.-]+$
                         type: string
                       publishedFormat:
-                        description: Such as `fp8`, `nvfp4` or `int4`.
+                        description: Format of the pre-quantized weights, such as `fp8`, `nvfp4` or `int4`.
                         maxLength: 80
                         pattern: ^[A-Za-z0-9_.-]+$
                         type: string
                       publishedBits:
+                        description: Bits per pre-quantized weight.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       publishedGroupSize:
-                        description: Weights of a row that share a scale.
+                        description: 'Group quantization: weights of a row that share a scale.'
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       publishedBlockSize:
-                        description: Side of a square that shares a scale.
+                        description: 'Block quantization: side of the square of weights that share a scale.'
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       publishedLayout:
-                        description: Where it departs from its method's plain layout, such as `desc_act=true`.
+                        description: Deviations from the quantization method's default layout, such as `desc_act=true`.
                         items:
                           maxLength: 64
                           type: string
@@ -1683,16 +1789,17 @@ spec:
                         pattern: ^[A-Za-z0-9_.-]+$
                         type: string
                       amendments:
-                        description: What the fetch rewrites or adds in a model's files, each as a digest of the
-                          result.
+                        description: Compatibility fixes that the fetch Job applies to the model's files, each as
+                          a digest of the result.
                         properties:
                           rope:
-                            description: Settings in config.json that transformers 4 would misread.
+                            description: RoPE settings in config.json that transformers 4 would misread.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string
                           ropeLayout:
-                            description: RoPE by layer type with the default values, on which only vLLM fails.
+                            description: RoPE settings per layer type with default values, which only vLLM fails
+                              to read.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string
@@ -1726,7 +1833,8 @@ spec:
                     - tiedEmbeddings
                     type: object
                   version:
-                    description: 'Of the inspection. After an upgrade, an older one is repeated. Default: 1.'
+                    description: 'Internal, may change. Version of the inspection. After an operator upgrade, an
+                      older inspection is repeated. Default: 1.'
                     maximum: 2147483647
                     minimum: 1
                     type: integer
@@ -1740,39 +1848,42 @@ spec:
                 - facts
                 type: object
               inspection:
-                description: The attempts at one Job.
+                description: Internal, may change. Retry state of the Job that inspects the model.
                 properties:
                   attempt:
-                    description: Part of the Job's name.
+                    description: Number of the current attempt, which is part of the Job's name.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   settings:
-                    description: Digest of what the attempt was started with.
+                    description: Digest of the settings with which the attempt started.
                     maxLength: 128
                     type: string
                   failures:
-                    description: 'Those that count towards the limit. Default: 0.'
+                    description: 'Failures that count towards the retry limit. Default: 0.'
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   setbacks:
-                    description: 'Failures and interruptions. Each doubles the wait. Default: 0.'
+                    description: 'Failures plus interruptions. Each doubles the backoff. Default: 0.'
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   failure:
                     properties:
                       reason:
+                        description: The cause, as one CamelCase word.
                         maxLength: 128
                         type: string
                       message:
+                        description: The cause and any fix, for people.
                         maxLength: 4096
                         type: string
                       retry:
-                        description: Whether the same Job might succeed with nothing changed.
+                        description: Whether a retry might succeed with nothing changed.
                         type: boolean
                       log:
+                        description: The last log lines.
                         items:
                           maxLength: 512
                           type: string
@@ -1783,16 +1894,17 @@ spec:
                     - message
                     - retry
                     type: object
-                    description: The latest one.
+                    description: The latest failure.
                   retryAt:
+                    description: When the next attempt is due.
                     format: date-time
                     maxLength: 40
                     type: string
                   waiting:
-                    description: 'The attempt has ended, and the next has not begun. Default: false.'
+                    description: 'Whether the attempt has ended and the next has not begun. Default: false.'
                     type: boolean
                   roomFrom:
-                    description: What is removed from the full store before the next attempt.
+                    description: What is being deleted from the full store before the next attempt.
                     maxLength: 128
                     type: string
                 required:
@@ -1800,50 +1912,56 @@ spec:
                 - settings
                 type: object
               adapters:
+                description: The state of each LoRA adapter in spec.adapters.
                 items:
                   properties:
                     name:
+                      description: The adapter's name in spec.adapters.
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                       type: string
                     source:
-                      description: Digest of all that has it fetched and checked again when it changes.
+                      description: Internal, may change. Digest of the inputs. When it changes, the adapter is fetched
+                        and validated again.
                       maxLength: 128
                       type: string
                     progress:
-                      description: The attempts at one Job.
+                      description: Internal, may change. Retry state of the Job that fetches the adapter.
                       properties:
                         attempt:
-                          description: Part of the Job's name.
+                          description: Number of the current attempt, which is part of the Job's name.
                           maximum: 9007199254740992
                           minimum: 0
                           type: integer
                         settings:
-                          description: Digest of what the attempt was started with.
+                          description: Digest of the settings with which the attempt started.
                           maxLength: 128
                           type: string
                         failures:
-                          description: 'Those that count towards the limit. Default: 0.'
+                          description: 'Failures that count towards the retry limit. Default: 0.'
                           maximum: 9007199254740992
                           minimum: 0
                           type: integer
                         setbacks:
-                          description: 'Failures and interruptions. Each doubles the wait. Default: 0.'
+                          description: 'Failures plus interruptions. Each doubles the backoff. Default: 0.'
                           maximum: 9007199254740992
                           minimum: 0
                           type: integer
                         failure:
                           properties:
                             reason:
+                              description: The cause, as one CamelCase word.
                               maxLength: 128
                               type: string
                             message:
+                              description: The cause and any fix, for people.
                               maxLength: 4096
                               type: string
                             retry:
-                              description: Whether the same Job might succeed with nothing changed.
+                              description: Whether a retry might succeed with nothing changed.
                               type: boolean
                             log:
+                              description: The last log lines.
                               items:
                                 maxLength: 512
                                 type: string
@@ -1854,16 +1972,17 @@ spec:
                           - message
                           - retry
                           type: object
-                          description: The latest one.
+                          description: The latest failure.
                         retryAt:
+                          description: When the next attempt is due.
                           format: date-time
                           maxLength: 40
                           type: string
                         waiting:
-                          description: 'The attempt has ended, and the next has not begun. Default: false.'
+                          description: 'Whether the attempt has ended and the next has not begun. Default: false.'
                           type: boolean
                         roomFrom:
-                          description: What is removed from the full store before the next attempt.
+                          description: What is being deleted from the full store before the next attempt.
                           maxLength: 128
                           type: string
                       required:
@@ -1871,18 +1990,20 @@ spec:
                       - settings
                       type: object
                     stored:
-                      description: What an adapter Job reports, once it has checked the adapter against the base
-                        model.
+                      description: The adapter as stored, once its Job has validated it against the base model.
                       properties:
                         key:
+                          description: Digest that names its entry in the store.
                           maxLength: 64
                           pattern: ^[0-9a-f]{64}$
                           type: string
                         rank:
+                          description: Its LoRA rank.
                           maximum: 2147483647
                           minimum: 1
                           type: integer
                         modules:
+                          description: The modules that it adapts.
                           items:
                             enum:
                             - q_proj
@@ -1901,6 +2022,7 @@ spec:
                       - modules
                       type: object
                     storedAt:
+                      description: When the adapter was written to the store.
                       format: date-time
                       maxLength: 40
                       type: string
@@ -1911,9 +2033,11 @@ spec:
                 maxItems: 32
                 type: array
               plan:
-                description: How and where the model runs. It changes only with an edit that bears on it.
+                description: The planner's choice of backend, GPUs and memory. It changes only after a relevant
+                  edit.
                 properties:
                   backend:
+                    description: The chosen backend.
                     enum:
                     - tensorrt
                     - pytorch
@@ -1921,44 +2045,50 @@ spec:
                     - cpu
                     type: string
                   backendReason:
-                    description: Why `auto` passed over the backends before it.
+                    description: Why `auto` skipped the earlier backends.
                     maxLength: 4096
                     type: string
                   image:
+                    description: The chosen runtime image.
                     maxLength: 512
                     pattern: ^[a-zA-Z0-9][-a-zA-Z0-9._/:@]*$
                     type: string
                   engine:
-                    description: spec.engine with every choice made.
+                    description: spec.engine with all defaults resolved.
                     properties:
                       dtype:
+                        description: Data type of the weights and activations.
                         enum:
                         - float16
                         - bfloat16
                         - float32
                         type: string
                       maxSeqLen:
+                        description: Context length in tokens.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       maxBatchSize:
+                        description: Maximum requests in a batch.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       maxBeamWidth:
+                        description: Largest beam width.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       maxNumTokens:
-                        description: Most tokens in one forward pass.
+                        description: Maximum tokens in one forward pass.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       quantization:
-                        description: Left out, the model is built as published.
+                        description: Quantization of the weights and the KV cache. If left out, the model is built
+                          as published.
                         properties:
                           format:
-                            description: Of the weights. The cpu backend takes int8_wo.
+                            description: Format of the weights. The cpu backend supports only int8_wo.
                             enum:
                             - fp8
                             - int8_sq
@@ -1969,7 +2099,7 @@ spec:
                             - nvfp4
                             type: string
                           kvCache:
-                            description: 'Of the KV cache. Default: 16 bits.'
+                            description: 'Format of the KV cache. Default: 16 bits.'
                             enum:
                             - fp8
                             - int8
@@ -1981,12 +2111,12 @@ spec:
                             - 128
                             type: integer
                           calibration:
-                            description: The text from which a quantization takes its scales. It should resemble
-                              real requests.
+                            description: Calibration data, from which quantization computes its scales. It should
+                              resemble real requests.
                             properties:
                               uri:
-                                description: 'On a claim or in a bucket: JSON Lines, a JSON array or plain text.
-                                  Default: a built-in text.'
+                                description: 'A file on a PVC or in a bucket: JSON Lines, a JSON array or plain
+                                  text. Default: a built-in text.'
                                 maxLength: 512
                                 pattern: ^(pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?|(s3|gs|az)://[a-z0-9][-a-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?)$
                                 type: string
@@ -1996,7 +2126,7 @@ spec:
                                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                 type: string
                               samples:
-                                description: 'Most samples to use. Default: 512.'
+                                description: 'Maximum number of samples to use. Default: 512.'
                                 maximum: 8192
                                 minimum: 1
                                 type: integer
@@ -2019,16 +2149,16 @@ spec:
                         - message: groupSize applies only to the formats int4_awq and w4a8_awq; remove it
                           rule: '!has(self.groupSize) || (has(self.format) && self.format.endsWith(''_awq''))'
                       lora:
-                        description: 'The adapters that an engine can take. Default: these defaults, as soon as
-                          there is an adapter.'
+                        description: Limits on the LoRA adapters that the engine can load. If left out, the defaults
+                          apply once there is an adapter.
                         properties:
                           maxRank:
-                            description: 'The largest `r`. Default: 64.'
+                            description: 'Largest adapter rank (`r`). Default: 64.'
                             maximum: 512
                             minimum: 1
                             type: integer
                           targetModules:
-                            description: 'In PEFT''s names. Default: all.'
+                            description: 'Modules that adapters may target, by their PEFT names. Default: all.'
                             items:
                               enum:
                               - q_proj
@@ -2043,25 +2173,25 @@ spec:
                             type: array
                         type: object
                       extraArgs:
-                        description: Further flags for the build programs. Flags that the operator sets, or that
-                          name a path, are refused.
+                        description: Extra flags for the build programs. Flags that the operator sets, or that name
+                          a path, are rejected.
                         properties:
                           convert:
-                            description: For convert_checkpoint.py.
+                            description: Flags for convert_checkpoint.py.
                             items:
                               maxLength: 256
                               type: string
                             maxItems: 64
                             type: array
                           quantize:
-                            description: For quantize.py.
+                            description: Flags for quantize.py.
                             items:
                               maxLength: 256
                               type: string
                             maxItems: 64
                             type: array
                           build:
-                            description: For trtllm-build.
+                            description: Flags for trtllm-build.
                             items:
                               maxLength: 256
                               type: string
@@ -2069,15 +2199,17 @@ spec:
                             type: array
                         type: object
                       amendments:
-                        description: Of the model's files that it is made from.
+                        description: Internal, may change. Compatibility fixes in the model files from which the
+                          engine is built.
                         properties:
                           rope:
-                            description: Settings in config.json that transformers 4 would misread.
+                            description: RoPE settings in config.json that transformers 4 would misread.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string
                           ropeLayout:
-                            description: RoPE by layer type with the default values, on which only vLLM fails.
+                            description: RoPE settings per layer type with default values, which only vLLM fails
+                              to read.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string
@@ -2098,7 +2230,7 @@ spec:
                             type: string
                         type: object
                       buildFlags:
-                        description: Enabled in trtllm-build, for speed.
+                        description: Performance flags that are enabled in trtllm-build.
                         items:
                           enum:
                           - multiple_profiles
@@ -2108,7 +2240,8 @@ spec:
                         maxItems: 3
                         type: array
                       buildVersion:
-                        description: 'Raised where today''s build gives other bytes than before. Default: 1.'
+                        description: 'Internal, may change. Raised when a release builds a different engine from
+                          the same settings. Default: 1.'
                         maximum: 2147483647
                         minimum: 1
                         type: integer
@@ -2123,11 +2256,12 @@ spec:
                     description: 'The GPUs of one replica: `count` in each of its pods.'
                     properties:
                       product:
-                        description: The card, without a MIG or sharing suffix.
+                        description: The GPU model, without a MIG or sharing suffix.
                         maxLength: 63
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                         type: string
                       kind:
+                        description: Whether the pod gets whole GPUs, or which kind of partition.
                         enum:
                         - Whole
                         - MIG
@@ -2136,23 +2270,26 @@ spec:
                         - vGPU
                         type: string
                       resource:
+                        description: The extended resource that the pod requests, such as nvidia.com/gpu.
                         maxLength: 128
                         type: string
                       migProfile:
+                        description: The MIG profile, such as 3g.40gb.
                         maxLength: 63
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                         type: string
                       count:
+                        description: GPUs per pod.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       computeCapability:
-                        description: 90 stands for 9.0.
+                        description: CUDA compute capability; 90 means 9.0.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       pool:
-                        description: One of the chart's gpuPools. Pods then require only its selector.
+                        description: The node pool, from the chart's gpuPools. Pods then require only its node selector.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
@@ -2161,23 +2298,26 @@ spec:
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
-                        description: The labels that tell nodes with these GPUs from others.
+                        description: Node labels that select these GPUs.
                         maxProperties: 32
                         type: object
                       nodeRequirements:
-                        description: Such as the least driver.
+                        description: Further node affinity, such as the minimum driver version.
                         items:
                           properties:
                             key:
+                              description: The node label.
                               maxLength: 4096
                               type: string
                             operator:
+                              description: How the label is compared, as in node affinity.
                               enum:
                               - Gt
                               - NotIn
                               - DoesNotExist
                               type: string
                             values:
+                              description: The values to compare with.
                               items:
                                 maxLength: 63
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
@@ -2191,29 +2331,34 @@ spec:
                         maxItems: 8
                         type: array
                       tolerations:
-                        description: The pool's.
+                        description: The node pool's tolerations.
                         items:
                           properties:
                             key:
+                              description: The taint's key, such as example.com/name.
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                               type: string
                             operator:
+                              description: Equal compares the value, and Exists ignores it.
                               enum:
                               - Equal
                               - Exists
                               type: string
                             value:
+                              description: The taint's value, in the format of a label value.
                               maxLength: 63
                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                               type: string
                             effect:
+                              description: 'The taint''s effect. Default: any.'
                               enum:
                               - NoSchedule
                               - PreferNoSchedule
                               - NoExecute
                               type: string
                             tolerationSeconds:
+                              description: How long a NoExecute taint is tolerated.
                               maximum: 2147483647
                               minimum: 0
                               type: integer
@@ -2227,27 +2372,29 @@ spec:
                         maxItems: 32
                         type: array
                       tensorParallel:
+                        description: Degree of tensor parallelism.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       pipelineParallel:
+                        description: Degree of pipeline parallelism.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       nvlink:
-                        description: Whether every pair of the pod's GPUs is linked.
+                        description: Whether NVLink connects every pair of the pod's GPUs.
                         enum:
                         - Guaranteed
                         - BestEffort
                         - None
                         type: string
                       nvlinkAssumed:
-                        description: 'No label gives the links of this SXM board, so pods require none. Default:
-                          false.'
+                        description: 'Whether NVLink is assumed for an SXM board with no NVLink label. Pods then
+                          do not require the label. Default: false.'
                         type: boolean
                       nodes:
-                        description: 'Above 1, a replica is a LeaderWorkerSet''s group of so many pods. Default:
-                          1.'
+                        description: 'Nodes per replica. Above 1, a replica is a LeaderWorkerSet group with one
+                          pod on each. Default: 1.'
                         maximum: 64
                         minimum: 1
                         type: integer
@@ -2263,14 +2410,15 @@ spec:
                     - nvlink
                     type: object
                   calibration:
-                    description: For the quantize Job, which holds the whole model.
+                    description: The GPUs of the quantize Job, which loads the whole unquantized model.
                     properties:
                       product:
-                        description: The card, without a MIG or sharing suffix.
+                        description: The GPU model, without a MIG or sharing suffix.
                         maxLength: 63
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                         type: string
                       kind:
+                        description: Whether the pod gets whole GPUs, or which kind of partition.
                         enum:
                         - Whole
                         - MIG
@@ -2279,23 +2427,26 @@ spec:
                         - vGPU
                         type: string
                       resource:
+                        description: The extended resource that the pod requests, such as nvidia.com/gpu.
                         maxLength: 128
                         type: string
                       migProfile:
+                        description: The MIG profile, such as 3g.40gb.
                         maxLength: 63
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                         type: string
                       count:
+                        description: GPUs per pod.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       computeCapability:
-                        description: 90 stands for 9.0.
+                        description: CUDA compute capability; 90 means 9.0.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       pool:
-                        description: One of the chart's gpuPools. Pods then require only its selector.
+                        description: The node pool, from the chart's gpuPools. Pods then require only its node selector.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
@@ -2304,23 +2455,26 @@ spec:
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
-                        description: The labels that tell nodes with these GPUs from others.
+                        description: Node labels that select these GPUs.
                         maxProperties: 32
                         type: object
                       nodeRequirements:
-                        description: Such as the least driver.
+                        description: Further node affinity, such as the minimum driver version.
                         items:
                           properties:
                             key:
+                              description: The node label.
                               maxLength: 4096
                               type: string
                             operator:
+                              description: How the label is compared, as in node affinity.
                               enum:
                               - Gt
                               - NotIn
                               - DoesNotExist
                               type: string
                             values:
+                              description: The values to compare with.
                               items:
                                 maxLength: 63
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
@@ -2334,29 +2488,34 @@ spec:
                         maxItems: 8
                         type: array
                       tolerations:
-                        description: The pool's.
+                        description: The node pool's tolerations.
                         items:
                           properties:
                             key:
+                              description: The taint's key, such as example.com/name.
                               maxLength: 253
                               pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                               type: string
                             operator:
+                              description: Equal compares the value, and Exists ignores it.
                               enum:
                               - Equal
                               - Exists
                               type: string
                             value:
+                              description: The taint's value, in the format of a label value.
                               maxLength: 63
                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                               type: string
                             effect:
+                              description: 'The taint''s effect. Default: any.'
                               enum:
                               - NoSchedule
                               - PreferNoSchedule
                               - NoExecute
                               type: string
                             tolerationSeconds:
+                              description: How long a NoExecute taint is tolerated.
                               maximum: 2147483647
                               minimum: 0
                               type: integer
@@ -2378,21 +2537,25 @@ spec:
                     - nodeSelector
                     type: object
                   memory:
-                    description: Memory per GPU; for the cpu backend, per pod.
+                    description: Planned memory per GPU; for the cpu backend, per pod.
                     properties:
                       weightsMiB:
+                        description: Memory for the weights.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       runtimeMiB:
+                        description: Memory for activations and runtime overhead.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       kvCacheMiB:
+                        description: Memory for the KV cache.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       availableMiB:
+                        description: Total memory of the GPU, slice or share.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
@@ -2403,32 +2566,35 @@ spec:
                     - availableMiB
                     type: object
                   host:
-                    description: What the pods need besides GPUs.
+                    description: The pods' planned host memory, CPU and disk.
                     properties:
                       buildMemoryMiB:
+                        description: Host memory of the build Job.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       serverMemoryMiB:
+                        description: Host memory of the server container.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       quantizeMemoryMiB:
+                        description: Host memory of the quantize Job.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       adapterMemoryMiB:
-                        description: 'What each adapter adds to a server. Default: 0.'
+                        description: 'Host memory that each adapter adds to a server. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       adapterDiskMiB:
-                        description: 'What each adapter adds to a server''s scratch space. Default: 0.'
+                        description: 'Scratch disk that each adapter adds to a server. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       frontendWorkers:
-                        description: 'Processes that stream the tokens of a full batch. Default: 1.'
+                        description: 'Frontend processes, enough to stream a full batch. Default: 1.'
                         maximum: 2147483647
                         minimum: 1
                         type: integer
@@ -2438,27 +2604,29 @@ spec:
                         minimum: 1
                         type: integer
                       serverCpuLimitFactor:
-                        description: 'Set under a quota on limits.cpu: a serving container''s limit over its request.'
+                        description: Ratio of a serving container's CPU limit to its request. Set only under a ResourceQuota
+                          on limits.cpu.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       buildCpuLimitFactor:
-                        description: The same for the quantize and build Jobs.
+                        description: The same ratio for the quantize and build Jobs.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       servedMiB:
-                        description: 'What a server reads from the store. Default: 0.'
+                        description: 'Size of the files that a server reads from the store. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       scratchMiB:
-                        description: Disk that a build needs while it runs.
+                        description: Scratch disk that a build needs.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       storeMiB:
-                        description: The weights, a calibrated checkpoint and the engine together.
+                        description: Space in the store for the weights, a calibrated checkpoint and the engine
+                          together.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
@@ -2469,19 +2637,20 @@ spec:
                     - storeMiB
                     type: object
                   estimate:
-                    description: Absent where the hardware's speed is not known.
+                    description: Estimated latency and throughput of one replica, under the load of spec.objective
+                      or its defaults. Absent if the hardware's speed is unknown.
                     properties:
                       ttftMs:
-                        description: Time to the first token of one prompt alone.
+                        description: Time to first token (TTFT) of a single request on an idle replica.
                         type: number
                       loadedTtftMs:
-                        description: Time to the first token at the concurrency.
+                        description: Mean TTFT at the objective's concurrency.
                         type: number
                       tpotMs:
-                        description: Time per output token at the concurrency.
+                        description: Time per output token (TPOT) at that concurrency.
                         type: number
                       tokensPerSecond:
-                        description: Output tokens of all requests together, at the concurrency.
+                        description: Throughput in output tokens of all requests together, at that concurrency.
                         type: number
                     required:
                     - ttftMs
@@ -2498,17 +2667,18 @@ spec:
                     minimum: 0
                     type: integer
                   scalingConcurrency:
-                    description: Takes its place in the default autoscaling target, if the default batch has grown.
+                    description: Replaces `concurrency` in the default autoscaling target, if the planner raised
+                      the default batch size.
                     maximum: 2147483647
                     minimum: 1
                     type: integer
                   kvCacheTokens:
-                    description: 'Set on a shared GPU: the KV cache''s cap.'
+                    description: Cap on the KV cache in tokens. Set only on a shared GPU.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   node:
-                    description: Set when the store's claim is ReadWriteOnce.
+                    description: The node to which all pods are pinned. Set only if the store's PVC is ReadWriteOnce.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
@@ -2521,15 +2691,19 @@ spec:
                 - concurrency
                 type: object
               planned:
-                description: What the plan was made from, so that only a relevant edit makes a new one.
+                description: Internal, may change. The inputs of the current plan, so that only a relevant edit
+                  causes replanning.
                 properties:
                   choice:
+                    description: Digest of the inputs whose change causes a fresh plan.
                     maxLength: 128
                     type: string
                   context:
+                    description: Digest of the inputs whose change causes the plan to be checked again.
                     maxLength: 128
                     type: string
                   madeAt:
+                    description: When the plan was made.
                     format: date-time
                     maxLength: 40
                     type: string
@@ -2539,7 +2713,7 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   passedOver:
-                    description: GPUs on which no pod was scheduled in time.
+                    description: GPUs that are excluded because no pod was scheduled on them within gpu.fallbackSeconds.
                     items:
                       maxLength: 4096
                       type: string
@@ -2551,15 +2725,18 @@ spec:
                 - madeAt
                 type: object
               served:
-                description: The plan in service while an edit is on its way, so that undoing the edit builds nothing.
+                description: Internal, may change. The active revision's plan while an edit rolls out, so that reverting
+                  the edit builds nothing.
                 properties:
                   choice:
+                    description: The value of `planned.choice` for that plan.
                     maxLength: 128
                     type: string
                   plan:
-                    description: How and where the model runs. It changes only with an edit that bears on it.
+                    description: That plan, with the same fields as status.plan.
                     properties:
                       backend:
+                        description: The chosen backend.
                         enum:
                         - tensorrt
                         - pytorch
@@ -2567,44 +2744,50 @@ spec:
                         - cpu
                         type: string
                       backendReason:
-                        description: Why `auto` passed over the backends before it.
+                        description: Why `auto` skipped the earlier backends.
                         maxLength: 4096
                         type: string
                       image:
+                        description: The chosen runtime image.
                         maxLength: 512
                         pattern: ^[a-zA-Z0-9][-a-zA-Z0-9._/:@]*$
                         type: string
                       engine:
-                        description: spec.engine with every choice made.
+                        description: spec.engine with all defaults resolved.
                         properties:
                           dtype:
+                            description: Data type of the weights and activations.
                             enum:
                             - float16
                             - bfloat16
                             - float32
                             type: string
                           maxSeqLen:
+                            description: Context length in tokens.
                             maximum: 2147483647
                             minimum: 1
                             type: integer
                           maxBatchSize:
+                            description: Maximum requests in a batch.
                             maximum: 2147483647
                             minimum: 1
                             type: integer
                           maxBeamWidth:
+                            description: Largest beam width.
                             maximum: 2147483647
                             minimum: 1
                             type: integer
                           maxNumTokens:
-                            description: Most tokens in one forward pass.
+                            description: Maximum tokens in one forward pass.
                             maximum: 2147483647
                             minimum: 1
                             type: integer
                           quantization:
-                            description: Left out, the model is built as published.
+                            description: Quantization of the weights and the KV cache. If left out, the model is
+                              built as published.
                             properties:
                               format:
-                                description: Of the weights. The cpu backend takes int8_wo.
+                                description: Format of the weights. The cpu backend supports only int8_wo.
                                 enum:
                                 - fp8
                                 - int8_sq
@@ -2615,7 +2798,7 @@ spec:
                                 - nvfp4
                                 type: string
                               kvCache:
-                                description: 'Of the KV cache. Default: 16 bits.'
+                                description: 'Format of the KV cache. Default: 16 bits.'
                                 enum:
                                 - fp8
                                 - int8
@@ -2627,12 +2810,12 @@ spec:
                                 - 128
                                 type: integer
                               calibration:
-                                description: The text from which a quantization takes its scales. It should resemble
-                                  real requests.
+                                description: Calibration data, from which quantization computes its scales. It should
+                                  resemble real requests.
                                 properties:
                                   uri:
-                                    description: 'On a claim or in a bucket: JSON Lines, a JSON array or plain text.
-                                      Default: a built-in text.'
+                                    description: 'A file on a PVC or in a bucket: JSON Lines, a JSON array or plain
+                                      text. Default: a built-in text.'
                                     maxLength: 512
                                     pattern: ^(pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?|(s3|gs|az)://[a-z0-9][-a-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?)$
                                     type: string
@@ -2642,7 +2825,7 @@ spec:
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                     type: string
                                   samples:
-                                    description: 'Most samples to use. Default: 512.'
+                                    description: 'Maximum number of samples to use. Default: 512.'
                                     maximum: 8192
                                     minimum: 1
                                     type: integer
@@ -2665,16 +2848,16 @@ spec:
                             - message: groupSize applies only to the formats int4_awq and w4a8_awq; remove it
                               rule: '!has(self.groupSize) || (has(self.format) && self.format.endsWith(''_awq''))'
                           lora:
-                            description: 'The adapters that an engine can take. Default: these defaults, as soon
-                              as there is an adapter.'
+                            description: Limits on the LoRA adapters that the engine can load. If left out, the
+                              defaults apply once there is an adapter.
                             properties:
                               maxRank:
-                                description: 'The largest `r`. Default: 64.'
+                                description: 'Largest adapter rank (`r`). Default: 64.'
                                 maximum: 512
                                 minimum: 1
                                 type: integer
                               targetModules:
-                                description: 'In PEFT''s names. Default: all.'
+                                description: 'Modules that adapters may target, by their PEFT names. Default: all.'
                                 items:
                                   enum:
                                   - q_proj
@@ -2689,25 +2872,25 @@ spec:
                                 type: array
                             type: object
                           extraArgs:
-                            description: Further flags for the build programs. Flags that the operator sets, or
-                              that name a path, are refused.
+                            description: Extra flags for the build programs. Flags that the operator sets, or that
+                              name a path, are rejected.
                             properties:
                               convert:
-                                description: For convert_checkpoint.py.
+                                description: Flags for convert_checkpoint.py.
                                 items:
                                   maxLength: 256
                                   type: string
                                 maxItems: 64
                                 type: array
                               quantize:
-                                description: For quantize.py.
+                                description: Flags for quantize.py.
                                 items:
                                   maxLength: 256
                                   type: string
                                 maxItems: 64
                                 type: array
                               build:
-                                description: For trtllm-build.
+                                description: Flags for trtllm-build.
                                 items:
                                   maxLength: 256
                                   type: string
@@ -2715,15 +2898,17 @@ spec:
                                 type: array
                             type: object
                           amendments:
-                            description: Of the model's files that it is made from.
+                            description: Internal, may change. Compatibility fixes in the model files from which
+                              the engine is built.
                             properties:
                               rope:
-                                description: Settings in config.json that transformers 4 would misread.
+                                description: RoPE settings in config.json that transformers 4 would misread.
                                 maxLength: 16
                                 pattern: ^[0-9a-f]+$
                                 type: string
                               ropeLayout:
-                                description: RoPE by layer type with the default values, on which only vLLM fails.
+                                description: RoPE settings per layer type with default values, which only vLLM fails
+                                  to read.
                                 maxLength: 16
                                 pattern: ^[0-9a-f]+$
                                 type: string
@@ -2744,7 +2929,7 @@ spec:
                                 type: string
                             type: object
                           buildFlags:
-                            description: Enabled in trtllm-build, for speed.
+                            description: Performance flags that are enabled in trtllm-build.
                             items:
                               enum:
                               - multiple_profiles
@@ -2754,7 +2939,8 @@ spec:
                             maxItems: 3
                             type: array
                           buildVersion:
-                            description: 'Raised where today''s build gives other bytes than before. Default: 1.'
+                            description: 'Internal, may change. Raised when a release builds a different engine
+                              from the same settings. Default: 1.'
                             maximum: 2147483647
                             minimum: 1
                             type: integer
@@ -2769,11 +2955,12 @@ spec:
                         description: 'The GPUs of one replica: `count` in each of its pods.'
                         properties:
                           product:
-                            description: The card, without a MIG or sharing suffix.
+                            description: The GPU model, without a MIG or sharing suffix.
                             maxLength: 63
                             pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                             type: string
                           kind:
+                            description: Whether the pod gets whole GPUs, or which kind of partition.
                             enum:
                             - Whole
                             - MIG
@@ -2782,23 +2969,27 @@ spec:
                             - vGPU
                             type: string
                           resource:
+                            description: The extended resource that the pod requests, such as nvidia.com/gpu.
                             maxLength: 128
                             type: string
                           migProfile:
+                            description: The MIG profile, such as 3g.40gb.
                             maxLength: 63
                             pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                             type: string
                           count:
+                            description: GPUs per pod.
                             maximum: 2147483647
                             minimum: 1
                             type: integer
                           computeCapability:
-                            description: 90 stands for 9.0.
+                            description: CUDA compute capability; 90 means 9.0.
                             maximum: 9007199254740992
                             minimum: 0
                             type: integer
                           pool:
-                            description: One of the chart's gpuPools. Pods then require only its selector.
+                            description: The node pool, from the chart's gpuPools. Pods then require only its node
+                              selector.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             type: string
@@ -2807,23 +2998,26 @@ spec:
                               maxLength: 63
                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                               type: string
-                            description: The labels that tell nodes with these GPUs from others.
+                            description: Node labels that select these GPUs.
                             maxProperties: 32
                             type: object
                           nodeRequirements:
-                            description: Such as the least driver.
+                            description: Further node affinity, such as the minimum driver version.
                             items:
                               properties:
                                 key:
+                                  description: The node label.
                                   maxLength: 4096
                                   type: string
                                 operator:
+                                  description: How the label is compared, as in node affinity.
                                   enum:
                                   - Gt
                                   - NotIn
                                   - DoesNotExist
                                   type: string
                                 values:
+                                  description: The values to compare with.
                                   items:
                                     maxLength: 63
                                     pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
@@ -2837,29 +3031,34 @@ spec:
                             maxItems: 8
                             type: array
                           tolerations:
-                            description: The pool's.
+                            description: The node pool's tolerations.
                             items:
                               properties:
                                 key:
+                                  description: The taint's key, such as example.com/name.
                                   maxLength: 253
                                   pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                   type: string
                                 operator:
+                                  description: Equal compares the value, and Exists ignores it.
                                   enum:
                                   - Equal
                                   - Exists
                                   type: string
                                 value:
+                                  description: The taint's value, in the format of a label value.
                                   maxLength: 63
                                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                   type: string
                                 effect:
+                                  description: 'The taint''s effect. Default: any.'
                                   enum:
                                   - NoSchedule
                                   - PreferNoSchedule
                                   - NoExecute
                                   type: string
                                 tolerationSeconds:
+                                  description: How long a NoExecute taint is tolerated.
                                   maximum: 2147483647
                                   minimum: 0
                                   type: integer
@@ -2873,27 +3072,29 @@ spec:
                             maxItems: 32
                             type: array
                           tensorParallel:
+                            description: Degree of tensor parallelism.
                             maximum: 2147483647
                             minimum: 1
                             type: integer
                           pipelineParallel:
+                            description: Degree of pipeline parallelism.
                             maximum: 2147483647
                             minimum: 1
                             type: integer
                           nvlink:
-                            description: Whether every pair of the pod's GPUs is linked.
+                            description: Whether NVLink connects every pair of the pod's GPUs.
                             enum:
                             - Guaranteed
                             - BestEffort
                             - None
                             type: string
                           nvlinkAssumed:
-                            description: 'No label gives the links of this SXM board, so pods require none. Default:
-                              false.'
+                            description: 'Whether NVLink is assumed for an SXM board with no NVLink label. Pods
+                              then do not require the label. Default: false.'
                             type: boolean
                           nodes:
-                            description: 'Above 1, a replica is a LeaderWorkerSet''s group of so many pods. Default:
-                              1.'
+                            description: 'Nodes per replica. Above 1, a replica is a LeaderWorkerSet group with
+                              one pod on each. Default: 1.'
                             maximum: 64
                             minimum: 1
                             type: integer
@@ -2909,14 +3110,15 @@ spec:
                         - nvlink
                         type: object
                       calibration:
-                        description: For the quantize Job, which holds the whole model.
+                        description: The GPUs of the quantize Job, which loads the whole unquantized model.
                         properties:
                           product:
-                            description: The card, without a MIG or sharing suffix.
+                            description: The GPU model, without a MIG or sharing suffix.
                             maxLength: 63
                             pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                             type: string
                           kind:
+                            description: Whether the pod gets whole GPUs, or which kind of partition.
                             enum:
                             - Whole
                             - MIG
@@ -2925,23 +3127,27 @@ spec:
                             - vGPU
                             type: string
                           resource:
+                            description: The extended resource that the pod requests, such as nvidia.com/gpu.
                             maxLength: 128
                             type: string
                           migProfile:
+                            description: The MIG profile, such as 3g.40gb.
                             maxLength: 63
                             pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                             type: string
                           count:
+                            description: GPUs per pod.
                             maximum: 2147483647
                             minimum: 1
                             type: integer
                           computeCapability:
-                            description: 90 stands for 9.0.
+                            description: CUDA compute capability; 90 means 9.0.
                             maximum: 9007199254740992
                             minimum: 0
                             type: integer
                           pool:
-                            description: One of the chart's gpuPools. Pods then require only its selector.
+                            description: The node pool, from the chart's gpuPools. Pods then require only its node
+                              selector.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             type: string
@@ -2950,23 +3156,26 @@ spec:
                               maxLength: 63
                               pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                               type: string
-                            description: The labels that tell nodes with these GPUs from others.
+                            description: Node labels that select these GPUs.
                             maxProperties: 32
                             type: object
                           nodeRequirements:
-                            description: Such as the least driver.
+                            description: Further node affinity, such as the minimum driver version.
                             items:
                               properties:
                                 key:
+                                  description: The node label.
                                   maxLength: 4096
                                   type: string
                                 operator:
+                                  description: How the label is compared, as in node affinity.
                                   enum:
                                   - Gt
                                   - NotIn
                                   - DoesNotExist
                                   type: string
                                 values:
+                                  description: The values to compare with.
                                   items:
                                     maxLength: 63
                                     pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
@@ -2980,29 +3189,34 @@ spec:
                             maxItems: 8
                             type: array
                           tolerations:
-                            description: The pool's.
+                            description: The node pool's tolerations.
                             items:
                               properties:
                                 key:
+                                  description: The taint's key, such as example.com/name.
                                   maxLength: 253
                                   pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                   type: string
                                 operator:
+                                  description: Equal compares the value, and Exists ignores it.
                                   enum:
                                   - Equal
                                   - Exists
                                   type: string
                                 value:
+                                  description: The taint's value, in the format of a label value.
                                   maxLength: 63
                                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                                   type: string
                                 effect:
+                                  description: 'The taint''s effect. Default: any.'
                                   enum:
                                   - NoSchedule
                                   - PreferNoSchedule
                                   - NoExecute
                                   type: string
                                 tolerationSeconds:
+                                  description: How long a NoExecute taint is tolerated.
                                   maximum: 2147483647
                                   minimum: 0
                                   type: integer
@@ -3024,21 +3238,25 @@ spec:
                         - nodeSelector
                         type: object
                       memory:
-                        description: Memory per GPU; for the cpu backend, per pod.
+                        description: Planned memory per GPU; for the cpu backend, per pod.
                         properties:
                           weightsMiB:
+                            description: Memory for the weights.
                             maximum: 9007199254740992
                             minimum: 0
                             type: integer
                           runtimeMiB:
+                            description: Memory for activations and runtime overhead.
                             maximum: 9007199254740992
                             minimum: 0
                             type: integer
                           kvCacheMiB:
+                            description: Memory for the KV cache.
                             maximum: 9007199254740992
                             minimum: 0
                             type: integer
                           availableMiB:
+                            description: Total memory of the GPU, slice or share.
                             maximum: 9007199254740992
                             minimum: 0
                             type: integer
@@ -3049,32 +3267,35 @@ spec:
                         - availableMiB
                         type: object
                       host:
-                        description: What the pods need besides GPUs.
+                        description: The pods' planned host memory, CPU and disk.
                         properties:
                           buildMemoryMiB:
+                            description: Host memory of the build Job.
                             maximum: 9007199254740992
                             minimum: 0
                             type: integer
                           serverMemoryMiB:
+                            description: Host memory of the server container.
                             maximum: 9007199254740992
                             minimum: 0
                             type: integer
                           quantizeMemoryMiB:
+                            description: Host memory of the quantize Job.
                             maximum: 9007199254740992
                             minimum: 0
                             type: integer
                           adapterMemoryMiB:
-                            description: 'What each adapter adds to a server. Default: 0.'
+                            description: 'Host memory that each adapter adds to a server. Default: 0.'
                             maximum: 9007199254740992
                             minimum: 0
                             type: integer
                           adapterDiskMiB:
-                            description: 'What each adapter adds to a server''s scratch space. Default: 0.'
+                            description: 'Scratch disk that each adapter adds to a server. Default: 0.'
                             maximum: 9007199254740992
                             minimum: 0
                             type: integer
                           frontendWorkers:
-                            description: 'Processes that stream the tokens of a full batch. Default: 1.'
+                            description: 'Frontend processes, enough to stream a full batch. Default: 1.'
                             maximum: 2147483647
                             minimum: 1
                             type: integer
@@ -3084,28 +3305,29 @@ spec:
                             minimum: 1
                             type: integer
                           serverCpuLimitFactor:
-                            description: 'Set under a quota on limits.cpu: a serving container''s limit over its
-                              request.'
+                            description: Ratio of a serving container's CPU limit to its request. Set only under
+                              a ResourceQuota on limits.cpu.
                             maximum: 2147483647
                             minimum: 1
                             type: integer
                           buildCpuLimitFactor:
-                            description: The same for the quantize and build Jobs.
+                            description: The same ratio for the quantize and build Jobs.
                             maximum: 2147483647
                             minimum: 1
                             type: integer
                           servedMiB:
-                            description: 'What a server reads from the store. Default: 0.'
+                            description: 'Size of the files that a server reads from the store. Default: 0.'
                             maximum: 9007199254740992
                             minimum: 0
                             type: integer
                           scratchMiB:
-                            description: Disk that a build needs while it runs.
+                            description: Scratch disk that a build needs.
                             maximum: 9007199254740992
                             minimum: 0
                             type: integer
                           storeMiB:
-                            description: The weights, a calibrated checkpoint and the engine together.
+                            description: Space in the store for the weights, a calibrated checkpoint and the engine
+                              together.
                             maximum: 9007199254740992
                             minimum: 0
                             type: integer
@@ -3116,19 +3338,20 @@ spec:
                         - storeMiB
                         type: object
                       estimate:
-                        description: Absent where the hardware's speed is not known.
+                        description: Estimated latency and throughput of one replica, under the load of spec.objective
+                          or its defaults. Absent if the hardware's speed is unknown.
                         properties:
                           ttftMs:
-                            description: Time to the first token of one prompt alone.
+                            description: Time to first token (TTFT) of a single request on an idle replica.
                             type: number
                           loadedTtftMs:
-                            description: Time to the first token at the concurrency.
+                            description: Mean TTFT at the objective's concurrency.
                             type: number
                           tpotMs:
-                            description: Time per output token at the concurrency.
+                            description: Time per output token (TPOT) at that concurrency.
                             type: number
                           tokensPerSecond:
-                            description: Output tokens of all requests together, at the concurrency.
+                            description: Throughput in output tokens of all requests together, at that concurrency.
                             type: number
                         required:
                         - ttftMs
@@ -3145,18 +3368,18 @@ spec:
                         minimum: 0
                         type: integer
                       scalingConcurrency:
-                        description: Takes its place in the default autoscaling target, if the default batch has
-                          grown.
+                        description: Replaces `concurrency` in the default autoscaling target, if the planner raised
+                          the default batch size.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
                       kvCacheTokens:
-                        description: 'Set on a shared GPU: the KV cache''s cap.'
+                        description: Cap on the KV cache in tokens. Set only on a shared GPU.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       node:
-                        description: Set when the store's claim is ReadWriteOnce.
+                        description: The node to which all pods are pinned. Set only if the store's PVC is ReadWriteOnce.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
@@ -3173,63 +3396,68 @@ spec:
                 - plan
                 type: object
               rollout:
-                description: The revision that is on its way into service.
+                description: The rollout that is in progress, or was rolled back.
                 properties:
                   revision:
+                    description: The new revision.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   settings:
-                    description: Digest of all that begins the rollout anew when it changes.
+                    description: Internal, may change. Digest of the inputs whose change restarts the rollout.
                     maxLength: 128
                     type: string
                   replicas:
-                    description: 'The most that the load has needed lately. Default: 0.'
+                    description: 'Internal, may change. The most replicas that the load has recently needed. Default:
+                      0.'
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   lowerSince:
-                    description: Since when it has needed fewer.
+                    description: Internal, may change. Since when the load has needed fewer replicas than that.
                     format: date-time
                     maxLength: 40
                     type: string
                   stopped:
-                    description: 'The old pods were stopped to make room. Default: false.'
+                    description: 'Whether the old pods were stopped to free their GPUs. Default: false.'
                     type: boolean
                   evaluation:
-                    description: The attempts at one Job.
+                    description: Internal, may change. Retry state of the accuracy gate's Job.
                     properties:
                       attempt:
-                        description: Part of the Job's name.
+                        description: Number of the current attempt, which is part of the Job's name.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       settings:
-                        description: Digest of what the attempt was started with.
+                        description: Digest of the settings with which the attempt started.
                         maxLength: 128
                         type: string
                       failures:
-                        description: 'Those that count towards the limit. Default: 0.'
+                        description: 'Failures that count towards the retry limit. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       setbacks:
-                        description: 'Failures and interruptions. Each doubles the wait. Default: 0.'
+                        description: 'Failures plus interruptions. Each doubles the backoff. Default: 0.'
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       failure:
                         properties:
                           reason:
+                            description: The cause, as one CamelCase word.
                             maxLength: 128
                             type: string
                           message:
+                            description: The cause and any fix, for people.
                             maxLength: 4096
                             type: string
                           retry:
-                            description: Whether the same Job might succeed with nothing changed.
+                            description: Whether a retry might succeed with nothing changed.
                             type: boolean
                           log:
+                            description: The last log lines.
                             items:
                               maxLength: 512
                               type: string
@@ -3240,16 +3468,17 @@ spec:
                         - message
                         - retry
                         type: object
-                        description: The latest one.
+                        description: The latest failure.
                       retryAt:
+                        description: When the next attempt is due.
                         format: date-time
                         maxLength: 40
                         type: string
                       waiting:
-                        description: 'The attempt has ended, and the next has not begun. Default: false.'
+                        description: 'Whether the attempt has ended and the next has not begun. Default: false.'
                         type: boolean
                       roomFrom:
-                        description: What is removed from the full store before the next attempt.
+                        description: What is being deleted from the full store before the next attempt.
                         maxLength: 128
                         type: string
                     required:
@@ -3257,16 +3486,18 @@ spec:
                     - settings
                     type: object
                   gatePassed:
+                    description: 'Whether the new revision has passed the accuracy gate. Default: false.'
                     type: boolean
                   canary:
+                    description: Progress of the canary.
                     properties:
                       step:
-                        description: Counted from 1.
+                        description: The current step, counted from 1.
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
                       since:
-                        description: When all of the step's pods were ready.
+                        description: When all of the step's pods became ready.
                         format: date-time
                         maxLength: 40
                         type: string
@@ -3277,7 +3508,8 @@ spec:
                         minimum: 0
                         type: integer
                       openedAt:
-                        description: Since when the Service leads to both revisions.
+                        description: Internal, may change. Since when the Service has selected the pods of both
+                          revisions.
                         format: date-time
                         maxLength: 40
                         type: string
@@ -3287,15 +3519,18 @@ spec:
                   rejection:
                     properties:
                       reason:
+                        description: The cause, as one CamelCase word.
                         maxLength: 128
                         type: string
                       message:
+                        description: The cause and any fix, for people.
                         maxLength: 4096
                         type: string
                       retry:
-                        description: Whether the same Job might succeed with nothing changed.
+                        description: Whether a retry might succeed with nothing changed.
                         type: boolean
                       log:
+                        description: The last log lines.
                         items:
                           maxLength: 512
                           type: string
@@ -3312,40 +3547,48 @@ spec:
                 - settings
                 type: object
               gate:
-                description: The latest verdict.
+                description: The accuracy gate's latest result.
                 properties:
                   cases:
+                    description: Number of cases evaluated.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   score:
+                    description: The new revision's mean score, from 0 to 1.
                     maximum: 1
                     minimum: 0
                     type: number
                   baselineScore:
-                    description: Of the revision that was in service.
+                    description: Mean score of the revision that was active.
                     maximum: 1
                     minimum: 0
                     type: number
                   worst:
+                    description: The lowest-scoring cases.
                     items:
                       description: One line of the dataset, shortened.
                       properties:
                         line:
+                          description: Line number in the dataset.
                           maximum: 9007199254740992
                           minimum: 0
                           type: integer
                         score:
+                          description: The answer's score, from 0 to 1.
                           maximum: 1
                           minimum: 0
                           type: number
                         prompt:
+                          description: The prompt, truncated.
                           maxLength: 200
                           type: string
                         expected:
+                          description: The expected answer, truncated.
                           maxLength: 200
                           type: string
                         answer:
+                          description: The model's answer, truncated.
                           maxLength: 200
                           type: string
                       required:
@@ -3358,16 +3601,19 @@ spec:
                     maxItems: 5
                     type: array
                   revision:
+                    description: The revision that was evaluated.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   metric:
+                    description: The metric that was used.
                     enum:
                     - ExactMatch
                     - Contains
                     - ChrF
                     type: string
                   passed:
+                    description: Whether the revision passed.
                     type: boolean
                 required:
                 - cases
@@ -3377,33 +3623,38 @@ spec:
                 - passed
                 type: object
               groupCrashes:
-                description: Of a revision that spans nodes, since one of its groups last became ready.
+                description: Crashes of a multi-node revision since one of its pod groups last became ready.
                 properties:
                   revision:
+                    description: The revision that crashed.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   count:
+                    description: Number of crashes.
                     maximum: 9007199254740992
                     minimum: 0
                     type: integer
                   at:
-                    description: When the last was seen.
+                    description: When the latest crash was seen.
                     format: date-time
                     maxLength: 40
                     type: string
                   failure:
                     properties:
                       reason:
+                        description: The cause, as one CamelCase word.
                         maxLength: 128
                         type: string
                       message:
+                        description: The cause and any fix, for people.
                         maxLength: 4096
                         type: string
                       retry:
-                        description: Whether the same Job might succeed with nothing changed.
+                        description: Whether a retry might succeed with nothing changed.
                         type: boolean
                       log:
+                        description: The last log lines.
                         items:
                           maxLength: 512
                           type: string
@@ -3414,6 +3665,7 @@ spec:
                     - message
                     - retry
                     type: object
+                    description: Cause of the latest crash.
                 required:
                 - revision
                 - count
@@ -3421,7 +3673,7 @@ spec:
                 - failure
                 type: object
               log:
-                description: The last lines from the Job or server that failed.
+                description: The last log lines of the Job or server that failed.
                 items:
                   maxLength: 512
                   type: string

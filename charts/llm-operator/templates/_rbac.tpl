@@ -16,7 +16,7 @@
     - {{ . }}/finalizers
     {{- end }}
   verbs: [update]
-# `patch` keeps the annotations that tell serving pods their callers.
+# `patch` maintains the annotations that hold serving pods' allowed callers.
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, patch]

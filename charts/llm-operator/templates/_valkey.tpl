@@ -3,7 +3,7 @@
 {{- if and .Values.gateway.enabled (not (or (.Values.gateway.redis).url (.Values.gateway.redis).secretName)) }}true{{ end }}
 {{- end }}
 
-{{/* A volume. The controller makes its Secret, and pods wait for that. */}}
+{{/* A volume. The controller creates its Secret, and pods wait for it. */}}
 {{- define "llm-operator.valkeyPassword" -}}
 {name: valkey-password, secret: {secretName: {{ .Release.Name }}-generated, items: [{key: valkey-password, path: valkey-password}]}}
 {{- end }}

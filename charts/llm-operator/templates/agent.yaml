@@ -123,7 +123,7 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
-            # NVIDIA's toolkit then shows every GPU and mounts NVML, with no GPU requested and no CUDA.
+            # NVIDIA's toolkit then exposes every GPU and mounts NVML, with no GPU requested and no CUDA.
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
             {{- if $agent.driverHostPath }}

@@ -1,4 +1,4 @@
-{{- /* Takes the alerts' values, a name, a severity, the minutes that it must last, and a summary. */}}
+{{- /* Takes the alerts' values, a name, a severity, the alert's `for` in minutes, and a summary. */}}
 {{- define "llm-operator.alert" -}}
 alert: {{ index . 1 }}
 for: {{ index . 3 | int }}m
@@ -13,7 +13,7 @@ annotations:
 {{- $monitoring := .Values.monitoring | default dict }}
 {{- if and $monitoring.enabled ($monitoring.alerts).enabled }}
 {{- $alerts := $monitoring.alerts }}
-{{- /* The Prometheus Operator names a job after its PodMonitor. Thus each release judges only its own pods. */}}
+{{- /* The Prometheus Operator names a job after its PodMonitor. So each release alerts only on its own pods. */}}
 {{- $release := printf "%s/%s" .Release.Namespace .Release.Name }}
 {{- $servers := printf `job="%s-servers"` $release }}
 {{- $gateway := printf `job="%s-gateway"` $release }}
@@ -45,7 +45,7 @@ spec:
         {{- end }}
 
         {{- with $alerts.errorShare }}
-        - {{ list $alerts "LLMErrors" "critical" 5 (printf "%s: its pods fail %s of the requests." $who $share) | include "llm-operator.alert" | indent 10 | trim }}
+        - {{ list $alerts "LLMErrors" "critical" 5 (printf "%s: %s of the requests fail in the serving pods." $who $share) | include "llm-operator.alert" | indent 10 | trim }}
           expr: |
             sum {{ $each }} (rate(llm_requests_total{ {{- $servers }}, code=~"5.."}[5m]))
             / sum {{ $each }} (rate(llm_requests_total{ {{- $servers }}}[5m])) > {{ . }}
@@ -57,8 +57,9 @@ spec:
 
         {{- with $alerts.throughputDrop }}
         {{- $demand := printf "sum %s (llm_requests_in_flight{%s})" $each $servers }}
-        # Tokens alone also drop when a batch ends, answers alone when they grow longer, and both when clients leave.
-        - {{ list $alerts "LLMThroughputDrop" "warning" 10 (printf "%s writes %s of the tokens that it did in the hour before, for no fewer clients." $who $share) | include "llm-operator.alert" | indent 10 | trim }}
+        # The token rate alone also drops when a batch job ends, the request rate alone when answers grow longer,
+        # and both when clients leave.
+        - {{ list $alerts "LLMThroughputDrop" "warning" 10 (printf "%s: throughput has dropped to %s of the previous hour's, although the load has not." $who $share) | include "llm-operator.alert" | indent 10 | trim }}
           expr: |
             sum {{ $each }} (rate(llm_output_tokens_total{ {{- $servers }}}[5m]))
             / sum {{ $each }} (rate(llm_output_tokens_total{ {{- $servers }}}[1h] offset 15m)) < 1 - {{ . }}
@@ -71,7 +72,7 @@ spec:
         {{- end }}
 
         {{- with $alerts.saturation }}
-        - {{ list $alerts "LLMSaturated" "warning" 15 (printf "%s has no room for more requests." $who) | include "llm-operator.alert" | indent 10 | trim }}
+        - {{ list $alerts "LLMSaturated" "warning" 15 (printf "%s is saturated: its batch or KV cache is nearly full, or requests are queued." $who) | include "llm-operator.alert" | indent 10 | trim }}
           expr: |
             sum {{ $each }} (llm_requests_in_flight{ {{- $servers }}})
             / sum {{ $each }} (llm_max_batch_size{ {{- $servers }}}) > {{ . }}
@@ -80,27 +81,27 @@ spec:
         {{- end }}
 
         {{- with $alerts.buildMinutes }}
-        # Not by a Job's age, which each new attempt sets back.
+        # Not based on a Job's age, which each retry resets.
         - {{ list $alerts "LLMBuildStalled" "warning" . (printf "{{ $labels.namespace }}: LLMEngine {{ $labels.engine }} has been at its {{ $labels.step }} step for over %d minutes." (int .)) | include "llm-operator.alert" | indent 10 | trim }}
           expr: max by (namespace, engine, step) (llm_operator_build_age_seconds{ {{- $controller }}})
         {{- end }}
 
         {{- with $alerts.stalledMinutes }}
-        - {{ list $alerts "LLMDeploymentStalled" "warning" . (printf "%s is {{ $labels.phase }}, and needs a person." $who) | include "llm-operator.alert" | indent 10 | trim }}
+        - {{ list $alerts "LLMDeploymentStalled" "warning" . (printf "%s is {{ $labels.phase }} and needs manual intervention." $who) | include "llm-operator.alert" | indent 10 | trim }}
           expr: max by (namespace, deployment, phase) (llm_operator_deployment_phase{ {{- $controller }}, phase=~"Stalled|Degraded|Unreadable"})
         {{- end }}
 
         {{- with $alerts.idleMinutes }}
-        - {{ list $alerts "LLMGpusIdle" "info" 5 (printf "%s holds {{ $value }} GPUs, and has had no work for over %d minutes." $who (int .)) | include "llm-operator.alert" | indent 10 | trim }}
+        - {{ list $alerts "LLMGpusIdle" "info" 5 (printf "%s holds {{ $value }} GPUs, and has been idle for over %d minutes." $who (int .)) | include "llm-operator.alert" | indent 10 | trim }}
           expr: |
             max {{ $each }} (llm_operator_deployment_gpus{ {{- $controller }}}) > 0
             and min {{ $each }} (llm_idle_seconds{ {{- $servers }}}) > {{ int . }} * 60
         {{- end }}
 
-        - {{ list $alerts "LLMPodsNotScraped" "warning" 15 (printf "%s has ready pods, but Prometheus reads none of them." $who) | include "llm-operator.alert" | indent 10 | trim }}
+        - {{ list $alerts "LLMPodsNotScraped" "warning" 15 (printf "%s has ready pods, but Prometheus scrapes none of them." $who) | include "llm-operator.alert" | indent 10 | trim }}
           expr: |
             max {{ $each }} (llm_operator_deployment_ready_replicas{ {{- $controller }}}) > 0
             unless max {{ $each }} (up{ {{- $servers }}}) == 1
-        - {{ list $alerts "LLMOperatorNoLeader" "critical" 5 (printf "No controller of %s is known to lead, so nothing is built, woken or repaired." $release) | include "llm-operator.alert" | indent 10 | trim }}
+        - {{ list $alerts "LLMOperatorNoLeader" "critical" 5 (printf "The controller of %s has no known leader, so nothing is built, scaled up from zero or repaired." $release) | include "llm-operator.alert" | indent 10 | trim }}
           expr: absent(llm_operator_leader{ {{- $controller }}} == 1)
 {{- end }}

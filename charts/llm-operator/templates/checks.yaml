@@ -1,4 +1,4 @@
-{{- /* Values that pass the schema, and would then fail in a tenant's pod or stop the controller. */}}
+{{- /* Rejects values that pass the schema but would fail in a tenant's pod or stop the controller. */}}
 {{- $platform := .Values.platform }}
 {{- $transfers := $platform.transfers | default dict }}
 {{- $multiNode := $platform.multiNode | default dict }}
@@ -97,5 +97,5 @@
 {{- end }}
 
 {{- if eq (int .Values.controller.metricsApiPort) 8080 }}
-{{- fail "controller.metricsApiPort: the controller serves its probes on 8080. Take another, such as 10250" }}
+{{- fail "controller.metricsApiPort: the controller serves its probes on 8080. Use another port, such as 10250" }}
 {{- end }}

@@ -109,7 +109,7 @@ spec:
       app.kubernetes.io/component: controller
 {{- if $port }}
 ---
-# The controller registers the APIService that leads here, while an autoscaler needs it.
+# The controller registers the APIService for this Service, while an autoscaler needs it.
 apiVersion: v1
 kind: Service
 metadata:

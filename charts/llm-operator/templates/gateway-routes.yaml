@@ -36,7 +36,7 @@ spec:
 {{- end }}
 {{- if $route.enabled }}
 {{- if not $route.parentRefs }}
-{{- fail "gateway.httpRoute.parentRefs: name the Gateway that takes the route, such as [{name: public, namespace: infra}]" }}
+{{- fail "gateway.httpRoute.parentRefs: name the Gateway to attach the route to, such as [{name: public, namespace: infra}]" }}
 {{- end }}
 ---
 apiVersion: gateway.networking.k8s.io/v1

@@ -12,9 +12,9 @@
 {{- if and (or $moderation.model $moderation.secretName) (not $moderation.url) }}
 {{- fail "gateway.moderation: model and secretName need a url" }}
 {{- end }}
-{{- /* A body is held four times over, and one namespace gets half of the memory. */}}
+{{- /* A request takes four times its body in memory, and one namespace may use only half of the buffer. */}}
 {{- if ge (mul 8 (int $gateway.maxBodyMiB)) (int $gateway.bufferMiB) }}
-{{- fail "gateway.bufferMiB: must be more than 8 times gateway.maxBodyMiB, or the largest request could never be taken" }}
+{{- fail "gateway.bufferMiB: must be more than 8 times gateway.maxBodyMiB, or the largest request could never be accepted" }}
 {{- end }}
 {{- $selector := set (include "llm-operator.selector" . | fromYaml) "app.kubernetes.io/component" "gateway" }}
 {{- $memory := dict "limits" (dict "memory" (printf "%dMi" (add 256 (mul 2 (int $gateway.bufferMiB))))) }}
@@ -53,7 +53,7 @@ spec:
                 labelSelector:
                   matchLabels: {{ toJson $selector }}
             {{- end }}
-      # For a request that is held to the end and then gets as long as a serving pod gives it.
+      # Covers a request that is queued for the whole holdSeconds and then runs for a serving pod's whole grace period.
       terminationGracePeriodSeconds: {{ add 600 (int $gateway.holdSeconds) }}
       securityContext:
         runAsNonRoot: true
@@ -127,7 +127,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          # With a subPath, the kubelet would never bring a renewed certificate or password.
+          # With a subPath, the kubelet would never update a renewed certificate or password.
           volumeMounts:
             {{- if $tls }}
             - {name: tls, mountPath: /tls, readOnly: true}

@@ -9,7 +9,7 @@
 {{- end }}
 {{- end }}
 {{- if not $admitted }}
-{{- fail "monitoring.enabled: the NetworkPolicies would keep Prometheus out. Add it to platform.networkPolicies.peers, such as [{namespace: monitoring, podLabels: {app.kubernetes.io/name: prometheus}, ports: [8081]}]" }}
+{{- fail "monitoring.enabled: the NetworkPolicies would block Prometheus. Add it to platform.networkPolicies.peers, such as [{namespace: monitoring, podLabels: {app.kubernetes.io/name: prometheus}, ports: [8081]}]" }}
 {{- end }}
 {{- range $component := list "controller" (and .Values.gateway.enabled "gateway") | compact }}
 ---
@@ -30,7 +30,7 @@ spec:
       honorLabels: true
 {{- end }}
 ---
-# A tenant controls what these pods say, so they may speak only of themselves, and only so much.
+# A tenant can forge these pods' metrics, so their labels are not honoured and their samples are limited.
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:

@@ -25,7 +25,7 @@ rules:
     resources: [apiservices]
     verbs: [list]
   # Here and below, `create` with a name allows only a server-side apply of that name.
-  # An upgrade that turns the metrics API off leaves an APIService to withdraw.
+  # An upgrade that turns the metrics API off leaves an APIService to delete.
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     resourceNames: [v1beta2.custom.metrics.k8s.io]
@@ -82,7 +82,7 @@ subjects:
   - {kind: ServiceAccount, name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }}}
 {{- if .Values.controller.metricsApiPort }}
 ---
-# Kubernetes' own role for the one ConfigMap that says how to recognise the API server.
+# Kubernetes' own role for the one ConfigMap that holds the CA for authenticating the API server.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:

@@ -7,7 +7,7 @@ metadata:
   name: {{ $.Release.Name }}-{{ $role }}
   labels:
     {{- include "llm-operator.labels" $ | nindent 4 }}
-    # Kubernetes' view is part of its edit, and that of its admin.
+    # Kubernetes aggregates view into edit, and edit into admin.
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
 rules:
   - apiGroups: [llmoperator.dev]

@@ -3,7 +3,7 @@
 {{- $name := printf "%s-valkey" .Release.Name }}
 {{- $selector := set (include "llm-operator.selector" . | fromYaml) "app.kubernetes.io/component" "valkey" }}
 {{- $mib := int $gateway.valkey.maxMemoryMiB }}
-{{- /* Handing the data over forks the server, which can double its memory. */}}
+{{- /* Replicating the data to a new pod forks the server, which can double its memory. */}}
 {{- $memory := dict "requests" (dict "memory" (printf "%dMi" $mib)) "limits" (dict "memory" (printf "%dMi" (add 128 (mul 2 $mib)))) }}
 {{- $login := "export VALKEYCLI_AUTH=\"$(cat /secrets/valkey-password)\"" }}
 apiVersion: apps/v1
@@ -48,7 +48,7 @@ spec:
       containers:
         - name: valkey
           image: {{ include "llm-operator.mirrored" (list $gateway.valkey.image .Values.platform.imageRegistry) | quote }}
-          # Only cached answers have a TTL, so a volatile policy never evicts a key's use.
+          # Only cached answers have a TTL, so a volatile policy never evicts rate limit counters.
           command:
             - sh
             - -ec
@@ -60,7 +60,7 @@ spec:
                 --replicaof {{ $name }} 6379 --repl-diskless-sync-delay 0 --repl-diskless-load swapdb
           ports:
             - {name: valkey, containerPort: 6379}
-          # While no pod is ready, the Service leads to the one that is stopping.
+          # While no pod is ready, the Service routes to the terminating one.
           startupProbe:
             exec:
               command:
@@ -73,7 +73,7 @@ spec:
             periodSeconds: 1
             timeoutSeconds: 5
             failureThreshold: 120
-          # This also fails once the password has changed, and the restart takes the new one.
+          # This also fails once the password has changed, and the restart loads the new one.
           livenessProbe:
             exec:
               command:
@@ -84,7 +84,7 @@ spec:
                   valkey-cli ping | grep -q PONG
             timeoutSeconds: 5
             terminationGracePeriodSeconds: 5
-          # On SIGTERM, Valkey then stops writes until its successor has them all.
+          # On SIGTERM, Valkey then stops writes until the new pod has replicated them all.
           lifecycle:
             preStop:
               exec:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from llm_operator.api.facts import Size
 from llm_operator.api.plan import LoraModule
-from llm_operator.api.schema import Schema, Timestamp, Word
+from llm_operator.api.schema import INTERNAL, Schema, ShortText, Timestamp
 from llm_operator.api.sources import Source
 from llm_operator.api.status import JobProgress
 
@@ -17,7 +17,9 @@ AdapterName = Annotated[str, Field(max_length=63, pattern=r"^[A-Za-z0-9][-A-Za-z
 class Adapter(Source):
     """A LoRA adapter in PEFT's format."""
 
-    name: AdapterName = Field(description="Requests ask for it as DEPLOYMENT:NAME.")
+    name: AdapterName = Field(
+        description="Name of the adapter. Requests select it with the model name DEPLOYMENT:NAME."
+    )
 
     @property
     def source(self) -> Source:
@@ -25,11 +27,13 @@ class Adapter(Source):
 
 
 class StoredAdapter(Schema):
-    """What an adapter Job reports, once it has checked the adapter against the base model."""
+    """The adapter as stored, once its Job has validated it against the base model."""
 
-    key: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$", max_length=64)]
-    rank: Size
-    modules: list[LoraModule] = Field(max_length=7)
+    key: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$", max_length=64)] = Field(
+        description="Digest that names its entry in the store."
+    )
+    rank: Size = Field(description="Its LoRA rank.")
+    modules: list[LoraModule] = Field(max_length=7, description="The modules that it adapts.")
 
     @property
     def entry(self) -> str:
@@ -37,8 +41,13 @@ class StoredAdapter(Schema):
 
 
 class AdapterStatus(Schema):
-    name: AdapterName
-    source: Word = Field(description="Digest of all that has it fetched and checked again when it changes.")
-    progress: JobProgress | None = None
+    name: AdapterName = Field(description="The adapter's name in spec.adapters.")
+    source: ShortText = Field(
+        description="Digest of the inputs. When it changes, the adapter is fetched and validated again.",
+        json_schema_extra=INTERNAL,
+    )
+    progress: JobProgress | None = Field(
+        None, description="Retry state of the Job that fetches the adapter.", json_schema_extra=INTERNAL
+    )
     stored: StoredAdapter | None = None
-    stored_at: Timestamp | None = None
+    stored_at: Timestamp | None = Field(None, description="When the adapter was written to the store.")

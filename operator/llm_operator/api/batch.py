@@ -1,4 +1,4 @@
-"""LLMBatchJob: a file of requests, answered by one deployment."""
+"""LLMBatchJob: offline batch inference over a file of requests."""
 
 import re
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from pydantic import Field
 
 from llm_operator.api.adapters import MAX_ADAPTERS
 from llm_operator.api.pods import Placement, Resources, SecretReference
-from llm_operator.api.schema import Count, ObjectName, Rule, Schema, Timestamp, Word
+from llm_operator.api.schema import INTERNAL, Count, ObjectName, Rule, Schema, ShortText, Timestamp
 from llm_operator.api.sources import Files
 from llm_operator.api.status import JobProgress, LogLines, Metadata, Status
 
@@ -21,50 +21,69 @@ MOST_REVISIONS = 32
 OnModelChange = Literal["Wait", "Continue"]
 
 
-def _fixed(field: str) -> Rule:
-    """Only the API server sees an edit."""
+def _immutable(field: str) -> Rule:
+    """Only the API server can enforce this, as only it sees the old value."""
     message = f"{field} cannot be changed; make a new LLMBatchJob"
     return Rule(message, f"self.{field} == oldSelf.{field}", lambda _: True)
 
 
 class WorkerSettings(Placement):
-    """Settings of the workers' pods, which take no GPU."""
+    """Settings of the worker pods, which use no GPU."""
 
-    resources: Resources = Field(Resources.model_construct(), description="Of one worker.")
+    resources: Resources = Field(
+        Resources.model_construct(), description="CPU, memory and disk of each worker."
+    )
 
 
 class BatchSpec(Schema):
     deployment: str = Field(
-        max_length=63, pattern=_NAME, description="The LLMDeployment in this namespace that answers."
+        max_length=63,
+        pattern=_NAME,
+        description="Name of the LLMDeployment in this namespace that answers the requests. Immutable.",
     )
-    input: Files = Field(description="A JSON Lines file in OpenAI's batch format.")
-    output: Files = Field(description=f"A folder for this batch alone, which gets {RESULTS_FILE}.")
-    workers: int = Field(1, ge=1, le=64, description="Pods that share the lines.")
-    concurrency: int = Field(16, ge=1, le=256, description="Requests that each worker has open at once.")
+    input: Files = Field(
+        description="The requests: a JSON Lines file in OpenAI's batch format. Its uri is immutable."
+    )
+    output: Files = Field(
+        description=f"The folder to which {RESULTS_FILE} is written. Use one folder per batch. Its uri is"
+        " immutable."
+    )
+    workers: int = Field(
+        1, ge=1, le=64, description="Number of worker pods. The input lines are sharded among them."
+    )
+    concurrency: int = Field(16, ge=1, le=256, description="Concurrent requests per worker.")
     on_model_change: OnModelChange = Field(
         "Wait",
-        description="For when the deployment comes to serve other weights, another quantization or a changed"
-        " adapter. Wait stops the batch. Continue mixes both models' answers.",
+        description="What to do if the deployment's weights, quantization or an adapter change during the batch."
+        " Wait pauses the batch. Continue mixes both models' answers.",
     )
-    service_account_name: ObjectName | None = Field(None, description="Default: the chart's.")
+    service_account_name: ObjectName | None = Field(
+        None, description="ServiceAccount of the workers. Default: the chart's platform.serviceAccountName."
+    )
     image_pull_secrets: list[SecretReference] | None = Field(
-        None, max_length=16, description="Default: the chart's."
+        None,
+        max_length=16,
+        description="Image pull Secrets of the workers. Default: the chart's platform.imagePullSecrets.",
     )
     pod: WorkerSettings = WorkerSettings.model_construct()
 
-    rules = tuple(map(_fixed, ("deployment", "input.uri", "output.uri")))
+    rules = tuple(map(_immutable, ("deployment", "input.uri", "output.uri")))
 
 
 class Progress(Schema):
-    """Counts only lines whose results are stored. Exact once the batch is Ready."""
+    """Progress of the batch. It counts only lines whose results are stored, and is exact once the batch is
+    Ready.
+    """
 
-    total: Count = Field(description="Lines of the input that are not blank.")
+    total: Count = Field(description="Non-blank lines in the input.")
     done: Count = Field(description="Lines with a result, the failed ones included.")
     failed: Count = Field(description="Lines whose result is an error.")
-    prompt_tokens: Count = Field(description="Of the lines that were answered.")
-    completion_tokens: Count = Field(description="Of their answers.")
+    prompt_tokens: Count = Field(description="Prompt tokens of the answered lines.")
+    completion_tokens: Count = Field(description="Output tokens of the answered lines.")
     revisions: list[ObjectName] = Field(
-        [], max_length=MOST_REVISIONS, description=f"Those that answered, up to {MOST_REVISIONS}."
+        [],
+        max_length=MOST_REVISIONS,
+        description=f"The deployment's revisions that answered, up to {MOST_REVISIONS}.",
     )
 
     @classmethod
@@ -82,20 +101,26 @@ class Progress(Schema):
 
 
 class TargetAdapter(Schema):
-    name: Word = Field(description="As in the deployment's spec.adapters.")
-    content: Word = Field(description="Digest of its files.")
+    name: ShortText = Field(description="The adapter's name in the deployment's spec.adapters.")
+    content: ShortText = Field(description="Digest of its files.")
 
 
 class Target(Schema):
-    """The revision that the workers send to."""
+    """The revision to which the workers send requests."""
 
-    revision: ObjectName = Field(description="The one in service. A canary gets no lines.")
-    model_names: list[Word] = Field(max_length=64, description="What a line may give as `model`.")
-    model: Word = Field(description="Digest of the weights and their quantization.")
-    adapters: list[TargetAdapter] = Field([], max_length=MAX_ADAPTERS)
+    revision: ObjectName = Field(
+        description="The deployment's active revision. A canary gets no batch requests."
+    )
+    model_names: list[ShortText] = Field(
+        max_length=64, description="The names that a line may give as `model`."
+    )
+    model: ShortText = Field(description="Digest of the weights and their quantization.")
+    adapters: list[TargetAdapter] = Field(
+        [], max_length=MAX_ADAPTERS, description="The revision's LoRA adapters."
+    )
 
     def model_behind(self, name: str) -> str | None:
-        """A digest of what answers to that name, if anything does."""
+        """A digest of the model and adapter that are served under that name, or None."""
         base, colon, adapter = name.partition(":")
         contents = {each.name: each.content for each in self.adapters}
         if base not in self.model_names or (colon and adapter not in contents):
@@ -107,13 +132,15 @@ class BatchStatus(Status):
     progress: Progress | None = None
     progress_at: Timestamp | None = Field(None, description="When `progress` last changed.")
     finished_at: Timestamp | None = Field(None, description="Set once all results are in the output.")
-    target: Target | None = None
-    job: JobProgress | None = None
-    log: LogLines = Field([], description="The last lines from the worker that failed.")
+    target: Target | None = Field(None, json_schema_extra=INTERNAL)
+    job: JobProgress | None = Field(
+        None, description="Retry state of the workers' Job.", json_schema_extra=INTERNAL
+    )
+    log: LogLines = Field([], description="The last log lines of the worker that failed.")
 
 
 class LLMBatchJob(Schema):
-    """Sends each line of a file to an LLMDeployment, once, and stores the answers."""
+    """Batch inference: sends each line of a file to an LLMDeployment once, and stores the results."""
 
     api_version: Literal["llmoperator.dev/v1alpha1"]
     kind: Literal["LLMBatchJob"]
@@ -131,20 +158,22 @@ class LLMBatchJob(Schema):
 
 
 class Place(Schema):
+    """The location of a batch's input or output."""
+
     uri: str
-    # The path at which it is mounted, or else the uri.
+    # The path to open if it is mounted, and otherwise the uri.
     opened: str
     secret: str | None = None
 
 
 class BatchTask(Schema):
-    """What a worker is told, besides its index."""
+    """A batch worker's configuration, apart from its shard index."""
 
     # NAMESPACE/NAME, which a restored resource keeps.
     batch: str
     deployment: str
     # Of the target's own Service, without the /v1.
-    # With none, the worker only looks whether the batch has finished before.
+    # If absent, the worker only checks whether the batch has already finished.
     url: str | None = None
     target: Target | None = None
     on_model_change: OnModelChange = "Wait"
@@ -158,11 +187,11 @@ class BatchTask(Schema):
 
 
 class Share(Schema):
-    """What a worker says of its own lines, while it runs and in its report."""
+    """A worker's progress on its own shard, served while it runs and written in its final report."""
 
     index: Count
     progress: Progress
     # The results are complete, and `progress` is of the whole batch.
     finished: bool = False
-    # No request of its own has got through for a while.
+    # None of this worker's requests has reached the deployment for a while.
     cut_off: bool = False

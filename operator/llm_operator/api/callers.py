@@ -1,4 +1,4 @@
-"""How a serving pod knows its callers: the gateway by a signature, and all others by their address.
+"""How a serving pod authenticates callers: the gateway by a signature, and all others by IP address.
 
 Internal, but pods of earlier revisions read what later controllers and gateways write.
 """
@@ -8,7 +8,7 @@ from llm_operator.api.schema import GROUP, Schema
 # Annotations that the controller keeps on serving pods. Neither is secret.
 GATEWAY_KEY = f"{GROUP}/gateway-key"
 CALLERS = f"{GROUP}/callers"
-# The kubelet keeps them in these files of the volume. Pods without it predate the check.
+# A downward API volume exposes them as these files. Pods without the volume predate caller authentication.
 FILES = {GATEWAY_KEY: "gateway-key", CALLERS: "callers"}
 VOLUME, FOLDER = "callers", "/callers"
 
@@ -17,18 +17,22 @@ UID_VARIABLE, ADDRESS_VARIABLE = "LLM_POD_UID", "LLM_POD_IP"
 
 
 class Grant(Schema):
+    """The ports that a set of source addresses may use."""
+
     ports: list[int]
     addresses: list[str]
 
 
 class Callers(Schema):
+    """A serving pod's allowlist of source addresses."""
+
     grants: list[Grant] = []
     # CIDRs that may use every port.
     ranges: list[str] = []
 
 
 class Protection(Schema):
-    """What a frontend needs to check its callers."""
+    """What a frontend needs to authenticate its callers."""
 
     folder: str
     pod_uid: str

@@ -11,6 +11,9 @@ from llm_operator.api.deployment import LLMDeployment
 from llm_operator.api.engine import LLMEngine
 from llm_operator.api.schema import GROUP, VERSION, Object, Schema
 
+# Starts the description of a field that is marked INTERNAL.
+INTERNAL_NOTICE = "Internal, may change. "
+
 
 class _StructuralSchema(GenerateJsonSchema):
     """JSON Schema in the dialect that the API server accepts, once its references are inlined."""
@@ -43,6 +46,10 @@ def _inline(node: Any, definitions: Object) -> Any:
     if reference := node.pop("$ref", None):
         node = definitions[reference.rpartition("/")[2]] | node
     node.pop("title", None)
+    if isinstance(node.get("description"), str):
+        node["description"] = " ".join(node["description"].split())
+    if node.pop("x-internal", False):
+        node["description"] = INTERNAL_NOTICE + node["description"]
     if "const" in node:
         node["enum"] = [node.pop("const")]
     if "exclusiveMinimum" in node:
@@ -62,7 +69,7 @@ def _schema(model: type[Schema]) -> Object:
         "kind": {"type": "string"},
         "metadata": {"type": "object"},
     }
-    # kstatus takes a resource with no status for a finished one.
+    # kstatus treats a resource with no status as ready.
     if "status" in properties:
         properties["status"]["default"] = {"observedGeneration": -1}
     return schema

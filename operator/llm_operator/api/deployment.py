@@ -12,7 +12,17 @@ from llm_operator.api.peers import Peer
 from llm_operator.api.plan import BuildArguments, Image, Lora, Plan, Quantization
 from llm_operator.api.pods import MAX_TOLERATIONS, BuildSettings, PodSettings, SecretReference
 from llm_operator.api.rollout import GateStatus, Rollout, RolloutStatus
-from llm_operator.api.schema import Count, LabelValue, ObjectName, Rule, Schema, Text, Timestamp, Word
+from llm_operator.api.schema import (
+    INTERNAL,
+    Count,
+    LabelValue,
+    ObjectName,
+    Rule,
+    Schema,
+    ShortText,
+    Text,
+    Timestamp,
+)
 from llm_operator.api.serving import MAX_REPLICAS, Autoscaling, Serving
 from llm_operator.api.sources import Source, Store
 from llm_operator.api.status import JobFailure, JobProgress, LogLines, Metadata, Status
@@ -21,61 +31,74 @@ _SERVICE_NAME = "^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$"
 
 
 class Engine(Schema):
-    """A change here means a new build."""
+    """Build-time settings. Changing any of them builds a new engine."""
 
     dtype: Literal["auto", "float16", "bfloat16", "float32"] = Field(
-        "auto", description="Type of the weights and activations. auto follows the model and the backend."
+        "auto",
+        description="Data type of the weights and activations. auto chooses by the model and the backend.",
     )
     max_seq_len: int | None = Field(
         None,
         ge=16,
         le=2**24,
-        description="Tokens of prompt plus answer. Default: the model's own, at most 8192, or"
-        " at most 32768 where the chosen GPU has room."
-        " For an encoder-decoder, tokens of each, and by default at most 1024.",
+        description="Context length: the maximum tokens of prompt plus output. Default: the model's own, capped"
+        " at 8192, or at up to 32768 if the chosen GPU has the memory. For an encoder-decoder model it"
+        " limits prompt and output separately, and the default is capped at 1024.",
     )
     max_batch_size: int | None = Field(
         None,
         ge=1,
         le=4096,
-        description="Requests that run at once. Default: 64, up to 256 where the chosen GPU has room,"
-        " and 8 on the CPU.",
+        description="Maximum requests that run at once on a replica. Default: 64, up to 256 if the chosen GPU has"
+        " the memory, and 8 on the cpu backend.",
     )
-    max_beam_width: int = Field(1, ge=1, le=16, description="Widest beam search that a request may ask for.")
+    max_beam_width: int = Field(1, ge=1, le=16, description="Largest beam width that a request may ask for.")
     quantization: Quantization | None = None
     lora: Lora | None = None
     extra_args: BuildArguments = BuildArguments.model_construct()
 
 
 class Gpu(Schema):
-    """What is left out is planned."""
+    """Constraints on the choice of GPUs. The planner decides whatever is left out."""
 
     products: list[LabelValue] = Field(
         [],
         max_length=16,
-        description="Values of nvidia.com/gpu.product to choose from, in order of preference.",
+        description="GPU models to choose from, as values of the node label nvidia.com/gpu.product, in order of"
+        " preference. Default: any.",
     )
     partition: Literal["Auto", "Whole", "MIG", "Shared"] = Field(
-        "Auto", description="Shared is a time-sliced or MPS share, which Auto never takes."
+        "Auto",
+        description="Whether to use whole GPUs, a MIG slice, or a time-sliced or MPS share (Shared). Auto never"
+        " chooses Shared.",
     )
     mig_profile: str | None = Field(
         None,
         max_length=32,
         pattern=r"^[0-9]+g\.[0-9]+gb([-+.][a-z.]*[a-z])?$",
-        description="Such as 3g.40gb.",
+        description="The MIG profile to use, such as 3g.40gb.",
     )
-    tensor_parallel: int | None = Field(None, ge=1, le=64, description="GPUs that share each layer.")
+    tensor_parallel: int | None = Field(
+        None,
+        ge=1,
+        le=64,
+        description="Tensor parallelism: the number of GPUs across which each layer is split.",
+    )
     pipeline_parallel: int | None = Field(
-        None, ge=1, le=64, description="Stages that the layers are split into."
+        None,
+        ge=1,
+        le=64,
+        description="Pipeline parallelism: the number of stages into which the layers are divided.",
     )
     nvlink: Literal["Preferred", "Required", "Ignored"] = Field(
-        "Preferred", description="Whether the GPUs of a replica must be linked. No effect on one GPU."
+        "Preferred",
+        description="Whether a replica's GPUs must be connected by NVLink. No effect with one GPU.",
     )
     fallback_seconds: int = Field(
         1800,
         ge=1,
         le=2**31 - 1,
-        description="When no pod of a plan was scheduled for this long, try the next best.",
+        description="If no pod of a new plan is scheduled within this time, the next best GPUs are tried.",
     )
 
     rules = (
@@ -98,21 +121,25 @@ class Gpu(Schema):
 
 
 class Objective(Schema):
-    """The mean load on one replica, and the mean times to keep under it."""
+    """Latency objective (SLO): the mean load on one replica, and the mean latencies that the chosen GPUs
+    must meet under it.
+    """
 
-    input_tokens: int = Field(512, ge=1, le=2**23, description="Of a prompt.")
-    output_tokens: int = Field(256, ge=1, le=2**23, description="Of an answer.")
-    concurrency: int = Field(8, ge=1, le=4096, description="Requests that run at once.")
+    input_tokens: int = Field(512, ge=1, le=2**23, description="Mean prompt length in tokens.")
+    output_tokens: int = Field(256, ge=1, le=2**23, description="Mean output length in tokens.")
+    concurrency: int = Field(8, ge=1, le=4096, description="Concurrent requests on one replica.")
     ttft_ms: float | None = Field(
-        None, gt=0, le=10**9, description="Longest time to the first token of a prompt alone."
-    )
-    loaded_ttft_ms: float | None = Field(
         None,
         gt=0,
         le=10**9,
-        description="Longest mean time to the first token when `concurrency` clients start together.",
+        description="Maximum time to first token (TTFT) of a single request on an idle replica.",
     )
-    tpot_ms: float | None = Field(None, gt=0, le=10**9, description="Longest time per output token.")
+    loaded_ttft_ms: float | None = Field(
+        None, gt=0, le=10**9, description="Maximum mean TTFT when `concurrency` clients start together."
+    )
+    tpot_ms: float | None = Field(
+        None, gt=0, le=10**9, description="Maximum time per output token (TPOT) at `concurrency`."
+    )
 
     @property
     def has_times(self) -> bool:
@@ -120,29 +147,50 @@ class Objective(Schema):
 
 
 class DeploymentSpec(Schema):
-    model: Source
+    model: Source = Field(description="The model to serve, in Hugging Face format with safetensors weights.")
     backend: Literal["auto", "tensorrt", "pytorch", "vllm", "cpu"] = Field(
-        "auto", description="auto is the first of tensorrt, pytorch and vllm that fits."
+        "auto",
+        description="The inference backend. auto takes the first of tensorrt, pytorch and vllm that fits.",
     )
-    image: Image | None = Field(None, description="Runtime image, from those that the chart allows.")
+    image: Image | None = Field(
+        None,
+        description="Runtime image. It must match the chart's platform.runtimeImages or platform.allowedImages.",
+    )
     engine: Engine = Engine.model_construct()
     gpu: Gpu = Gpu.model_construct()
     objective: Objective | None = None
-    adapters: list[Adapter] = Field([], max_length=MAX_ADAPTERS)
+    adapters: list[Adapter] = Field(
+        [], max_length=MAX_ADAPTERS, description="LoRA adapters in PEFT format, served on top of the model."
+    )
     serving: Serving = Serving.model_construct()
-    replicas: int | None = Field(None, ge=0, le=MAX_REPLICAS, description="Default: 1.")
+    replicas: int | None = Field(
+        None,
+        ge=0,
+        le=MAX_REPLICAS,
+        description="Fixed number of replicas. Not allowed with autoscaling. Default: 1.",
+    )
     autoscaling: Autoscaling | None = None
     rollout: Rollout = Rollout.model_construct()
     gateway: GatewayOptions = GatewayOptions.model_construct()
-    peers: list[Peer] = Field([], max_length=32)
+    peers: list[Peer] = Field(
+        [],
+        max_length=32,
+        description="Pods that may call the Service directly, bypassing the gateway's API keys, rate limits and"
+        " content filter. A change restarts no pod.",
+    )
     store: Store = Store.model_construct()
-    service_account_name: ObjectName | None = Field(None, description="For every pod. Default: the chart's.")
+    service_account_name: ObjectName | None = Field(
+        None,
+        description="ServiceAccount of all its pods and Jobs. Default: the chart's platform.serviceAccountName.",
+    )
     image_pull_secrets: list[SecretReference] | None = Field(
-        None, max_length=16, description="For every pod. Default: the chart's."
+        None,
+        max_length=16,
+        description="Image pull Secrets of all its pods and Jobs. Default: the chart's platform.imagePullSecrets.",
     )
     pod: PodSettings = PodSettings.model_construct()
     build: BuildSettings = BuildSettings.model_construct()
-    suspend: bool = Field(False, description="Stops all pods and GPU Jobs, and keeps the engine.")
+    suspend: bool = Field(False, description="Stops all serving pods and GPU Jobs. The built engine is kept.")
 
     rules = (
         Rule(
@@ -194,7 +242,7 @@ class DeploymentSpec(Schema):
 
     @property
     def least_replicas(self) -> int:
-        """While it is not idle."""
+        """The minimum while it is not scaled to zero."""
         if self.suspend:
             return 0
         if self.autoscaling:
@@ -203,82 +251,102 @@ class DeploymentSpec(Schema):
 
 
 class EngineReference(Schema):
-    name: ObjectName
+    name: ObjectName = Field(description="Name of the LLMEngine.")
 
 
 class PlanRecord(Schema):
-    """What the plan was made from, so that only a relevant edit makes a new one."""
+    """The inputs of the current plan, so that only a relevant edit causes replanning."""
 
-    choice: Word
-    context: Word
-    made_at: Timestamp
+    choice: ShortText = Field(description="Digest of the inputs whose change causes a fresh plan.")
+    context: ShortText = Field(
+        description="Digest of the inputs whose change causes the plan to be checked again."
+    )
+    made_at: Timestamp = Field(description="When the plan was made.")
     engine: ObjectName | None = Field(
         None, description="The LLMEngine that the spec needs, if it has a plan."
     )
     passed_over: list[Text] = Field(
-        [], max_length=64, description="GPUs on which no pod was scheduled in time."
+        [],
+        max_length=64,
+        description="GPUs that are excluded because no pod was scheduled on them within gpu.fallbackSeconds.",
     )
 
 
 class ServedPlan(Schema):
-    """The plan in service while an edit is on its way, so that undoing the edit builds nothing."""
+    """The active revision's plan while an edit rolls out, so that reverting the edit builds nothing."""
 
-    choice: Word
-    plan: Plan
+    choice: ShortText = Field(description="The value of `planned.choice` for that plan.")
+    plan: Plan = Field(description="That plan, with the same fields as status.plan.")
 
 
 class Activity(Schema):
-    """What scale to zero goes by, besides the requests, which only the pods know of."""
+    """The scale-to-zero timer's state. Request activity is read from the pods instead."""
 
-    at: Timestamp = Field(description="When it was last woken, asked to wake, or given a new revision.")
-    wake: Word | None = Field(None, description="Digest of the wake annotation that was last acted on.")
-    woken_at: Timestamp | None = Field(None, description="Set from a wake until a pod is ready.")
+    at: Timestamp = Field(
+        description="When the deployment was last woken, asked to wake, or given a new revision."
+    )
+    wake: ShortText | None = Field(None, description="Digest of the wake annotation that was last acted on.")
+    woken_at: Timestamp | None = Field(None, description="When it was woken. Cleared once a pod is ready.")
 
 
 class GroupCrashes(Schema):
-    """Of a revision that spans nodes, since one of its groups last became ready."""
+    """Crashes of a multi-node revision since one of its pod groups last became ready."""
 
-    revision: ObjectName
-    count: Count
-    at: Timestamp = Field(description="When the last was seen.")
-    failure: JobFailure
+    revision: ObjectName = Field(description="The revision that crashed.")
+    count: Count = Field(description="Number of crashes.")
+    at: Timestamp = Field(description="When the latest crash was seen.")
+    failure: JobFailure = Field(description="Cause of the latest crash.")
 
 
 class Pin(Schema):
-    """Keeps the pinned model through edits of the calibration uri."""
+    """Keeps the model pinned to its commit when only the calibration uri is edited."""
 
-    model: Word = Field(description="Digest of spec.model and the replan annotation.")
-    source: Word = Field(description="`status.source` when the model was pinned.")
+    model: ShortText = Field(description="Digest of spec.model and the replan annotation.")
+    source: ShortText = Field(description="`status.source` when the model was pinned.")
 
 
 class DeploymentStatus(Status):
-    url: Text | None = Field(None, description="Base URL of the OpenAI API, inside the cluster.")
-    replicas: Count = 0
-    ready_replicas: Count = 0
-    selector: Text | None = Field(None, description="Selects the pods in service.")
-    engine: EngineReference | None = Field(None, description="The LLMEngine in service.")
-    revision: ObjectName | None = Field(None, description="The revision in service.")
-    proven: bool = Field(False, description="That revision has had a ready pod.")
-    offer: Offer | None = None
+    url: Text | None = Field(None, description="In-cluster base URL of the OpenAI API.")
+    replicas: Count = Field(0, description="Replicas of the active revision.")
+    ready_replicas: Count = Field(0, description="Ready replicas of the active revision.")
+    selector: Text | None = Field(
+        None, description="Label selector of the active revision's pods, for the scale subresource."
+    )
+    engine: EngineReference | None = Field(None, description="The LLMEngine that the active revision serves.")
+    revision: ObjectName | None = Field(None, description="The active revision: the one that takes traffic.")
+    proven: bool = Field(
+        False, description="Whether the active revision has ever had a ready pod.", json_schema_extra=INTERNAL
+    )
+    offer: Offer | None = Field(None, json_schema_extra=INTERNAL)
     gateway: GatewayStatus | None = None
-    idle: bool = Field(False, description="That revision is scaled to zero until it is woken.")
-    activity: Activity | None = None
-    source: Word | None = Field(None, description="Digest of the spec.model that `model` describes.")
-    pin: Pin | None = None
+    idle: bool = Field(
+        False, description="Whether the deployment is scaled to zero, until a request wakes it."
+    )
+    activity: Activity | None = Field(None, json_schema_extra=INTERNAL)
+    source: ShortText | None = Field(
+        None, description="Digest of the spec.model that status.model describes.", json_schema_extra=INTERNAL
+    )
+    pin: Pin | None = Field(None, json_schema_extra=INTERNAL)
     model: InspectedModel | None = None
-    inspection: JobProgress | None = None
-    adapters: list[AdapterStatus] = Field([], max_length=MAX_ADAPTERS)
+    inspection: JobProgress | None = Field(
+        None, description="Retry state of the Job that inspects the model.", json_schema_extra=INTERNAL
+    )
+    adapters: list[AdapterStatus] = Field(
+        [], max_length=MAX_ADAPTERS, description="The state of each LoRA adapter in spec.adapters."
+    )
     plan: Plan | None = None
-    planned: PlanRecord | None = None
-    served: ServedPlan | None = None
+    planned: PlanRecord | None = Field(None, json_schema_extra=INTERNAL)
+    served: ServedPlan | None = Field(None, json_schema_extra=INTERNAL)
     rollout: RolloutStatus | None = None
     gate: GateStatus | None = None
     group_crashes: GroupCrashes | None = None
-    log: LogLines = Field([], description="The last lines from the Job or server that failed.")
+    log: LogLines = Field([], description="The last log lines of the Job or server that failed.")
 
 
 class LLMDeployment(Schema):
-    """A language model, built once and served behind a Service of the same name."""
+    """A language model, built once and served with an OpenAI-compatible API behind a Service of the same
+    name.
+    """
 
     api_version: Literal["llmoperator.dev/v1alpha1"]
     kind: Literal["LLMDeployment"]

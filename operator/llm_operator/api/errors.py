@@ -1,4 +1,4 @@
-"""Words for a validation error: the field, the cause and the fix."""
+"""Formats validation errors so that each names the field, the cause and the fix."""
 
 import difflib
 import reprlib
@@ -15,10 +15,10 @@ _BRIEF = reprlib.Repr()
 _BRIEF.maxlevel, _BRIEF.maxstring = 2, LONGEST_VALUE
 
 
-_SHARE = "use spec.gpu.partition: Shared, which requests nvidia.com/gpu.shared or nvidia.com/gpu as the node offers it"
+_SHARE = "use spec.gpu.partition: Shared, which requests nvidia.com/gpu.shared or nvidia.com/gpu, as the node names it"
 _SLICE = "use spec.gpu.migProfile, which requests nvidia.com/mig-PROFILE"
 # Settings that circulate in blog posts, and what does exist.
-_POPULAR_MISTAKES = {
+_COMMON_MISTAKES = {
     "int8_awq": "int8_awq does not exist; use int4_awq or w4a8_awq for AWQ, or int8_sq or int8_wo for 8 bits",
     "groupSize: 32": "TensorRT-LLM has no kernel for groups of 32; use 64 or 128",
     "nvidia.com/gpu.split": f"the resource nvidia.com/gpu.split does not exist; {_SHARE}",
@@ -34,7 +34,7 @@ def explain(error: ValidationError, model: type[BaseModel]) -> list[str]:
 def explain_with_paths(error: ValidationError, model: type[BaseModel]) -> list[tuple[list[int | str], str]]:
     by_field = {}
     for details in error.errors(include_url=False):
-        # A union reports each of its members, under a made-up last step.
+        # pydantic reports each member of a union under an extra path element.
         path = [step for step in details["loc"] if not str(step).startswith("constrained-")]
         by_field[tuple(path)] = (path, _explain_one(details, path, model))
     return list(by_field.values())[:MOST_ERRORS]
@@ -52,7 +52,7 @@ def _explain_one(details: ErrorDetails, path: list[int | str], model: type[BaseM
     fields = _fields_at(model, path[:-1])
     name = str(path[-1]) if path else ""
     match details["type"]:
-        case _ if advice := _popular_mistake(name, None if details["type"] == "extra_forbidden" else value):
+        case _ if advice := _common_mistake(name, None if details["type"] == "extra_forbidden" else value):
             cause = advice
         case "extra_forbidden" if name.startswith("\xa0"):
             cause = "indented with no-break spaces; use plain ones"
@@ -75,16 +75,16 @@ def _explain_one(details: ErrorDetails, path: list[int | str], model: type[BaseM
     return f"{where}: {cause}" if where else cause
 
 
-def _popular_mistake(field: str, value: str | None) -> str | None:
+def _common_mistake(field: str, value: str | None) -> str | None:
     """`value` is None where the field itself is unknown."""
     if value is None:
         return (
             f"GPUs are planned, not requested here; {_SLICE}"
             if field.startswith("nvidia.com/mig-")
-            else _POPULAR_MISTAKES.get(field)
+            else _COMMON_MISTAKES.get(field)
         )
     value = value.strip("'")
-    return _POPULAR_MISTAKES.get(value) or _POPULAR_MISTAKES.get(f"{field}: {value}")
+    return _COMMON_MISTAKES.get(value) or _COMMON_MISTAKES.get(f"{field}: {value}")
 
 
 def _fields_at(model: type[BaseModel], path: list[int | str]) -> dict[str, str | None]:

@@ -1,10 +1,10 @@
-"""What the inspect Job learns about a model."""
+"""The model metadata that the inspect Job reports."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from llm_operator.api.schema import Count, Schema
+from llm_operator.api.schema import INTERNAL, Count, Schema
 
 Size = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Identifier = Annotated[str, Field(max_length=80, pattern=r"^[A-Za-z0-9_.-]+$")]
@@ -23,13 +23,13 @@ Digest = Annotated[str, Field(max_length=16, pattern=r"^[0-9a-f]+$")]
 
 
 class Amendments(Schema):
-    """What the fetch rewrites or adds in a model's files, each as a digest of the result."""
+    """Compatibility fixes that the fetch Job applies to the model's files, each as a digest of the result."""
 
     rope: Digest | None = Field(
-        None, description="Settings in config.json that transformers 4 would misread."
+        None, description="RoPE settings in config.json that transformers 4 would misread."
     )
     rope_layout: Digest | None = Field(
-        None, description="RoPE by layer type with the default values, on which only vLLM fails."
+        None, description="RoPE settings per layer type with default values, which only vLLM fails to read."
     )
     tokenizer: Digest | None = Field(
         None, description="Tokenizer settings that transformers 4 would misread."
@@ -41,64 +41,83 @@ class Amendments(Schema):
 class ModelFacts(Schema):
     """The shape and size of a model, from config.json and the safetensors headers."""
 
-    architecture: Identifier
+    architecture: Identifier = Field(description="The model's architecture, such as LlamaForCausalLM.")
     dtype: Literal["float32", "float16", "bfloat16"] = Field(
-        description="Of the tensors that are not quantized."
+        description="Data type of the unquantized tensors."
     )
     dtype_unknown: bool = Field(
-        False, description="No header was read and config.json names no type, so `dtype` is an upper bound."
+        False,
+        description="Whether `dtype` is only an upper bound, because no safetensors header was read and"
+        " config.json names no type.",
     )
     declared_dtype: Literal["float16", "bfloat16"] | None = Field(
-        None, description="The type that config.json asks for, where the tensors are float32."
+        None, description="The data type that config.json asks for, if the tensors are float32."
     )
-    layers: Size
-    hidden_size: Size
-    intermediate_size: Size
-    attention_heads: Size
-    kv_heads: Size
-    head_size: Size
-    vocab_size: Size
-    max_positions: Size = Field(description="The longest sequence in tokens, RoPE scaling included.")
+    layers: Size = Field(description="Number of transformer layers.")
+    hidden_size: Size = Field(description="Width of the hidden state.")
+    intermediate_size: Size = Field(description="Width of the feed-forward block.")
+    attention_heads: Size = Field(description="Number of query heads.")
+    kv_heads: Size = Field(description="Number of key-value heads.")
+    head_size: Size = Field(description="Dimension of one attention head.")
+    vocab_size: Size = Field(description="Number of tokens in the vocabulary.")
+    max_positions: Size = Field(description="Maximum context length in tokens, RoPE scaling included.")
     declared_positions: Size | None = Field(
         None, description="config.json's `max_position_embeddings`, where `maxPositions` exceeds it."
     )
-    parameters: Count = Field(0, description="Absent if unknown.")
-    tied_embeddings: bool
+    parameters: Count = Field(0, description="Number of parameters. Absent if unknown.")
+    tied_embeddings: bool = Field(
+        description="Whether the input embedding and the output head share weights."
+    )
     weight_bytes: Count = Field(0, description="Size of the published weights. Absent if unknown.")
     unloaded_bytes: Count = Field(
-        0, description="The part of them that no server loads, such as multi-token prediction layers."
+        0,
+        description="The part of `weightBytes` that no server loads, such as multi-token prediction layers.",
     )
-    needs_remote_code: bool = Field(False, description="Only the repository's own Python reads config.json.")
+    needs_remote_code: bool = Field(
+        False,
+        description="Whether the model needs its repository's own Python code (trust_remote_code), which is never"
+        " run.",
+    )
     encoder_layers: Count = Field(
-        0, description="Set for an encoder-decoder model; `layers` are the decoder's."
+        0, description="Encoder layers of an encoder-decoder model. `layers` then counts the decoder's."
     )
-    takes_images: bool = False
-    vision_parameters: Count = Field(0, description="The part of `parameters` that reads images.")
-    experts: Count = 0
-    active_experts: Count = Field(0, description="Experts that one token passes through.")
+    takes_images: bool = Field(False, description="Whether the model accepts images as input.")
+    vision_parameters: Count = Field(0, description="The part of `parameters` in the vision encoder.")
+    experts: Count = Field(0, description="Experts per layer of a mixture-of-experts (MoE) model.")
+    active_experts: Count = Field(0, description="Experts to which each token is routed.")
     expert_size: Size | None = Field(None, description="Intermediate size of one expert.")
     shared_expert_size: Count = Field(
         0, description="Intermediate size of the experts that every token uses."
     )
     dense_layers: Count = Field(0, description="Layers without experts, in a model that has experts.")
     latent_size: Size | None = Field(None, description="Latent attention: values cached per token and layer.")
-    query_latent_size: Size | None = None
-    rope_scaling: Identifier | None = None
-    sliding_window: Size | None = None
+    query_latent_size: Size | None = Field(
+        None, description="Latent attention: rank of the query projection."
+    )
+    rope_scaling: Identifier | None = Field(None, description="Type of RoPE scaling, such as llama3 or yarn.")
+    sliding_window: Size | None = Field(None, description="Size of the sliding attention window in tokens.")
     window_pattern: Annotated[str, Field(max_length=MAX_WINDOW_PATTERN, pattern=r"^[SF]+$")] | None = Field(
         None, description="Whether each layer's attention is sliding (S) or full (F). The pattern repeats."
     )
     published_quantization: Identifier | None = Field(
-        None, description="The `quant_method`, `modelopt`, or `undeclared` if only the tensors show one."
+        None,
+        description="For a pre-quantized model: its `quant_method`, `modelopt`, or `undeclared` if only the"
+        " tensors show it.",
     )
-    published_format: Identifier | None = Field(None, description="Such as `fp8`, `nvfp4` or `int4`.")
-    published_bits: Size | None = None
-    published_group_size: Size | None = Field(None, description="Weights of a row that share a scale.")
-    published_block_size: Size | None = Field(None, description="Side of a square that shares a scale.")
+    published_format: Identifier | None = Field(
+        None, description="Format of the pre-quantized weights, such as `fp8`, `nvfp4` or `int4`."
+    )
+    published_bits: Size | None = Field(None, description="Bits per pre-quantized weight.")
+    published_group_size: Size | None = Field(
+        None, description="Group quantization: weights of a row that share a scale."
+    )
+    published_block_size: Size | None = Field(
+        None, description="Block quantization: side of the square of weights that share a scale."
+    )
     published_layout: list[Annotated[str, Field(max_length=64)]] = Field(
         [],
         max_length=8,
-        description="Where it departs from its method's plain layout, such as `desc_act=true`.",
+        description="Deviations from the quantization method's default layout, such as `desc_act=true`.",
     )
     published_kv_cache: Identifier | None = Field(
         None, description="The KV cache format that a ModelOpt checkpoint was calibrated for."
@@ -117,7 +136,7 @@ class ModelFacts(Schema):
 
     @property
     def published_as(self) -> str:
-        """For people. Most methods have only one format."""
+        """The published format, for messages. Most quantization methods have only one."""
         method, name = self.published_quantization, (self.published_format or "").upper()
         if method in ("modelopt", "compressed-tensors", UNDECLARED):
             return f"{'ModelOpt' if method == 'modelopt' else method} {name}".strip()
@@ -125,13 +144,18 @@ class ModelFacts(Schema):
 
 
 class InspectedModel(Schema):
-    """A model pinned to its content."""
+    """The model as inspected, pinned to one version of its files."""
 
     content: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$", max_length=64)] = Field(
-        description="The hub's commit, or a digest of the names, sizes and times of the files in a folder."
+        description="The Hugging Face commit, or for a folder a digest of its files' names, sizes and"
+        " modification times."
     )
     facts: ModelFacts
-    version: Size = Field(1, description="Of the inspection. After an upgrade, an older one is repeated.")
+    version: Size = Field(
+        1,
+        description="Version of the inspection. After an operator upgrade, an older inspection is repeated.",
+        json_schema_extra=INTERNAL,
+    )
     calibration: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$", max_length=64)] | None = Field(
         None, description="Digest of the samples in the user's own calibration file."
     )

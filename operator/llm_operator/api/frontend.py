@@ -1,4 +1,4 @@
-"""What a frontend container is told. Internal: a revision pins the image that reads it."""
+"""The frontend container's configuration. Internal: a revision pins the image that reads it."""
 
 from llm_operator.api.callers import Protection
 from llm_operator.api.plan import Backend
@@ -10,7 +10,7 @@ READY_PATH = "/readyz"
 LIVE_PATH = "/healthz"
 # For the server container's startup probe, as the kubelet cannot reach Triton on loopback.
 LOADED_PATH = "/loadedz"
-# With the value `batch`, a request takes only room that live traffic leaves.
+# With the value `batch`, a request uses only the capacity that interactive traffic leaves free.
 PRIORITY_HEADER = "X-LLM-Priority"
 # Names a request in the logs, and under USAGE_PATH on the admin port.
 REQUEST_ID_HEADER = "x-request-id"
@@ -47,14 +47,14 @@ class FrontendConfig(Schema):
     # The tokens of KV cache that each request may hold at the plan's concurrency. Absent if that is the context.
     kv_cache_share: int | None = None
     takes_images: bool = False
-    # In the order of their numbers, from 1.
+    # An adapter's id is its position in this list, from 1.
     adapters: list[str] = []
     max_queue: int
     stall_seconds: float = 120
     workers: int = 1
     defaults: SamplingDefaults
     ports: Ports
-    # After SIGTERM, new requests are still taken for this long, while the pod leaves the Services.
+    # After SIGTERM, new requests are accepted for this long, while the pod is removed from the Services' endpoints.
     drain_delay_seconds: float
     # Absent outside a pod, where `serve` answers whoever can reach its address.
     protection: Protection | None = None

@@ -1,4 +1,4 @@
-"""What a deployment asks of the gateway, and what the controller tells the gateway about it."""
+"""A deployment's gateway settings, and what the controller publishes for the gateway in its status."""
 
 from typing import Annotated
 
@@ -9,28 +9,34 @@ from llm_operator.api.schema import Count, Rule, Schema, Text
 
 
 class ResponseCache(Schema):
-    """Answers a deterministic request from Redis when it comes again."""
+    """Response cache: a repeated deterministic request (temperature 0) is answered from Redis."""
 
-    ttl_seconds: int = Field(300, ge=1, le=30 * 86400, description="How long an answer is kept.")
+    ttl_seconds: int = Field(300, ge=1, le=30 * 86400, description="How long a cached response is kept.")
 
 
 class FilterSettings(Schema):
-    """A content filter. Reading one compiles nothing."""
+    """The content filter's settings. Its patterns are not validated again here."""
 
     deny_patterns: list[Annotated[str, Field(min_length=1, max_length=512)]] = Field(
-        [], max_length=64, description="RE2 expressions. Begin one with (?i) to ignore case."
+        [],
+        max_length=64,
+        description="Regular expressions (RE2) that block a prompt or response. Begin one with (?i) to ignore"
+        " case.",
     )
-    moderation: bool = Field(False, description="Also ask the platform's moderation endpoint.")
+    moderation: bool = Field(
+        False, description="Also check prompts and responses with the chart's moderation endpoint."
+    )
     hold_characters: int = Field(
         128,
         ge=1,
         le=4096,
-        description="A stream is held back by this much, so that no part of a match this long is sent.",
+        description="A stream is delayed by this many characters, so that no part of a match up to this length"
+        " reaches the client.",
     )
 
 
 class ContentFilter(FilterSettings):
-    """Refuses prompts and cuts off answers."""
+    """Content filter (guardrails): rejects matching prompts and cuts off matching responses."""
 
     rules = (
         Rule(
@@ -43,26 +49,31 @@ class ContentFilter(FilterSettings):
 
 
 class GatewayOptions(Schema):
-    """For requests through the gateway. A change starts no pod, and status.gateway shows when it is in effect."""
+    """Response cache and content filter, for requests through the gateway. A change restarts no pod, and
+    status.gateway shows when it is in effect.
+    """
 
     cache: ResponseCache | None = None
     filter: ContentFilter | None = None
 
 
 class GatewayStatus(Schema):
-    """What the gateway applies: spec.gateway, or the last good settings while that cannot be used."""
+    """The gateway settings in effect: spec.gateway, or the last valid settings while that is invalid."""
 
     cache: ResponseCache | None = None
     filter: FilterSettings | None = None
-    blocked: bool = Field(False, description="No settings were accepted yet, so requests are refused.")
+    blocked: bool = Field(
+        False,
+        description="Whether the gateway rejects all requests, because spec.gateway has never been valid.",
+    )
 
 
 class Offer(Schema):
-    """What the revision in service takes, which an edit under way does not change."""
+    """The active revision's model names and limits, for the gateway. A pending edit does not change them."""
 
-    models: list[Text] = Field(max_length=2048, description="The names that requests may give.")
+    models: list[Text] = Field(max_length=2048, description="The names that requests may give as `model`.")
     concurrency: Count = Field(description="Requests that one replica runs at once.")
-    max_queue: Count
-    max_seq_len: Count
-    max_tokens: Count | None = Field(None, description="For a request that sets none.")
-    greedy: bool = Field(False, description="A request that sets no temperature gets 0.")
+    max_queue: Count = Field(description="Requests that may be queued per replica.")
+    max_seq_len: Count = Field(description="Context length in tokens.")
+    max_tokens: Count | None = Field(None, description="Default `max_tokens` of a request.")
+    greedy: bool = Field(False, description="Whether the default temperature is 0.")

@@ -10,15 +10,15 @@ DEPLOYMENT = f"{GROUP}/deployment"
 ENGINE = f"{GROUP}/engine"
 BATCH = f"{GROUP}/batch"
 REVISION = f"{GROUP}/revision"
-# In the place of REVISION on a group's other pods, which no Service may select.
+# Replaces REVISION on a multi-node group's worker pods, which no Service may select.
 WORKER_OF = f"{GROUP}/worker-of"
 WEIGHTS = f"{GROUP}/weights"
 
-# On nodes: the size of the largest group of GPUs in which every pair is linked, and whether that is all.
+# On nodes: the size of the largest group of GPUs in which NVLink connects every pair, and whether it has them all.
 NVLINK_GROUP = f"{GROUP}/nvlink-group"
 NVLINK_ALL = f"{GROUP}/nvlink-all"
 
-# Annotations that users set. Any new value asks for a new plan, another try, or new pods.
+# Annotations that users set. Any new value triggers a new plan, a retry, or a restart.
 REPLAN = f"{GROUP}/replan"
 RETRY = f"{GROUP}/retry"
 RESTART = f"{GROUP}/restart"
@@ -27,8 +27,8 @@ WAKE = f"{GROUP}/wake"
 
 # On a revision's Deployment and pods: the LLMEngine that they serve.
 ENGINE_NAME = f"{GROUP}/engine-name"
-# On a revision's pods: the store entries that they read, with spaces between.
+# On a revision's pods: the store entries that they read, separated by spaces.
 ENTRIES = f"{GROUP}/entries"
 APPLIED_HASH = f"{GROUP}/applied-hash"
-# On a claim that the operator made: the class that was asked for, which may be none.
+# On a PVC that the operator created: the StorageClass that was requested, which may be empty.
 STORAGE_CLASS = f"{GROUP}/storage-class"

@@ -1,4 +1,4 @@
-"""What a deny pattern costs, known before it is compiled. The unit is one RE2 instruction."""
+"""Estimates a deny pattern's cost without compiling it. The unit is one RE2 instruction."""
 
 import functools
 import re
@@ -36,7 +36,7 @@ _IGNORES_CASE = re.compile(r"\(\?[msU]*i")
 
 
 class Unusable(Exception):
-    """RE2's own words."""
+    """RE2 rejected the pattern. The message is RE2's own."""
 
 
 def compile_pattern(pattern: str, most_bytes: int) -> Any:

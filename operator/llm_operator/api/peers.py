@@ -1,4 +1,4 @@
-"""Who may reach serving pods directly, past the gateway."""
+"""Which pods may call serving pods directly, bypassing the gateway."""
 
 import ipaddress
 from typing import Annotated
@@ -12,18 +12,22 @@ _CIDR = r"^([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)/[0-9]{1,3}$"
 
 
 class Peer(Schema):
-    """Pods that may call the deployment with no key. A change starts no pod."""
+    """Pods that may call the deployment directly, with no API key."""
 
-    namespace: Namespace | None = Field(None, description="Default: the deployment's own.")
+    namespace: Namespace | None = Field(
+        None, description="Namespace of the calling pods. Default: the deployment's own."
+    )
     pod_labels: dict[str, LabelValue] = Field(
-        {}, max_length=16, description="Labels that the pods must have. Default: every pod there."
+        {},
+        max_length=16,
+        description="Labels that the calling pods must have. Default: every pod in the namespace.",
     )
     ports: list[Annotated[int, Field(ge=1, le=65535)]] | None = Field(
         None,
         min_length=1,
         max_length=16,
-        description="TCP ports of the serving pods. Default: 8080, 8000 and 8001, to which the Service leads."
-        " Metrics are on 8081 and 8002.",
+        description="TCP ports of the serving pods that they may use. Default: 8080, 8000 and 8001, the Service's"
+        " target ports. Metrics are on 8081 and 8002.",
     )
 
     rules = (keys_rule("podLabels", "pod_labels"),)
@@ -31,12 +35,14 @@ class Peer(Schema):
 
 class NetworkPolicies(Schema):
     enabled: bool = True
-    peers: list[Peer] = Field([], max_length=32, description="Let into every deployment.")
+    peers: list[Peer] = Field(
+        [], max_length=32, description="Pods that may call every deployment directly, with no API key."
+    )
     trusted_cidrs: list[Annotated[str, Field(max_length=43, pattern=_CIDR)]] = Field(
         [],
         max_length=32,
-        description="Source addresses that serving pods accept with no check, where NAT or a mesh hides the"
-        " caller. Only the NetworkPolicies or the mesh then keep others out.",
+        description="Source CIDRs that serving pods accept without authentication, for when NAT or a service mesh"
+        " hides the caller's address. Only the NetworkPolicies or the mesh then keep others out.",
     )
 
     @field_validator("trusted_cidrs")

@@ -1,4 +1,4 @@
-"""The planner's choice, as the status and an LLMEngine hold it."""
+"""The plan, as stored in an LLMDeployment's status and an LLMEngine's spec."""
 
 from typing import Annotated, Literal, get_args
 
@@ -6,8 +6,18 @@ from pydantic import Field
 
 from llm_operator.api.facts import Amendments, Size
 from llm_operator.api.pods import Toleration
-from llm_operator.api.schema import Arguments, Count, LabelValue, ObjectName, Rule, Schema, Text, Word
-from llm_operator.api.sources import NO_SECRET_ON_A_CLAIM, BucketSecret, FilesUri
+from llm_operator.api.schema import (
+    INTERNAL,
+    Arguments,
+    Count,
+    LabelValue,
+    ObjectName,
+    Rule,
+    Schema,
+    ShortText,
+    Text,
+)
+from llm_operator.api.sources import NO_SECRET_FOR_PVC, BucketSecret, FilesUri
 
 Backend = Literal["tensorrt", "pytorch", "vllm", "cpu"]
 LoraModule = Literal["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
@@ -20,25 +30,30 @@ Image = Annotated[str, Field(max_length=512, pattern=r"^[a-zA-Z0-9][-a-zA-Z0-9._
 
 
 class Calibration(Schema):
-    """The text from which a quantization takes its scales. It should resemble real requests."""
+    """Calibration data, from which quantization computes its scales. It should resemble real requests."""
 
     uri: FilesUri | None = Field(
         None,
-        description="On a claim or in a bucket: JSON Lines, a JSON array or plain text. Default: a built-in text.",
+        description="A file on a PVC or in a bucket: JSON Lines, a JSON array or plain text. Default: a built-in"
+        " text.",
     )
     secret_name: BucketSecret = None
-    samples: int | None = Field(None, ge=1, le=8192, description="Most samples to use. Default: 512.")
+    samples: int | None = Field(
+        None, ge=1, le=8192, description="Maximum number of samples to use. Default: 512."
+    )
 
-    rules = (NO_SECRET_ON_A_CLAIM,)
+    rules = (NO_SECRET_FOR_PVC,)
 
 
 class Quantization(Schema):
-    """Left out, the model is built as published."""
+    """Quantization of the weights and the KV cache. If left out, the model is built as published."""
 
     format: QuantizationFormat | None = Field(
-        None, description="Of the weights. The cpu backend takes int8_wo."
+        None, description="Format of the weights. The cpu backend supports only int8_wo."
     )
-    kv_cache: Literal["fp8", "int8"] | None = Field(None, description="Of the KV cache. Default: 16 bits.")
+    kv_cache: Literal["fp8", "int8"] | None = Field(
+        None, description="Format of the KV cache. Default: 16 bits."
+    )
     group_size: Literal[64, 128] | None = Field(
         None, description="Weights that share a scale in int4_awq and w4a8_awq. Default: 128."
     )
@@ -62,18 +77,22 @@ class Quantization(Schema):
 
 
 class BuildArguments(Schema):
-    """Further flags for the build programs. Flags that the operator sets, or that name a path, are refused."""
+    """Extra flags for the build programs. Flags that the operator sets, or that name a path, are rejected."""
 
-    convert: Arguments = Field([], description="For convert_checkpoint.py.")
-    quantize: Arguments = Field([], description="For quantize.py.")
-    build: Arguments = Field([], description="For trtllm-build.")
+    convert: Arguments = Field([], description="Flags for convert_checkpoint.py.")
+    quantize: Arguments = Field([], description="Flags for quantize.py.")
+    build: Arguments = Field([], description="Flags for trtllm-build.")
 
 
 class Lora(Schema):
-    """The adapters that an engine can take. Default: these defaults, as soon as there is an adapter."""
+    """Limits on the LoRA adapters that the engine can load. If left out, the defaults apply once there is
+    an adapter.
+    """
 
-    max_rank: int = Field(64, ge=1, le=512, description="The largest `r`.")
-    target_modules: list[LoraModule] = Field([], max_length=7, description="In PEFT's names. Default: all.")
+    max_rank: int = Field(64, ge=1, le=512, description="Largest adapter rank (`r`).")
+    target_modules: list[LoraModule] = Field(
+        [], max_length=7, description="Modules that adapters may target, by their PEFT names. Default: all."
+    )
 
     @property
     def modules(self) -> list[str]:
@@ -81,122 +100,163 @@ class Lora(Schema):
 
 
 class EngineOptions(Schema):
-    """spec.engine with every choice made."""
+    """spec.engine with all defaults resolved."""
 
-    dtype: Dtype
-    max_seq_len: Size
-    max_batch_size: Size
-    max_beam_width: Size
-    max_num_tokens: Size = Field(description="Most tokens in one forward pass.")
+    dtype: Dtype = Field(description="Data type of the weights and activations.")
+    max_seq_len: Size = Field(description="Context length in tokens.")
+    max_batch_size: Size = Field(description="Maximum requests in a batch.")
+    max_beam_width: Size = Field(description="Largest beam width.")
+    max_num_tokens: Size = Field(description="Maximum tokens in one forward pass.")
     quantization: Quantization | None = None
     lora: Lora | None = None
     extra_args: BuildArguments = BuildArguments.model_construct()
-    amendments: Amendments | None = Field(None, description="Of the model's files that it is made from.")
-    build_flags: list[BuildFlag] = Field([], max_length=3, description="Enabled in trtllm-build, for speed.")
-    build_version: Size = Field(1, description="Raised where today's build gives other bytes than before.")
+    amendments: Amendments | None = Field(
+        None,
+        description="Compatibility fixes in the model files from which the engine is built.",
+        json_schema_extra=INTERNAL,
+    )
+    build_flags: list[BuildFlag] = Field(
+        [], max_length=3, description="Performance flags that are enabled in trtllm-build."
+    )
+    build_version: Size = Field(
+        1,
+        description="Raised when a release builds a different engine from the same settings.",
+        json_schema_extra=INTERNAL,
+    )
 
 
 class NodeRequirement(Schema):
-    key: Text
-    operator: Literal["Gt", "NotIn", "DoesNotExist"]
-    values: list[LabelValue] = Field([], max_length=64)
+    key: Text = Field(description="The node label.")
+    operator: Literal["Gt", "NotIn", "DoesNotExist"] = Field(
+        description="How the label is compared, as in node affinity."
+    )
+    values: list[LabelValue] = Field([], max_length=64, description="The values to compare with.")
 
 
 class Gpus(Schema):
-    """The GPUs of one pod, and how it finds them."""
+    """The GPUs of one pod, and the scheduling constraints that select them."""
 
-    product: LabelValue = Field(description="The card, without a MIG or sharing suffix.")
-    kind: Literal["Whole", "MIG", "TimeSliced", "MPS", "vGPU"]
-    resource: Word
-    mig_profile: LabelValue | None = None
-    count: Size
-    compute_capability: Count = Field(description="90 stands for 9.0.")
+    product: LabelValue = Field(description="The GPU model, without a MIG or sharing suffix.")
+    kind: Literal["Whole", "MIG", "TimeSliced", "MPS", "vGPU"] = Field(
+        description="Whether the pod gets whole GPUs, or which kind of partition."
+    )
+    resource: ShortText = Field(
+        description="The extended resource that the pod requests, such as nvidia.com/gpu."
+    )
+    mig_profile: LabelValue | None = Field(None, description="The MIG profile, such as 3g.40gb.")
+    count: Size = Field(description="GPUs per pod.")
+    compute_capability: Count = Field(description="CUDA compute capability; 90 means 9.0.")
     pool: ObjectName | None = Field(
-        None, description="One of the chart's gpuPools. Pods then require only its selector."
+        None,
+        description="The node pool, from the chart's gpuPools. Pods then require only its node selector.",
     )
     node_selector: dict[str, LabelValue] = Field(
-        max_length=32, description="The labels that tell nodes with these GPUs from others."
+        max_length=32, description="Node labels that select these GPUs."
     )
     node_requirements: list[NodeRequirement] = Field(
-        [], max_length=8, description="Such as the least driver."
+        [], max_length=8, description="Further node affinity, such as the minimum driver version."
     )
-    tolerations: list[Toleration] = Field([], max_length=32, description="The pool's.")
+    tolerations: list[Toleration] = Field([], max_length=32, description="The node pool's tolerations.")
 
     @property
     def placement(self) -> list[object]:
-        """What calls for new pods when it changes. A requirement follows from the image, so it is left out."""
+        """The fields whose change needs new pods. Node requirements follow from the image, so they are left out."""
         return [self.resource, self.node_selector, [each.to_json() for each in self.tolerations]]
 
 
 class GpuPlan(Gpus):
     """The GPUs of one replica: `count` in each of its pods."""
 
-    tensor_parallel: Size
-    pipeline_parallel: Size
-    nvlink: Link = Field(description="Whether every pair of the pod's GPUs is linked.")
+    tensor_parallel: Size = Field(description="Degree of tensor parallelism.")
+    pipeline_parallel: Size = Field(description="Degree of pipeline parallelism.")
+    nvlink: Link = Field(description="Whether NVLink connects every pair of the pod's GPUs.")
     nvlink_assumed: bool = Field(
-        False, description="No label gives the links of this SXM board, so pods require none."
+        False,
+        description="Whether NVLink is assumed for an SXM board with no NVLink label. Pods then do not require"
+        " the label.",
     )
     nodes: int = Field(
-        1, ge=1, le=64, description="Above 1, a replica is a LeaderWorkerSet's group of so many pods."
+        1,
+        ge=1,
+        le=64,
+        description="Nodes per replica. Above 1, a replica is a LeaderWorkerSet group with one pod on each.",
     )
 
 
 class MemoryPlan(Schema):
-    """Memory per GPU; for the cpu backend, per pod."""
+    """Planned memory per GPU; for the cpu backend, per pod."""
 
-    weights_mib: Count
-    runtime_mib: Count
-    kv_cache_mib: Count
-    available_mib: Count
+    weights_mib: Count = Field(description="Memory for the weights.")
+    runtime_mib: Count = Field(description="Memory for activations and runtime overhead.")
+    kv_cache_mib: Count = Field(description="Memory for the KV cache.")
+    available_mib: Count = Field(description="Total memory of the GPU, slice or share.")
 
 
 class HostPlan(Schema):
-    """What the pods need besides GPUs."""
+    """The pods' planned host memory, CPU and disk."""
 
-    build_memory_mib: Count
-    server_memory_mib: Count
-    quantize_memory_mib: Count | None = None
-    adapter_memory_mib: Count = Field(0, description="What each adapter adds to a server.")
-    adapter_disk_mib: Count = Field(0, description="What each adapter adds to a server's scratch space.")
-    frontend_workers: Size = Field(1, description="Processes that stream the tokens of a full batch.")
+    build_memory_mib: Count = Field(description="Host memory of the build Job.")
+    server_memory_mib: Count = Field(description="Host memory of the server container.")
+    quantize_memory_mib: Count | None = Field(None, description="Host memory of the quantize Job.")
+    adapter_memory_mib: Count = Field(0, description="Host memory that each adapter adds to a server.")
+    adapter_disk_mib: Count = Field(0, description="Scratch disk that each adapter adds to a server.")
+    frontend_workers: Size = Field(1, description="Frontend processes, enough to stream a full batch.")
     frontend_millicores: Size = Field(500, description="The frontend's CPU request.")
     server_cpu_limit_factor: Size | None = Field(
-        None, description="Set under a quota on limits.cpu: a serving container's limit over its request."
+        None,
+        description="Ratio of a serving container's CPU limit to its request. Set only under a ResourceQuota on"
+        " limits.cpu.",
     )
-    build_cpu_limit_factor: Size | None = Field(None, description="The same for the quantize and build Jobs.")
-    served_mib: Count = Field(0, description="What a server reads from the store.")
-    scratch_mib: Count = Field(description="Disk that a build needs while it runs.")
-    store_mib: Count = Field(description="The weights, a calibrated checkpoint and the engine together.")
+    build_cpu_limit_factor: Size | None = Field(
+        None, description="The same ratio for the quantize and build Jobs."
+    )
+    served_mib: Count = Field(0, description="Size of the files that a server reads from the store.")
+    scratch_mib: Count = Field(description="Scratch disk that a build needs.")
+    store_mib: Count = Field(
+        description="Space in the store for the weights, a calibrated checkpoint and the engine together."
+    )
 
 
 class Estimate(Schema):
     """Means for one replica, under the load of spec.objective or its defaults."""
 
-    ttft_ms: float = Field(description="Time to the first token of one prompt alone.")
-    loaded_ttft_ms: float | None = Field(None, description="Time to the first token at the concurrency.")
-    tpot_ms: float = Field(description="Time per output token at the concurrency.")
+    ttft_ms: float = Field(description="Time to first token (TTFT) of a single request on an idle replica.")
+    loaded_ttft_ms: float | None = Field(None, description="Mean TTFT at the objective's concurrency.")
+    tpot_ms: float = Field(description="Time per output token (TPOT) at that concurrency.")
     tokens_per_second: float = Field(
-        description="Output tokens of all requests together, at the concurrency."
+        description="Throughput in output tokens of all requests together, at that concurrency."
     )
 
 
 class Plan(Schema):
-    """How and where the model runs. It changes only with an edit that bears on it."""
+    """The planner's choice of backend, GPUs and memory. It changes only after a relevant edit."""
 
-    backend: Backend
-    backend_reason: Text | None = Field(None, description="Why `auto` passed over the backends before it.")
-    image: Image
+    backend: Backend = Field(description="The chosen backend.")
+    backend_reason: Text | None = Field(None, description="Why `auto` skipped the earlier backends.")
+    image: Image = Field(description="The chosen runtime image.")
     engine: EngineOptions
     gpu: GpuPlan | None = None
-    calibration: Gpus | None = Field(None, description="For the quantize Job, which holds the whole model.")
+    calibration: Gpus | None = Field(
+        None, description="The GPUs of the quantize Job, which loads the whole unquantized model."
+    )
     memory: MemoryPlan
     host: HostPlan
-    estimate: Estimate | None = Field(None, description="Absent where the hardware's speed is not known.")
+    estimate: Estimate | None = Field(
+        None,
+        description="Estimated latency and throughput of one replica, under the load of spec.objective or its"
+        " defaults. Absent if the hardware's speed is unknown.",
+    )
     no_estimate: Text | None = Field(None, description="Why a plan with GPUs has no estimate.")
     concurrency: Count = Field(description="Requests that one replica can run at once.")
     scaling_concurrency: Size | None = Field(
-        None, description="Takes its place in the default autoscaling target, if the default batch has grown."
+        None,
+        description="Replaces `concurrency` in the default autoscaling target, if the planner raised the default"
+        " batch size.",
     )
-    kv_cache_tokens: Count | None = Field(None, description="Set on a shared GPU: the KV cache's cap.")
-    node: ObjectName | None = Field(None, description="Set when the store's claim is ReadWriteOnce.")
+    kv_cache_tokens: Count | None = Field(
+        None, description="Cap on the KV cache in tokens. Set only on a shared GPU."
+    )
+    node: ObjectName | None = Field(
+        None,
+        description="The node to which all pods are pinned. Set only if the store's PVC is ReadWriteOnce.",
+    )

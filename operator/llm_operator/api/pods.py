@@ -19,7 +19,7 @@ _RESERVED_VARIABLE = (
     "^(NVIDIA_.*|CUDA_VISIBLE_DEVICES|CUDA_MPS_.*|LLM_.*|LD_.*|PYTHON.*|PATH|HOME|ENV|BASH_ENV"
     "|HF_HUB_OFFLINE|TRANSFORMERS_OFFLINE)$"
 )
-# The platform team may set these. They name files, folders and plug-ins, or steer how ranks are started.
+# The platform team may set these. They name files, folders and plug-ins, or control how MPI ranks are started.
 _PLATFORM_VARIABLE = (
     "^(.*_(DIR|DIRS|DIRECTORY|FILE|HOME|ROOT|PREFIX|PLUGIN|PLUGINS|CA_BUNDLE)|.*PATH|TMPDIR|TMP|TEMP"
     "|SSLKEYLOGFILE|NETRC|HOSTALIASES|CC|CXX"
@@ -62,28 +62,40 @@ def _within_limit_rule(name: str) -> Rule:
 
 
 class Amounts(Schema):
-    cpu: Quantity | None = Field(None, description="Such as 2 or 500m.")
-    memory: Quantity | None = Field(None, description="Such as 64Gi.")
-    ephemeral_storage: Quantity | None = Field(None, alias="ephemeral-storage", description="Such as 200Gi.")
+    cpu: Quantity | None = Field(None, description="CPU, such as 2 or 500m.")
+    memory: Quantity | None = Field(None, description="Memory, such as 64Gi.")
+    ephemeral_storage: Quantity | None = Field(
+        None, alias="ephemeral-storage", description="Local disk, such as 200Gi."
+    )
 
 
 class Resources(Schema):
-    """Replaces the planned amounts. GPUs are set in spec.gpu."""
+    """Overrides the planned CPU, memory and disk. GPUs are set in spec.gpu."""
 
-    requests: Amounts = Amounts.model_construct()
-    limits: Amounts = Amounts.model_construct()
+    requests: Amounts = Field(
+        Amounts.model_construct(), description="Requests for cpu, memory and ephemeral-storage."
+    )
+    limits: Amounts = Field(
+        Amounts.model_construct(), description="Limits on cpu, memory and ephemeral-storage."
+    )
 
     rules = tuple(_within_limit_rule(name) for name in ("cpu", "memory", "ephemeral-storage"))
 
 
 class KeyReference(Schema):
-    name: ObjectName
-    key: str = Field(max_length=253, pattern=r"^[-._a-zA-Z0-9]+$")
+    name: ObjectName = Field(description="Name of the Secret or ConfigMap.")
+    key: str = Field(
+        max_length=253,
+        pattern=r"^[-._a-zA-Z0-9]+$",
+        description="The key in it: letters, digits, '-', '_' and '.'.",
+    )
 
 
 class ValueSource(Schema):
-    secret_key_ref: KeyReference | None = None
-    config_map_key_ref: KeyReference | None = None
+    """Reads the value from a secretKeyRef or a configMapKeyRef, as in a container."""
+
+    secret_key_ref: KeyReference | None = Field(None, description="A key of a Secret.")
+    config_map_key_ref: KeyReference | None = Field(None, description="A key of a ConfigMap.")
 
     rules = (
         Rule(
@@ -95,8 +107,12 @@ class ValueSource(Schema):
 
 
 class Variable(Schema):
-    name: str = Field(max_length=128, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
-    value: Text | None = Field(None, description="Taken literally: $(NAME) is not expanded.")
+    name: str = Field(
+        max_length=128,
+        pattern=r"^[A-Za-z_][A-Za-z0-9_]*$",
+        description="Name of the variable: letters, digits and '_', not starting with a digit.",
+    )
+    value: Text | None = Field(None, description="The literal value. $(NAME) is not expanded.")
     value_from: ValueSource | None = None
 
     rules: ClassVar[tuple[Rule, ...]] = (
@@ -126,11 +142,19 @@ class TenantVariable(Variable):
 
 
 class Toleration(Schema):
-    key: str | None = Field(None, max_length=_LONGEST_KEY, pattern=_KEY)
-    operator: Literal["Equal", "Exists"] | None = None
-    value: LabelValue | None = None
-    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
-    toleration_seconds: int | None = Field(None, ge=0, le=2**31 - 1)
+    key: str | None = Field(
+        None, max_length=_LONGEST_KEY, pattern=_KEY, description="The taint's key, such as example.com/name."
+    )
+    operator: Literal["Equal", "Exists"] | None = Field(
+        None, description="Equal compares the value, and Exists ignores it."
+    )
+    value: LabelValue | None = Field(None, description="The taint's value, in the format of a label value.")
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = Field(
+        None, description="The taint's effect. Default: any."
+    )
+    toleration_seconds: int | None = Field(
+        None, ge=0, le=2**31 - 1, description="How long a NoExecute taint is tolerated."
+    )
 
     rules = (
         Rule(
@@ -147,10 +171,15 @@ class Toleration(Schema):
 
 
 class Scratch(Schema):
-    """A volume of its own for the pod's working folder, in place of the node's disk."""
+    """An ephemeral volume for the pod's working directory, instead of the node's disk."""
 
-    storage_class_name: ObjectName = Field(description="Its class.")
-    size: str | None = Field(None, max_length=32, pattern=QUANTITY, description="Default: as planned.")
+    storage_class_name: ObjectName = Field(description="Name of the volume's StorageClass.")
+    size: str | None = Field(
+        None,
+        max_length=32,
+        pattern=QUANTITY,
+        description="Size of the volume, such as 200Gi. Default: as planned.",
+    )
 
 
 class Placement(Schema):
@@ -159,13 +188,15 @@ class Placement(Schema):
         {}, max_length=32, description="Labels that nodes must have."
     )
     tolerations: list[Toleration] = Field(
-        [], max_length=MAX_TOLERATIONS, description="Pods with a GPU already tolerate nvidia.com/gpu."
+        [],
+        max_length=MAX_TOLERATIONS,
+        description="Tolerations, as in a pod. Pods with a GPU already tolerate nvidia.com/gpu.",
     )
-    labels: dict[str, LabelValue] = Field({}, max_length=32, description="Added to the pods.")
-    annotations: dict[str, Text] = Field({}, max_length=32, description="Added to the pods.")
-    priority_class_name: ObjectName | None = Field(None, description="As in a pod.")
-    runtime_class_name: ObjectName | None = Field(None, description="As in a pod.")
-    scheduler_name: ObjectName | None = Field(None, description="As in a pod.")
+    labels: dict[str, LabelValue] = Field({}, max_length=32, description="Extra pod labels.")
+    annotations: dict[str, Text] = Field({}, max_length=32, description="Extra pod annotations.")
+    priority_class_name: ObjectName | None = Field(None, description="Name of the pods' PriorityClass.")
+    runtime_class_name: ObjectName | None = Field(None, description="Name of the pods' RuntimeClass.")
+    scheduler_name: ObjectName | None = Field(None, description="Name of the pods' scheduler.")
     scratch: Scratch | None = None
 
     rules = (
@@ -187,8 +218,15 @@ class Placement(Schema):
 
 
 class ContainerResources(Schema):
-    server: Resources = Resources.model_construct()
-    frontend: Resources = Resources.model_construct()
+    """Overrides the planned CPU, memory and disk. GPUs are set in spec.gpu."""
+
+    server: Resources = Field(
+        Resources.model_construct(), description="Resources of the server container, which runs the model."
+    )
+    frontend: Resources = Field(
+        Resources.model_construct(),
+        description="Resources of the frontend container, which serves the OpenAI API.",
+    )
 
 
 class PodSettings(Placement):
@@ -198,13 +236,21 @@ class PodSettings(Placement):
 
 
 class BuildSettings(Placement):
-    """Settings of the Jobs. They also get spec.pod's tolerations, and its runtimeClassName unless set here."""
+    """Settings of the Jobs that inspect, fetch, quantize and build. They also get spec.pod's tolerations,
+    and its runtimeClassName unless one is set here.
+    """
 
-    resources: Resources = Field(Resources.model_construct(), description="For the quantize and build Jobs.")
+    resources: Resources = Field(
+        Resources.model_construct(),
+        description="Overrides the planned CPU, memory and disk of the quantize and build Jobs.",
+    )
     timeout_seconds: int = Field(
-        14400, ge=1, le=7 * 86400, description="Longest run of one Job. Waiting for a node does not count."
+        14400,
+        ge=1,
+        le=7 * 86400,
+        description="Timeout of one Job. Time spent waiting to be scheduled does not count.",
     )
 
 
 class SecretReference(Schema):
-    name: ObjectName
+    name: ObjectName = Field(description="Name of a Secret in the pod's namespace.")

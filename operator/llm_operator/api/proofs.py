@@ -1,6 +1,6 @@
-"""The gateway's proof: an Ed25519 signature of one pod's uid.
+"""The gateway authenticates to a pod with a proof: an Ed25519 signature of that pod's uid.
 
-The API server chooses uids, so a tenant who reads the proof that its own pod gets can open only that pod.
+The API server chooses uids, so a tenant who reads the proof sent to its own pod can use it on no other pod.
 """
 
 import base64

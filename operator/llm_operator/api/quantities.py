@@ -27,7 +27,7 @@ def to_millicores(quantity: str | int) -> int:
 
 
 def canonical(quantity: str | int) -> str:
-    """The one spelling of all equal quantities: a whole number, with the largest suffix that leaves it whole."""
+    """The canonical form: a whole number, with the largest suffix that leaves it whole."""
     thousandths = to_millicores(quantity)
     if not thousandths:
         return "0"

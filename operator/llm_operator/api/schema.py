@@ -1,4 +1,4 @@
-"""What every part of the API is made of."""
+"""The base model and the field types that all API models share."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Final, NamedTuple, Self
@@ -12,6 +12,9 @@ API_VERSION: Final = "llmoperator.dev/v1alpha1"
 
 Object = dict[str, Any]
 """A Kubernetes object as JSON."""
+
+# Marks a field as the controller's own bookkeeping. The CRDs and the reference say that it may change.
+INTERNAL: Final[Object] = {"x-internal": True}
 
 
 class Rule(NamedTuple):
@@ -55,7 +58,7 @@ class Schema(BaseModel):
 
     @classmethod
     def from_any_release(cls, data: Any) -> Self:
-        """Passes over the fields that a later release has added."""
+        """Ignores fields that a later release has added."""
         return cls.model_validate(data, by_name=False, extra="ignore")
 
     def to_json(self) -> Object:
@@ -81,7 +84,7 @@ QUANTITY = r"^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$"
 Namespace = Annotated[str, Field(max_length=63, pattern=rf"^({_LABEL})?$")]
 ObjectName = Annotated[str, Field(max_length=253, pattern=rf"^{SUBDOMAIN}$")]
 LabelValue = Annotated[str, Field(max_length=63, pattern=r"^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$")]
-Word = Annotated[str, Field(max_length=128)]
+ShortText = Annotated[str, Field(max_length=128)]
 Text = Annotated[str, Field(max_length=4096)]
 Timestamp = Annotated[str, Field(max_length=40, json_schema_extra={"format": "date-time"})]
 Count = Annotated[int, Field(ge=0, le=2**53)]

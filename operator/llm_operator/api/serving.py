@@ -12,48 +12,66 @@ Language = Annotated[str, Field(max_length=32, pattern=r"^[A-Za-z][-A-Za-z0-9_]*
 
 
 class SamplingDefaults(Schema):
-    """Used where a request says nothing."""
+    """Default sampling parameters, for requests that do not set them."""
 
     temperature: float | None = Field(
-        None, ge=0, le=2, description="Default: 1, or 0 for an encoder-decoder. 0 is greedy."
+        None,
+        ge=0,
+        le=2,
+        description="Sampling temperature; 0 is greedy decoding. Default: 1, or 0 for an encoder-decoder model.",
     )
-    top_p: float | None = Field(None, gt=0, le=1, description="Default: 1.")
-    top_k: int | None = Field(None, ge=0, le=1024, description="Default: 0, no limit.")
-    max_tokens: int | None = Field(None, ge=1, le=2**24, description="Default: the rest of the context.")
-    beam_width: int | None = Field(None, ge=1, le=16, description="Default: 1, no beam search.")
-    source_language: Language | None = Field(None, description="For translation, such as en_XX or en.")
-    target_language: Language | None = Field(None, description="Likewise.")
+    top_p: float | None = Field(None, gt=0, le=1, description="Nucleus sampling threshold. Default: 1.")
+    top_k: int | None = Field(
+        None,
+        ge=0,
+        le=1024,
+        description="Sample only from this many most likely tokens. Default: 0, no limit.",
+    )
+    max_tokens: int | None = Field(
+        None, ge=1, le=2**24, description="Maximum output tokens. Default: the rest of the context."
+    )
+    beam_width: int | None = Field(None, ge=1, le=16, description="Beam width. Default: 1, no beam search.")
+    source_language: Language | None = Field(
+        None, description="Language to translate from, such as en_XX or en."
+    )
+    target_language: Language | None = Field(
+        None, description="Language to translate into, such as de_DE or de."
+    )
 
 
 class Serving(Schema):
-    """A change here starts new pods on the same engine."""
+    """Run-time settings. Changing them rolls out new pods with the same engine."""
 
     model_names: list[ModelName] = Field(
-        [], max_length=16, description="Names that requests may give as `model`, besides the resource's own."
+        [],
+        max_length=16,
+        description="Aliases that requests may give as `model`, besides the resource's own name.",
     )
     kv_cache_fraction: float = Field(
         0.9,
         ge=0.05,
         le=0.98,
-        description="Share of the GPU memory left after loading that the KV cache takes.",
+        description="Fraction of the GPU memory left after loading the model that goes to the KV cache.",
     )
-    prefix_cache: bool = Field(True, description="Reuse the KV cache of a prompt's known beginning.")
+    prefix_cache: bool = Field(
+        True, description="Prefix caching: reuse the KV cache of a prompt prefix that was seen before."
+    )
     chunked_prefill: bool = Field(
-        True, description="Read long prompts in pieces, between other requests' tokens."
+        True, description="Process long prompts in chunks, interleaved with other requests' decoding."
     )
     cuda_graphs: bool = Field(False, description="Replay decoding steps as CUDA graphs.")
     max_queue: int = Field(
-        256, ge=0, le=100_000, description="Requests that may wait per replica; further ones get a 429."
+        256, ge=0, le=100_000, description="Requests that may be queued per replica. Further ones get a 429."
     )
     stall_seconds: int = Field(
         120,
         ge=5,
         le=3600,
-        description="An engine that has work and makes no step for this long is restarted.",
+        description="Hang detection: a server that has requests but makes no progress for this long is restarted.",
     )
     defaults: SamplingDefaults = SamplingDefaults.model_construct()
     extra_args: Arguments = Field(
-        [], description="Further tritonserver flags. Those that set ports, paths or models are refused."
+        [], description="Extra tritonserver flags. Flags that set ports, paths or models are rejected."
     )
 
 
@@ -64,7 +82,7 @@ class ScalingMetric(Schema):
         description="Concurrency: requests running and queued. KVCache: percent of the cache in use."
         " CPU: percent of the pod's request."
     )
-    target: int = Field(ge=1, le=100_000, description="The mean per replica to keep.")
+    target: int = Field(ge=1, le=100_000, description="Target average value per replica.")
 
     rules = (
         Rule(
@@ -76,26 +94,31 @@ class ScalingMetric(Schema):
 
 
 class Autoscaling(Schema):
-    """Makes a HorizontalPodAutoscaler for each revision."""
+    """Autoscaling, through a HorizontalPodAutoscaler (HPA) for each revision."""
 
     min_replicas: int = Field(
         1,
         ge=0,
         le=MAX_REPLICAS,
-        description="Fewest replicas. 0 needs the gateway, which wakes the deployment.",
+        description="Minimum replicas. 0 enables scale to zero, which needs the gateway to wake the deployment.",
     )
-    max_replicas: int = Field(ge=1, le=MAX_REPLICAS, description="Most replicas.")
+    max_replicas: int = Field(ge=1, le=MAX_REPLICAS, description="Maximum replicas.")
     metrics: list[ScalingMetric] = Field(
-        [], max_length=4, description="Default: Concurrency at 75% of what one replica can run at once."
+        [],
+        max_length=4,
+        description="The metrics to scale on. Default: Concurrency at 75% of what one replica can run at once.",
     )
     scale_down_seconds: int = Field(
-        600, ge=0, le=3600, description="How long the load must stay low before a replica is given up."
+        600,
+        ge=0,
+        le=3600,
+        description="Stabilization window: how long the load must stay low before scaling down.",
     )
     idle_seconds: int = Field(
         900,
         ge=10,
         le=7 * 86400,
-        description="With minReplicas 0, all pods stop after this long without work.",
+        description="With minReplicas 0, the deployment scales to zero after this long without requests.",
     )
 
     rules = (

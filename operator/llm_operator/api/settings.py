@@ -1,4 +1,4 @@
-"""What the platform team decides for all tenants. The chart passes its `platform` values on as they are."""
+"""Platform settings for all tenants. The chart passes its `platform` values on unchanged."""
 
 from typing import Annotated
 
@@ -18,12 +18,15 @@ _VLLM_IMAGE = "nvcr.io/nvidia/tritonserver:{}-vllm-python-py3"
 
 class RuntimeImage(Schema):
     backend: Backend = Field(description="The backend that the image runs.")
-    image: Image = Field(description="With its tag or digest.")
-    min_driver: int | None = Field(None, ge=1, le=9999, description="The major version, such as 580.")
+    image: Image = Field(description="The image, with its tag or digest.")
+    min_driver: int | None = Field(
+        None, ge=1, le=9999, description="Minimum major version of the NVIDIA driver, such as 580."
+    )
     forward_compatible_drivers: list[Annotated[int, Field(ge=400, le=9999)]] = Field(
         [],
         max_length=16,
-        description="Older driver branches on which data-centre GPUs run it with its CUDA compatibility libraries.",
+        description="Older driver branches on which data-centre GPUs can run the image through CUDA forward"
+        " compatibility.",
     )
 
 
@@ -35,36 +38,43 @@ def _on_cuda_13_1(backend: Backend, image: str) -> RuntimeImage:
 
 
 class GpuProduct(Schema):
-    """A price or corrected figures for a known product, or all the figures of a new one."""
+    """A price or corrected specifications for a known GPU model, or all specifications of a new one."""
 
     name: LabelValue = Field(description="The value of nvidia.com/gpu.product.")
-    price: float | None = Field(None, ge=0, description="Of one card, per hour.")
-    memory_mib: int | None = Field(None, ge=1, description="Of one card. A node's label wins.")
-    compute_capability: int | None = Field(None, ge=10, description="90 stands for 9.0.")
-    bandwidth_gbs: float | None = Field(None, gt=0, description="Of its memory, in GB/s.")
-    tflops: float | None = Field(None, gt=0, description="Dense, in 16 bits.")
-    nvlink_gbs: float | None = Field(None, ge=0, description="In GB/s, both directions together.")
+    price: float | None = Field(None, ge=0, description="Price of one GPU per hour.")
+    memory_mib: int | None = Field(
+        None, ge=1, description="Memory of one GPU. A node's label takes precedence."
+    )
+    compute_capability: int | None = Field(None, ge=10, description="CUDA compute capability; 90 means 9.0.")
+    bandwidth_gbs: float | None = Field(None, gt=0, description="Memory bandwidth in GB/s.")
+    tflops: float | None = Field(None, gt=0, description="Dense 16-bit TFLOPS.")
+    nvlink_gbs: float | None = Field(
+        None, ge=0, description="NVLink bandwidth in GB/s, both directions together."
+    )
 
 
 class GpuPool(Schema):
-    """Nodes that an autoscaler adds on demand."""
+    """A node pool that a node autoscaler grows on demand."""
 
-    name: ObjectName = Field(description="Shown in plans and refusals.")
+    name: ObjectName = Field(description="Name of the pool, shown in plans and error messages.")
     product: LabelValue = Field(min_length=1, description="The value of nvidia.com/gpu.product on its nodes.")
     resource: str = Field(
         "nvidia.com/gpu",
         pattern=r"^nvidia\.com/(gpu|mig-[0-9]+g\.[0-9]+gb[-.a-z]*)(\.shared)?$",
         description="Use nvidia.com/gpu, nvidia.com/gpu.shared or nvidia.com/mig-PROFILE.",
     )
-    count: int = Field(1, ge=1, description="Of the resource, per node.")
-    shares: int = Field(1, ge=1, description="Per GPU, with time-slicing or MPS.")
+    count: int = Field(1, ge=1, description="How many of the resource each node has.")
+    shares: int = Field(1, ge=1, description="Shares per GPU, with time-slicing or MPS.")
     nvlink_group: int = Field(
         1,
         ge=1,
         le=LARGEST_NVLINK_GROUP,
-        description="A node's largest linked group. Left out, an SXM board counts as linked, as best effort.",
+        description="Size of a node's largest group of NVLink-connected GPUs. If left out, an SXM board is"
+        " assumed to be fully connected, as best effort.",
     )
-    driver: int | None = Field(None, ge=1, le=9999, description="The major version, such as 580.")
+    driver: int | None = Field(
+        None, ge=1, le=9999, description="Major version of the nodes' NVIDIA driver, such as 580."
+    )
     memory: str | None = Field(
         None, pattern=QUANTITY, description="A node's allocatable memory, such as 180Gi."
     )
@@ -87,12 +97,18 @@ class GpuPool(Schema):
 
 
 class Transfers(Schema):
-    """How Jobs reach the hub and buckets."""
+    """How Jobs reach Hugging Face and buckets."""
 
     hub_endpoint: str | None = Field(None, max_length=512, pattern=r"^https?://[^\s]+$")
-    env: list[Variable] = Field([], max_length=32, description="Such as HTTPS_PROXY and NO_PROXY.")
+    env: list[Variable] = Field(
+        [],
+        max_length=32,
+        description="Environment variables for downloads and uploads, such as HTTPS_PROXY and NO_PROXY.",
+    )
     ca_bundle: str | None = Field(
-        None, max_length=65536, description="PEM, trusted besides the public roots."
+        None,
+        max_length=65536,
+        description="CA certificates in PEM format, trusted in addition to the public roots.",
     )
 
 
@@ -100,13 +116,17 @@ class MultiNode(Schema):
     """For the pods of a model that is larger than one node."""
 
     rdma_resource: str | None = Field(None, max_length=253, pattern=r"^[-a-z0-9.]+/[-A-Za-z0-9_.]+$")
-    rdma_count: int = Field(1, ge=1, description="Per pod.")
+    rdma_count: int = Field(1, ge=1, description="How many of the RDMA resource each pod requests.")
     ipc_lock: bool = Field(
-        False, description="Most RDMA needs it; the restricted Pod Security level forbids it."
+        False,
+        description="Adds the IPC_LOCK capability. Most RDMA setups need it, but the restricted Pod Security"
+        " level forbids it.",
     )
-    env: list[Variable] = Field([], max_length=32, description="Such as NCCL_IB_HCA.")
+    env: list[Variable] = Field(
+        [], max_length=32, description="Environment variables of multi-node pods, such as NCCL_IB_HCA."
+    )
     annotations: dict[str, Text] = Field(
-        {}, max_length=32, description="Such as k8s.v1.cni.cncf.io/networks."
+        {}, max_length=32, description="Annotations of multi-node pods, such as k8s.v1.cni.cncf.io/networks."
     )
 
 
@@ -125,7 +145,7 @@ class Platform(Schema):
     has_gateway: bool = False
     # The gateway has a moderation endpoint.
     has_moderation: bool = False
-    # These two tell the gateway's and the controller's pods from all others.
+    # These two identify the gateway's and the controller's pods.
     release_name: LabelValue = "llm-operator"
     release_namespace: Namespace = "llm-operator"
     # The public half of the gateway's signing key. The controller sets it from its Secret.
@@ -140,9 +160,9 @@ class Platform(Schema):
             RuntimeImage(backend="cpu", image="llm-operator-cpu:1"),
         ]
     )
-    # Patterns for further images that spec.image may name. See planning.images.matches.
+    # Patterns for further images that spec.image may name. See planning.runtime_images.matches.
     allowed_images: list[str] = [_NVIDIA_IMAGE.format("*"), _VLLM_IMAGE.format("*")]
-    # Takes the place of the runtime images' registry host.
+    # Replaces the runtime images' registry host.
     image_registry: Image | None = None
     transfers: Transfers = Transfers.model_construct()
     multi_node: MultiNode = MultiNode.model_construct()
@@ -153,7 +173,7 @@ class Platform(Schema):
     image_pull_secrets: list[SecretReference] = []
 
     def store_for(self, wanted: Store) -> ResolvedStore:
-        """The deployment's own choices over the platform's."""
+        """The deployment's store settings, with the platform's as defaults."""
         # The platform's credentials are for the platform's store.
         defaults = self.store.replace(secret_name=None) if wanted.uri else self.store
         return ResolvedStore.from_json(defaults.to_json() | wanted.to_json())

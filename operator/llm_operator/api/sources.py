@@ -8,11 +8,11 @@ from llm_operator.api.schema import QUANTITY, SUBDOMAIN, ObjectName, Rule, Schem
 
 # No segment starts with a dot, which rules out "..".
 _SEGMENT = r"[A-Za-z0-9_][-A-Za-z0-9_.+=@]*"
-_CLAIM_URI = rf"pvc://{SUBDOMAIN}(/{_SEGMENT})*/?"
-_HUB_URI = rf"hf://{_SEGMENT}(/{_SEGMENT})?/?".replace("+=@", "")
+_PVC_URI = rf"pvc://{SUBDOMAIN}(/{_SEGMENT})*/?"
+_HF_URI = rf"hf://{_SEGMENT}(/{_SEGMENT})?/?".replace("+=@", "")
 _BUCKET_URI = rf"(s3|gs|az)://[a-z0-9][-a-z0-9_.]*(/{_SEGMENT})*/?"
-_FILES_URI = rf"^({_CLAIM_URI}|{_BUCKET_URI})$"
-NO_SECRET_ON_A_CLAIM = Rule(
+_FILES_URI = rf"^({_PVC_URI}|{_BUCKET_URI})$"
+NO_SECRET_FOR_PVC = Rule(
     "secretName does not apply to a pvc:// uri; remove it",
     "!(has(self.secretName) && has(self.uri) && self.uri.startsWith('pvc://'))",
     lambda files: not (files.secret_name and (files.uri or "").startswith("pvc://")),
@@ -53,17 +53,19 @@ class Source(Schema):
 
     uri: str = Field(
         max_length=512,
-        pattern=rf"^({_HUB_URI}|{_CLAIM_URI}|{_BUCKET_URI})$",
-        description="hf://ORG/NAME, or a folder: pvc://CLAIM/PATH, or s3://, gs:// or az://BUCKET/PATH.",
+        pattern=rf"^({_HF_URI}|{_PVC_URI}|{_BUCKET_URI})$",
+        description="hf://ORG/NAME for Hugging Face, or a folder: pvc://CLAIM/PATH, or s3://, gs:// or"
+        " az://BUCKET/PATH.",
     )
     revision: str | None = Field(
         None,
         max_length=128,
         pattern=r"^[A-Za-z0-9_][-A-Za-z0-9_./]*$",
-        description="Branch, tag or commit on the hub, pinned when first read. Default: main.",
+        description="Hugging Face branch, tag or commit. It is pinned to a commit when first read. Default: main.",
     )
     secret_name: ObjectName | None = Field(
-        None, description="A Secret with a hub token under HF_TOKEN, or with a bucket's credentials."
+        None,
+        description="A Secret with a Hugging Face token under the key HF_TOKEN, or with a bucket's credentials.",
     )
 
     rules = (
@@ -72,7 +74,7 @@ class Source(Schema):
             "self.uri.startsWith('hf://') || !has(self.revision)",
             lambda source: source.uri.startswith("hf://") or not source.revision,
         ),
-        NO_SECRET_ON_A_CLAIM,
+        NO_SECRET_FOR_PVC,
     )
 
     @property
@@ -88,28 +90,36 @@ BucketSecret = Annotated[
 
 
 class Files(Schema):
-    """A file or a folder, on a claim or in a bucket."""
+    """A file or a folder, on a PVC or in a bucket."""
 
     uri: FilesUri = Field(description="pvc://CLAIM/PATH, or s3://, gs:// or az://BUCKET/PATH.")
     secret_name: BucketSecret = None
 
-    rules = (NO_SECRET_ON_A_CLAIM,)
+    rules = (NO_SECRET_FOR_PVC,)
 
 
 class Store(Schema):
-    """Holds weights and engines. What is left out comes from the chart."""
+    """The storage in which weights and built engines are cached. Defaults come from the chart's
+    platform.store.
+    """
 
     # Shorter than an LLMEngine's, which adds the cluster and the namespace.
     uri: str | None = Field(
         None,
         max_length=256,
         pattern=_FILES_URI,
-        description="pvc://CLAIM/PATH, or s3://, gs:// or az://BUCKET/PATH. A missing claim is created, ReadWriteMany.",
+        description="pvc://CLAIM/PATH, or s3://, gs:// or az://BUCKET/PATH. A missing PersistentVolumeClaim (PVC)"
+        " is created as ReadWriteMany.",
     )
     secret_name: BucketSecret = None
-    storage_class_name: ObjectName | None = Field(None, description="Class of a claim that is created.")
+    storage_class_name: ObjectName | None = Field(
+        None, description="StorageClass of the PVC, if the operator creates it."
+    )
     size: str | None = Field(
-        None, max_length=32, pattern=QUANTITY, description="Size of a claim that is created."
+        None,
+        max_length=32,
+        pattern=QUANTITY,
+        description="Size of the PVC, if the operator creates it, such as 500Gi.",
     )
     retention_seconds: int | None = Field(
         None, ge=0, le=2**31 - 1, description="How long an unused engine and its weights are kept."

@@ -4,52 +4,56 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from llm_operator.api.schema import Count, Namespace, Object, Schema, Text, Timestamp, Word
+from llm_operator.api.schema import Count, Namespace, Object, Schema, ShortText, Text, Timestamp
 
 LogLines = Annotated[list[Annotated[str, Field(max_length=512)]], Field(max_length=40)]
 
 
 class Condition(Schema):
-    type: Word
-    status: Literal["True", "False", "Unknown"]
-    reason: Word
-    message: Text
-    last_transition_time: Timestamp
-    observed_generation: Count
+    type: ShortText = Field(description="What the condition is about, such as Ready.")
+    status: Literal["True", "False", "Unknown"] = Field(description="Whether it holds.")
+    reason: ShortText = Field(description="The cause, as one CamelCase word for programs.")
+    message: Text = Field(description="The cause and any fix, for people.")
+    last_transition_time: Timestamp = Field(description="When `status` last changed.")
+    observed_generation: Count = Field(description="The metadata.generation that it describes.")
 
 
 class JobFailure(Schema):
-    reason: Word
-    message: Text
-    retry: bool = Field(description="Whether the same Job might succeed with nothing changed.")
-    log: LogLines = []
+    reason: ShortText = Field(description="The cause, as one CamelCase word.")
+    message: Text = Field(description="The cause and any fix, for people.")
+    retry: bool = Field(description="Whether a retry might succeed with nothing changed.")
+    log: LogLines = Field([], description="The last log lines.")
 
 
 class JobProgress(Schema):
-    """The attempts at one Job."""
+    """The retry state of one Job."""
 
-    attempt: Count = Field(description="Part of the Job's name.")
-    settings: Word = Field(description="Digest of what the attempt was started with.")
-    failures: Count = Field(0, description="Those that count towards the limit.")
-    setbacks: Count = Field(0, description="Failures and interruptions. Each doubles the wait.")
-    failure: JobFailure | None = Field(None, description="The latest one.")
-    retry_at: Timestamp | None = None
-    waiting: bool = Field(False, description="The attempt has ended, and the next has not begun.")
-    room_from: Word | None = Field(
-        None, description="What is removed from the full store before the next attempt."
+    attempt: Count = Field(description="Number of the current attempt, which is part of the Job's name.")
+    settings: ShortText = Field(description="Digest of the settings with which the attempt started.")
+    failures: Count = Field(0, description="Failures that count towards the retry limit.")
+    setbacks: Count = Field(0, description="Failures plus interruptions. Each doubles the backoff.")
+    failure: JobFailure | None = Field(None, description="The latest failure.")
+    retry_at: Timestamp | None = Field(None, description="When the next attempt is due.")
+    waiting: bool = Field(False, description="Whether the attempt has ended and the next has not begun.")
+    room_from: ShortText | None = Field(
+        None, description="What is being deleted from the full store before the next attempt."
     )
 
 
 class Status(Schema):
-    # A later release's status must not stop this one.
+    # A status written by a later release must still be readable.
     model_config = ConfigDict(extra="ignore")
 
-    observed_generation: int = Field(-1, description="The generation that the conditions describe.")
-    phase: Word | None = Field(None, description="A word for people; programs read the conditions.")
+    observed_generation: int = Field(-1, description="The metadata.generation that the conditions describe.")
+    phase: ShortText | None = Field(
+        None, description="A one-word summary for people. Programs should read the conditions."
+    )
     conditions: list[Condition] = Field(
         [],
         max_length=32,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
+        description="Standard Kubernetes conditions. Ready, Reconciling and Stalled follow kstatus: exactly one"
+        " of them is true.",
     )
 
     def condition(self, kind: str) -> Condition | None:

@@ -1,6 +1,6 @@
-"""What the Jobs and init containers that run our own image are told.
+"""The configuration of the Jobs and init containers that run the operator's image.
 
-A store, an entry or a file is given as a path where it is mounted, and otherwise as its bucket's uri.
+A store, an entry or a file is given as a path if it is mounted, and otherwise as its bucket's uri.
 """
 
 from llm_operator.api.facts import Amendments, ModelFacts
@@ -28,7 +28,7 @@ class InspectTask(Schema):
 
 
 class CalibrationTask(Schema):
-    """The samples to stage as a store entry of their own, unless the checkpoint made from them is there."""
+    """Calibration samples to stage as their own store entry, unless their checkpoint exists already."""
 
     # What the inspect Job found. None for the built-in text.
     digest: str | None = None
@@ -49,7 +49,7 @@ class FetchTask(InspectTask):
     serves_weights: bool = False
     # Set for a backend that builds nothing: the fetch makes the engine's entry, of the tokenizer's files.
     engine_inputs: Object | None = None
-    # A pod found the engine damaged, so a bucket's files are read to check them, whatever that costs.
+    # A pod found the engine damaged, so its files are verified, even if that means downloading them.
     suspect: bool = False
 
 
