@@ -76,7 +76,7 @@ def test_a_captured_node_is_usable_or_says_why_not(name):
     ("name", "shares"),
     [("t4-time-sliced-memory-in-bytes", 8), ("t4-time-sliced-renamed", 4), ("h200-mps", 10)],
 )
-def test_a_captured_card_has_as_many_shares_as_the_index_says(name, shares):
+def test_a_captured_gpu_has_as_many_shares_as_the_index_says(name, shares):
     assert [offer.shares for offer in read_node(captured(name)).offers] == [shares]
 
 

@@ -39,7 +39,7 @@ def selects(gpus, raw):
 
 
 @pytest.mark.parametrize(
-    ("name", "product", "cards"),
+    ("name", "product", "gpus"),
     [
         ("g4dn.metal", "Tesla-T4", 8),
         ("g5.16xlarge", "NVIDIA-A10G", 1),
@@ -64,12 +64,12 @@ def selects(gpus, raw):
         ("Standard_NC288lds_xl_RTXPRO6000BSE_v6", RTX_PRO_6000, 2),
     ],
 )
-def test_a_machine_type_gives_the_card_and_more_gpus_than_it_has_are_shares(name, product, cards):
-    (row,) = listed(machine(name, cards))
+def test_a_machine_type_gives_the_gpu_and_more_gpus_than_it_has_are_shares(name, product, gpus):
+    (row,) = listed(machine(name, gpus))
     assert (row["product"], row["kind"], row["usable"]) == (product, "Whole", True)
-    (row,) = listed(machine(name, cards + 1))
+    (row,) = listed(machine(name, gpus + 1))
     assert not row["usable"]
-    assert f"as {cards + 1} slices or shares" in row["reason"]
+    assert f"as {gpus + 1} slices or shares" in row["reason"]
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_a_fractional_size_is_a_virtual_gpu_with_its_part_of_the_memory(name, la
     assert not listed(machine(name, 2, labels))[0]["usable"]
 
 
-def test_a_fractional_size_is_no_whole_card_with_gfd_either():
+def test_a_fractional_size_is_no_whole_gpu_with_gfd_either():
     part = changed(whole("n", L4, 1, labels={INSTANCE: "g6f.4xlarge"}), {"gpu.product": "NVIDIA-L4-12Q"})
     assert listed(part)[0]["kind"] == "vGPU"
 
@@ -100,19 +100,19 @@ def test_an_h200_on_aks_is_planned_on():
 
 
 def test_pods_for_a_whole_or_half_rtx_pro_6000_on_gke_keep_to_that_size():
-    card, half = (machine(f"g4-standard-{size}", labels=G4) for size in (48, 24))
-    on_card, on_half = plan_for(nodes=[card]), plan_for(nodes=[half])
-    assert (on_card.gpu.product, on_card.memory.available_mib) == (RTX_PRO_6000, 97887)
-    assert [selects(plan.gpu, raw) for plan in (on_card, on_half) for raw in (card, half)] == [
+    full, half = (machine(f"g4-standard-{size}", labels=G4) for size in (48, 24))
+    on_full, on_half = plan_for(nodes=[full]), plan_for(nodes=[half])
+    assert (on_full.gpu.product, on_full.memory.available_mib) == (RTX_PRO_6000, 97887)
+    assert [selects(plan.gpu, raw) for plan in (on_full, on_half) for raw in (full, half)] == [
         True,
         False,
         False,
         True,
     ]
-    assert on_half.estimate.tpot_ms > 1.5 * on_card.estimate.tpot_ms
+    assert on_half.estimate.tpot_ms > 1.5 * on_full.estimate.tpot_ms
 
 
-def test_the_shares_of_one_card_are_not_split_over():
+def test_the_shares_of_one_gpu_are_not_split_over():
     edits = {"backend": "vllm", "gpu.tensorParallel": 2}
     assert plan_for(edits, nodes=[machine("g6e.12xlarge", 4)]).gpu.count == 2
     refusal = plan_for(edits, nodes=[machine("g6e.4xlarge", 4)])

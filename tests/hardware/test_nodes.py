@@ -30,7 +30,7 @@ KINDS = {
     "whole": (TWO, [("gpu", "Whole", 2, 81559)]),
     "single": (mig_single("n"), [("gpu", "MIG", 2, 40320)]),
     "mixed": (MIXED, [("mig-3g.40gb", "MIG", 2, 40320)]),
-    "mixed with uncut cards": (
+    "mixed with whole GPUs": (
         mig_mixed("n", ["1g.10gb"], uncut=3),
         [("gpu", "Whole", 3, 81559), ("mig-1g.10gb", "MIG", 2, 9984)],
     ),
@@ -74,7 +74,7 @@ def test_a_node_offers_what_one_pod_may_take(raw, offers):
     assert all(row["usable"] for row in listed(raw))
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "mixed with uncut cards"])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "mixed with whole GPUs"])
 def test_without_allocatable_capacity_and_then_labels_say_the_same(kind):
     raw, offers = KINDS[kind]
     assert offers_of(raw | {"status": {"capacity": raw["status"]["allocatable"]}}) == offers
@@ -108,7 +108,7 @@ def test_other_resources_of_nvidia_are_no_gpus():
     assert listed(node("n", {}, nvidia({"hostdev": 8, "mlnxnics": 2}))) == []
 
 
-def test_a_group_is_compared_with_all_cards_and_not_only_the_allocatable():
+def test_a_group_is_compared_with_all_gpus_and_not_only_the_allocatable():
     half_lost = changed(
         whole("n", count=4, labels={"llmoperator.dev/nvlink-group": "2"}), resources={"gpu": 2}
     )

@@ -114,7 +114,7 @@ def test_a_build_asks_for_its_scratch_on_the_node_or_as_a_volume():
     assert "ephemeral-storage" not in requests[1]
 
 
-def test_a_claim_that_holds_both_model_and_store_is_one_volume_and_builds_see_only_the_store():
+def test_a_pvc_that_holds_both_model_and_store_is_one_volume_and_builds_see_only_the_store():
     objects = objects_for({"model.uri": "pvc://data/llama", "store.uri": "pvc://data/store"})
     assert len([each for each in pod_of(objects["fetch"])["volumes"] if "persistentVolumeClaim" in each]) == 1
     mounts = container_of(objects["build"], "build")["volumeMounts"]

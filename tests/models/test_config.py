@@ -120,7 +120,7 @@ def test_broken_json_is_refused_with_its_line():
         parse_json("config.json", '{\r\n"a": 1,\r\n"b" 2}'.encode("utf-8-sig"))
 
 
-# The hub's totals of the safetensors headers; mBART-50's is transformers' count, as papers report it.
+# Hugging Face's totals of the safetensors headers; mBART-50's is transformers' count, as papers report it.
 @pytest.mark.parametrize(
     ("name", "count", "encoder_layers", "layers"),
     [

@@ -47,7 +47,7 @@ OTHER_EDITS = {
 
 def random_node(dice, name):
     count = dice.choice([1, 2, 3, 4, 8, 8])
-    card = fleets.whole(
+    node = fleets.whole(
         name,
         dice.choice(list(fleets.CARDS)),
         count,
@@ -60,12 +60,12 @@ def random_node(dice, name):
     others = [
         single,
         fleets.mig_mixed(name, uncut=dice.choice([0, 2])),
-        fleets.shared(card, shares, dice.choice(["time-slicing", "mps"]), renamed=renamed),
+        fleets.shared(node, shares, dice.choice(["time-slicing", "mps"]), renamed=renamed),
         fleets.shared(single, shares, renamed=renamed),
         fleets.vgpu(name, dice.choice([10, 40]), count),
-        dice.choice([fleets.cordoned(card), fleets.tainted(card, "sku")]),
+        dice.choice([fleets.cordoned(node), fleets.tainted(node, "sku")]),
     ]
-    return dice.choice([card] * 5 + others)
+    return dice.choice([node] * 5 + others)
 
 
 class Case:
@@ -213,6 +213,6 @@ def test_adding_a_node_never_turns_a_fit_into_a_refusal(fits):
         assert isinstance(make_plan(case.request([*case.nodes, case.newcomer])), Plan), case.edits
 
 
-def test_the_order_of_nodes_changes_no_plan_no_refusal_and_no_loser(cases):
+def test_the_order_of_nodes_changes_no_plan_no_refusal_and_no_rejected_option(cases):
     for case in cases:
         assert deliberate(case.request(case.shuffled)) == case.found, case.edits

@@ -1,1 +1,1 @@
-"""GPUs, and what nodes offer of them."""
+"""GPU products, and which of them each node or node pool has."""

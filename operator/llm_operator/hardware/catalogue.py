@@ -1,4 +1,4 @@
-"""GPU products and their published figures."""
+"""The known GPU products: memory, speed, MIG profiles and price."""
 
 import math
 import re
@@ -87,12 +87,12 @@ PRODUCTS = (
     Product("NVIDIA-RTX-A6000", 49140, Speed(86, 768, 155, 112)),
 )
 
-# A virtual GPU's name: the card, then its share in GiB and a licence class.
+# A virtual GPU's name: the physical GPU, then its share in GiB and a licence class.
 _VIRTUAL = re.compile(r"(?:GRID|NVIDIA)-([A-Z]+\d+[A-Z]*)(?:-\d+)?-\d+[ABCQ]")
 _VIRTUAL_RTX_PRO_6000 = "NVIDIA-RTX-Pro-6000-Blackwell-DC-"
 _NOT_FOR_DATA_CENTRES = re.compile("GeForce|TITAN|Quadro|RTX(?!.*-(Server|DC)-)")
 _TFLOPS_PER_GIB = 5
-# Slower links are bridges between cards, or a mesh in which not every pair is linked.
+# Slower links are bridges between pairs of GPUs, or a mesh in which not every pair is linked.
 _BOARD_GBS = 400
 
 
@@ -108,16 +108,16 @@ class Catalogue:
         return self.products.get(self.canonical(name))
 
     def resembling(self, name: str) -> Product | None:
-        """The card behind a name with a suffix, or behind a virtual GPU. Good for its speed, not its memory."""
+        """The product behind a name with a suffix, or behind a vGPU. Use its speed, but not its memory."""
         if name.startswith(_VIRTUAL_RTX_PRO_6000):
             return self.products[RTX_PRO_6000]
         if virtual := _VIRTUAL.fullmatch(name):
-            cards = (card for card in self.products.values() if virtual[1] in card.name.split("-"))
-            return next(cards, None)
-        cards = (
-            card for card in self.products.values() if f"{self.canonical(name)}-".startswith(f"{card.name}-")
+            matches = (each for each in self.products.values() if virtual[1] in each.name.split("-"))
+            return next(matches, None)
+        matches = (
+            each for each in self.products.values() if f"{self.canonical(name)}-".startswith(f"{each.name}-")
         )
-        return max(cards, key=lambda card: len(card.name), default=None)
+        return max(matches, key=lambda each: len(each.name), default=None)
 
 
 def is_on_an_sxm_board(name: str, speed: Speed) -> bool:
@@ -130,7 +130,7 @@ def is_for_data_centres(name: str) -> bool:
 
 
 def hourly_price(product: Product | None, memory_mib: int) -> float:
-    """Of a whole card. With no price given, memory and arithmetic count alike: an H100 comes to 2.8."""
+    """Of a whole GPU. With no price given, memory and TFLOPS count alike: an H100 comes to 2.8."""
     if product and product.price is not None:
         return product.price
     gib = ((product.memory_mib if product else 0) or memory_mib) / 1024

@@ -1,4 +1,4 @@
-"""What a cloud's own labels say about a node that has none from GPU Feature Discovery."""
+"""Identifies a node's GPUs from its cloud's labels, where GPU Feature Discovery is not installed."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -45,13 +45,13 @@ _KARPENTER_PRODUCTS = {
 }
 
 
-def identified(offer: Offer, labels: Mapping[str, str]) -> Offer:
+def with_product(offer: Offer, labels: Mapping[str, str]) -> Offer:
     offer, machine = _named(offer, labels), _machine(labels)
     if not (machine and machine.part_gb):
         return offer
     return replace(
         offer,
-        # As NVIDIA names virtual GPUs, so that an engine for a part is not taken for the whole card's.
+        # As NVIDIA names virtual GPUs, so that a fractional GPU does not share an engine with a whole one.
         product=f"{machine.product}-{machine.part_gb}Q",
         kind="vGPU" if offer.kind in ("Whole", "MIG") else offer.kind,
         mig_profile=None,
@@ -60,13 +60,13 @@ def identified(offer: Offer, labels: Mapping[str, str]) -> Offer:
     )
 
 
-def checked(offer: Offer, labels: Mapping[str, str]) -> Offer:
-    """These labels describe the machine, and not how the device plugin cuts or shares it."""
+def with_count_checked(offer: Offer, labels: Mapping[str, str]) -> Offer:
+    """These labels describe the machine, and not how the device plugin partitions or shares its GPUs."""
     machine = _machine(labels)
     if offer.kind == "Whole" and machine and machine.part_gb:
         offer = replace(offer, kind="vGPU")
     counts = (labels.get(f"{prefix}count", "") for prefix in _AWS_PREFIXES)
-    # Karpenter counts a part of a card as 0.
+    # Karpenter counts a fractional GPU as 0.
     known = [*(int(count) for count in counts if count.isdecimal()), machine.devices if machine else 0]
     devices = next(filter(None, known), offer.count)
     if offer.problem or offer.kind not in ("Whole", "vGPU") or devices >= offer.count:
@@ -99,7 +99,7 @@ def _present(labels: Mapping[str, str], *keys: str) -> tuple[tuple[str, str], ..
 
 
 def _on_gke(offer: Offer, labels: Mapping[str, str]) -> Offer:
-    """There, cards, slices and shares are all requested as nvidia.com/gpu."""
+    """On GKE, whole GPUs, MIG slices and shared GPUs are all requested as nvidia.com/gpu."""
     # Only the machine type tells a whole RTX PRO 6000 from a part of one.
     size = [_INSTANCE_TYPE] if offer.product == RTX_PRO_6000 else []
     offer = replace(

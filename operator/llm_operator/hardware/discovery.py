@@ -1,4 +1,4 @@
-"""Reads offers from GPU Feature Discovery's labels and a node's resources."""
+"""Reads a node's GPUs from GPU Feature Discovery's labels and its allocatable resources."""
 
 import math
 import re
@@ -55,7 +55,7 @@ def read_offers(
 
 def _amounts_from(labels: _Labels) -> dict[str, int]:
     amounts = {}
-    # With the mixed strategy gpu.count includes the cards that are cut into slices.
+    # With the mixed strategy gpu.count includes the GPUs that are partitioned with MIG.
     for prefix in labels.slice_prefixes() or [GPU]:
         if count := labels.number(f"{prefix}.count"):
             shares = max(labels.number(f"{prefix}.replicas"), 1)
@@ -85,12 +85,12 @@ def _offer(labels: _Labels, resource: str, count: int) -> Offer:
         shares = count // devices
     memory, group = labels.number(f"{prefix}.memory"), labels.number(keys.NVLINK_GROUP, 1)
     capability = 10 * labels.number(f"{GPU}.compute.major") + labels.number(f"{GPU}.compute.minor")
-    # Cards that are sliced or unhealthy are not allocatable, but may be the linked ones.
-    cards = max(count, labels.number(f"{GPU}.count"))
+    # GPUs that are partitioned or unhealthy are not allocatable, but may be the linked ones.
+    physical = max(count, labels.number(f"{GPU}.count"))
     driver_label = next((key for key in _DRIVER_LABELS if key in labels), "")
-    # Under one resource name, another node may offer the same card cut or shared in another way.
-    telling = [f"{GPU}.product", f"{prefix}.product"]
-    telling += [f"{prefix}.replicas", f"{prefix}.sharing-strategy"] if shared else []
+    # Under one resource name, another node may offer the same GPU partitioned or shared in another way.
+    identifying = [f"{GPU}.product", f"{prefix}.product"]
+    identifying += [f"{prefix}.replicas", f"{prefix}.sharing-strategy"] if shared else []
     offer = Offer(
         resource=resource,
         product=product[1],
@@ -101,15 +101,15 @@ def _offer(labels: _Labels, resource: str, count: int) -> Offer:
         mig_profile=profile,
         compute_capability=capability or _FAMILIES.get(labels.get(f"{GPU}.family", ""), 0),
         nvlink_group=group,
-        nvlink_all=labels.get(keys.NVLINK_ALL, str(group >= cards).lower()) == "true",
+        nvlink_all=labels.get(keys.NVLINK_ALL, str(group >= physical).lower()) == "true",
         nvlink_assumed=labels.keys().isdisjoint((keys.NVLINK_GROUP, keys.NVLINK_ALL)),
         driver=labels.number(driver_label),
         driver_label=driver_label,
-        selector=tuple((key, labels[key]) for key in dict.fromkeys(telling) if key in labels),
+        selector=tuple((key, labels[key]) for key in dict.fromkeys(identifying) if key in labels),
     )
     if not offer.product:
         offer = _without_product_label(labels, prefix, offer)
-    return clouds.checked(replace(offer, problem=_problem(labels, offer)), labels)
+    return clouds.with_count_checked(replace(offer, problem=_problem(labels, offer)), labels)
 
 
 def _profile_by_size(labels: _Labels) -> str | None:
@@ -126,7 +126,7 @@ def _profile_by_size(labels: _Labels) -> str | None:
 
 def _without_product_label(labels: _Labels, prefix: str, offer: Offer) -> Offer:
     """Kubernetes takes no label value over 63 characters, so a long name with its suffixes is dropped."""
-    named = clouds.identified(offer, labels)
+    named = clouds.with_product(offer, labels)
     if not (offer.device_mib and offer.compute_capability) or (named.product and offer.kind == "Whole"):
         return named
     figures = (
@@ -135,8 +135,8 @@ def _without_product_label(labels: _Labels, prefix: str, offer: Offer) -> Offer:
         f"{prefix}.memory",
         f"{prefix}.multiprocessors",
     )
-    telling = [(key, labels[key]) for key in (*figures, f"{prefix}.replicas") if key in labels]
-    # The name goes into an engine's key, so it has all that tells this GPU from another.
+    identifying = [(key, labels[key]) for key in (*figures, f"{prefix}.replicas") if key in labels]
+    # The name goes into an engine's key, so it includes all that distinguishes this GPU.
     size = "-".join(
         f"{number}{unit}"
         for number, unit in ((offer.device_mib, "MiB"), (labels.number(figures[3]), "SM"))
@@ -145,7 +145,7 @@ def _without_product_label(labels: _Labels, prefix: str, offer: Offer) -> Offer:
     return replace(
         named,
         product=named.product or f"{UNNAMED}sm{offer.compute_capability}-{size}",
-        selector=tuple(dict.fromkeys((*named.selector, *offer.selector, *telling))),
+        selector=tuple(dict.fromkeys((*named.selector, *offer.selector, *identifying))),
         absent_labels=(*named.absent_labels, f"{GPU}.product"),
     )
 
@@ -166,14 +166,14 @@ def _problem(labels: _Labels, offer: Offer) -> str | None:
         return "has a MIG layout that the strategy `single` cannot offer; give all its GPUs one profile"
     if offer.kind != "Whole":
         return None
-    cards = labels.number(f"{GPU}.count")
+    physical = labels.number(f"{GPU}.count")
     if labels.get(f"{GPU}.replicas") == "0":
-        return f"has all its GPUs cut into slices, so its {GPU} is stale"
-    if labels.slice_prefixes() and 0 < cards <= offer.count:
-        return f"offers all its GPUs whole though some are cut into slices, so its {GPU} is stale"
+        return f"has MIG enabled on all its GPUs, so its {GPU} is stale"
+    if labels.slice_prefixes() and 0 < physical <= offer.count:
+        return f"offers all its GPUs whole though some have MIG enabled, so its {GPU} is stale"
     layout = labels.get(f"{NVIDIA}mig.config", "")
     if layout.startswith("all-") and layout != "all-disabled" and f"{NVIDIA}mig.strategy" not in labels:
         return "has MIG on, but its device plugin has no MIG strategy"
-    if 0 < cards < offer.count:
+    if 0 < physical < offer.count:
         return "has more GPUs than its labels describe, so they may be of several models"
     return None

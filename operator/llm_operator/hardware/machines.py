@@ -1,4 +1,4 @@
-"""The clouds' machine types: which card each has, and how many."""
+"""The instance types of AWS, Google Cloud and Azure: which GPU each has, and how many."""
 
 import functools
 import re
@@ -11,7 +11,7 @@ class Machine(NamedTuple):
     product: str
     # 0 for a size that is not known.
     devices: int
-    # Set if the one device is a virtual GPU with part of a card.
+    # Set if the one device is a fractional GPU (vGPU).
     part_gb: int = 0
 
 
@@ -22,7 +22,7 @@ _AWS_P = {"4x": 1, "24x": 8, "36x": 4, "48x": 8}
 _AWS_SIZE = r"\.(\d*x(?=large)|.*).*"
 _IN_THE_NAME = {str(count): count for count in (1, 2, 4, 8, 16)}
 
-# A family's pattern captures the size, which gives the number of cards.
+# A family's pattern captures the size, which gives the number of GPUs.
 _FAMILIES: dict[str, tuple[str, dict[str, int]]] = {
     # AWS
     f"g4dn{_AWS_SIZE}": ("Tesla-T4", _ONE | {"12x": 4, "metal": 8}),
@@ -67,7 +67,7 @@ _FAMILIES: dict[str, tuple[str, dict[str, int]]] = {
     r"standard_nd(128)isr_ndr_gb200_v6": ("NVIDIA-GB200", {"128": 4}),
     r"standard_nd(128)isr_gb300_v6": ("NVIDIA-GB300", {"128": 4}),
 }
-# Here the size gives the GB of a part of one card.
+# Here the size gives the GB of a fractional GPU.
 _FRACTIONAL_FAMILIES: dict[str, tuple[str, dict[str, int]]] = {
     f"gr?6f{_AWS_SIZE}": ("NVIDIA-L4", {"large": 3, "x": 3, "2x": 6, "4x": 12}),
     r"g4-standard-(\d+)": (RTX_PRO_6000, {"6": 12, "12": 24, "24": 48}),
@@ -83,7 +83,7 @@ def machine_of(instance_type: str) -> Machine | None:
     for pattern, (product, parts) in _FRACTIONAL_FAMILIES.items():
         if (size := re.fullmatch(pattern, name)) and size[1] in parts:
             return Machine(product, 1, parts[size[1]])
-    for pattern, (product, cards) in _FAMILIES.items():
+    for pattern, (product, counts) in _FAMILIES.items():
         if size := re.fullmatch(pattern, name):
-            return Machine(product, cards.get(size[1], 0))
+            return Machine(product, counts.get(size[1], 0))
     return None

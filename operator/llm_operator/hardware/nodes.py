@@ -1,4 +1,4 @@
-"""The parts of a Node that bear on a plan."""
+"""The parts of a Node that the planner reads: labels, taints, resources and GPUs."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from llm_operator.hardware.discovery import read_offers
 from llm_operator.hardware.offers import Offer
 
 GPU_TOLERATION = Toleration(key="nvidia.com/gpu", operator="Exists")
-# Kubernetes sets and lifts these itself, so tolerating one is no remedy.
+# Kubernetes sets and lifts these itself, so tolerating one fixes nothing.
 _CONDITIONS = {
     "node.kubernetes.io/not-ready": "is not ready",
     "node.kubernetes.io/unreachable": "is unreachable",

@@ -1,4 +1,4 @@
-"""An offer: the GPUs, slices or shares of one kind on one node or pool."""
+"""An offer: one kind of GPU resource (whole GPUs, MIG slices or shares) that a node or pool advertises."""
 
 import re
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ class Offer:
     product: str
     kind: Kind
     count: int
-    # Of the card or slice, all its shares together.
+    # Of the GPU or MIG slice, all its shares together.
     device_mib: int = 0
     shares: int = 1
     mig_profile: str | None = None
@@ -54,11 +54,11 @@ class Offer:
 
     @property
     def most_per_pod(self) -> int:
-        """Slices cannot talk to each other, and two shares may be one card."""
+        """Slices cannot talk to each other, and two shares may be on the same GPU."""
         return self.count if self.kind == "Whole" else 1
 
 
-def completed(offer: Offer, catalogue: Catalogue) -> Offer:
+def with_catalogue_data(offer: Offer, catalogue: Catalogue) -> Offer:
     """Fills in what the labels leave out. A label wins: a virtual "A100" may have 4 GiB."""
     exact, similar = catalogue.find(offer.product), catalogue.resembling(offer.product)
     profile = _PLAIN_PROFILE.match(offer.mig_profile or "")
@@ -76,7 +76,7 @@ def completed(offer: Offer, catalogue: Catalogue) -> Offer:
     on_a_board = similar and offer.kind == "Whole" and is_on_an_sxm_board(offer.product, similar.speed)
     if offer.nvlink_assumed and on_a_board:
         offer = replace(offer, nvlink_group=offer.count)
-    compute, memory = _part_of_card(offer, similar)
+    compute, memory = _fraction_of_gpu(offer, similar)
     return replace(
         offer,
         problem=offer.problem or _unknown(offer),
@@ -99,15 +99,15 @@ def _unknown(offer: Offer) -> str | None:
     return None
 
 
-def _part_of_card(offer: Offer, card: Product | None) -> tuple[float, float]:
-    """The parts of the card's arithmetic and of its memory that a pod can count on, with busy neighbours."""
+def _fraction_of_gpu(offer: Offer, product: Product | None) -> tuple[float, float]:
+    """The fractions of the GPU's compute and of its memory that a pod can count on, with busy neighbours."""
     compute = memory = 1.0
-    card = card if card and card.memory_mib else None
-    if card and offer.kind == "vGPU":
-        compute = memory = min(1.0, offer.device_mib / card.memory_mib)
-    elif card and (slices := _COMPUTE_SLICES.match(offer.mig_profile or "")):
-        most = max((int(name.partition("g")[0]) for name in card.mig_mib), default=7)
+    product = product if product and product.memory_mib else None
+    if product and offer.kind == "vGPU":
+        compute = memory = min(1.0, offer.device_mib / product.memory_mib)
+    elif product and (slices := _COMPUTE_SLICES.match(offer.mig_profile or "")):
+        most = max((int(name.partition("g")[0]) for name in product.mig_mib), default=7)
         # Memory and its bandwidth are handed out in eighths, or in quarters.
-        compute, memory = int(slices[1]) / most, max(1, round(8 * offer.device_mib / card.memory_mib)) / 8
+        compute, memory = int(slices[1]) / most, max(1, round(8 * offer.device_mib / product.memory_mib)) / 8
     shares = max(offer.shares, 1)
     return compute / shares, memory / shares

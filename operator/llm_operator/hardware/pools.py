@@ -1,4 +1,4 @@
-"""What the chart's values add to the nodes: products, prices, and pools that may have no node now."""
+"""The chart's gpuProducts and gpuPools: extra products, prices, and node pools that may be scaled to zero."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Reads the matrix that `nvidia-smi topo -m` prints."""
+"""Reads a node's NVLink topology from the matrix that `nvidia-smi topo -m` prints."""
 
 import itertools
 import re

@@ -148,7 +148,7 @@ def evaluate_job(
     attempt: int,
     node: str | None = None,
 ) -> Object:
-    """Asks each revision through its own Service. `rollout` is the digest that tells rollouts apart."""
+    """Calls each revision through its own Service. `rollout` is the digest that tells rollouts apart."""
     gate, settings, access = deployment.spec.rollout.gate, job_settings(deployment, platform), Access()
     assert gate
     task = tasks.EvaluateTask(
@@ -174,9 +174,9 @@ def removal_job(
     idle_seconds: int,
     node: str | None,
 ) -> Object:
-    """Of what is not in `keep`, it removes the engine's own entries, and others once they are idle.
+    """Removes the engine's own store entries, and others once they are idle, except those in `keep`.
 
-    Of the engine's settings it takes little: the rest may name what is long gone.
+    It uses few of the engine's Job settings, because the rest may name objects that have been deleted.
     """
     spec, access, build = engine.spec, Access(), engine.spec.jobs.build
     in_bucket, secret = Location.parse(spec.store).is_bucket, spec.jobs.store_secret_name
@@ -246,20 +246,20 @@ def _runtime_job(
         gpus,
         mounts=[] if in_bucket else access.store_mounts(spec.store),
     )
-    in_turn = [containers.launcher_installer(platform.operator_image), runtime]
+    in_order = [containers.launcher_installer(platform.operator_image), runtime]
     if in_bucket:
         assert launch.output
         inputs = [path.removeprefix(f"{store}/") for path in launch.links.values()]
-        in_turn.insert(1, sync_container("pull", spec, inputs, platform, access))
+        in_order.insert(1, sync_container("pull", spec, inputs, platform, access))
         output = launch.output.entry.removeprefix(f"{store}/")
-        in_turn.append(sync_container("push", spec, [output], platform, access))
+        in_order.append(sync_container("push", spec, [output], platform, access))
     template = pod_template(
         owner_labels(engine, step),
-        in_turn[-1:],
+        in_order[-1:],
         access,
         build,
         spec.jobs,
-        init_containers=in_turn[:-1],
+        init_containers=in_order[:-1],
         gpu=gpus,
         node=spec.plan.node,
         scratch_mib=scratch_mib,

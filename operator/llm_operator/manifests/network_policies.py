@@ -1,4 +1,4 @@
-"""NetworkPolicies. They add up: one closes all our pods in a namespace, and a deployment's own open its servers."""
+"""NetworkPolicies. One denies ingress to all our pods in a namespace, and each deployment's allow it to its servers."""
 
 from collections.abc import Iterable
 
@@ -21,11 +21,11 @@ def namespace_policy(namespace: str | None, platform: Platform) -> Object:
     """It has no owner, as it must outlast every pod. Without our pods it has no effect."""
     metadata = {"name": f"{labels.MANAGER}-pods", "namespace": namespace, "labels": common_labels(_NETWORK)}
     pods = {"matchLabels": {labels.MANAGED_BY: labels.MANAGER}}
-    return _policy(metadata, pods, [_admit(_of_the_release("controller", [_PORTS.admin], platform))])
+    return _policy(metadata, pods, [_ingress_from(_release_peer("controller", [_PORTS.admin], platform))])
 
 
 def job_peers(deployment: str) -> list[Peer]:
-    """The deployment's gate, and the namespace's batches."""
+    """The deployment's evaluate Job, and the namespace's batch Jobs."""
     gate = common_labels("evaluate") | {labels.DEPLOYMENT: deployment}
     return [
         Peer(pod_labels=each, ports=[_PORTS.openai]) for each in (gate, common_labels(batch_job.COMPONENT))
@@ -39,14 +39,14 @@ def named_peers(own: Iterable[Peer], platform: Platform) -> list[Peer]:
 
 def server_policy(deployment: LLMDeployment, platform: Platform) -> Object:
     """For every revision, so a change of peers starts no pod."""
-    entrance = _of_the_release("gateway", [_PORTS.openai, _PORTS.admin], platform)
+    gateway = _release_peer("gateway", [_PORTS.openai, _PORTS.admin], platform)
     peers = [
-        *([entrance] if platform.has_gateway else []),
+        *([gateway] if platform.has_gateway else []),
         *job_peers(deployment.metadata.name),
         *named_peers(deployment.spec.peers, platform),
     ]
     pods = {"matchLabels": owner_labels(deployment, COMPONENT)}
-    return _policy(_metadata(deployment, "servers"), pods, map(_admit, peers))
+    return _policy(_metadata(deployment, "servers"), pods, map(_ingress_from, peers))
 
 
 def group_policy(deployment: LLMDeployment) -> Object:
@@ -55,11 +55,11 @@ def group_policy(deployment: LLMDeployment) -> Object:
         "matchLabels": {labels.MANAGED_BY: labels.MANAGER, labels.DEPLOYMENT: deployment.metadata.name},
         "matchExpressions": [{"key": labels.COMPONENT, "operator": "In", "values": [COMPONENT, WORKER]}],
     }
-    fellows = {"from": [{"podSelector": pods}], "ports": [{"protocol": "TCP"}]}
-    return _policy(_metadata(deployment, "groups"), pods, [fellows])
+    within_group = {"from": [{"podSelector": pods}], "ports": [{"protocol": "TCP"}]}
+    return _policy(_metadata(deployment, "groups"), pods, [within_group])
 
 
-def _of_the_release(component: str, ports: list[int], platform: Platform) -> Peer:
+def _release_peer(component: str, ports: list[int], platform: Platform) -> Peer:
     pods = {
         "app.kubernetes.io/name": labels.MANAGER,
         "app.kubernetes.io/instance": platform.release_name,
@@ -68,7 +68,7 @@ def _of_the_release(component: str, ports: list[int], platform: Platform) -> Pee
     return Peer(namespace=platform.release_namespace, pod_labels=pods, ports=ports)
 
 
-def _admit(peer: Peer) -> Object:
+def _ingress_from(peer: Peer) -> Object:
     source: Object = {"podSelector": {"matchLabels": peer.pod_labels} if peer.pod_labels else {}}
     if peer.namespace:
         # The API server sets this label, so no other namespace can have it.

@@ -1,4 +1,4 @@
-"""Every object that a deployment leads to, for people to read."""
+"""Every object that the controller would create for a deployment, for `plan -o yaml`."""
 
 from llm_operator.api import LLMDeployment
 from llm_operator.api.adapters import StoredAdapter
@@ -29,7 +29,7 @@ def all_objects(
     # What an adapter holds is known only once its Job has run.
     adapters = [StoredAdapter(key=digest(each.uri), rank=1, modules=[]) for each in deployment.spec.adapters]
     revision = revisions.new_revision(deployment, engine, platform, adapters)
-    on_a_claim = Location.parse(engine.spec.store).claim
+    on_a_pvc = Location.parse(engine.spec.store).claim
     network = [
         network_policies.namespace_policy(deployment.metadata.namespace, platform),
         network_policies.server_policy(deployment, platform),
@@ -38,7 +38,7 @@ def all_objects(
     return [
         *(network if platform.network_policies.enabled else []),
         jobs.inspect_job(deployment, platform, attempt=1),
-        *([store_claim(deployment, plan, platform)] if on_a_claim else []),
+        *([store_claim(deployment, plan, platform)] if on_a_pvc else []),
         *(
             jobs.adapter_job(deployment, each, model.facts, platform, "", 1)
             for each in deployment.spec.adapters

@@ -33,8 +33,8 @@ _VARIANTS = (
     "use_bdlora",
     "arrow_config",
 )
-_CHANGE_THE_BASE = ("pissa", "olora", "corda", "loftq", "lora_ga")
-_HUB_NAME = re.compile(r"[A-Za-z0-9][-\w.]*/[-\w.]+")
+_INITS_THAT_CHANGE_THE_BASE = ("pissa", "olora", "corda", "loftq", "lora_ga")
+_HUGGING_FACE_NAME = re.compile(r"[A-Za-z0-9][-\w.]*/[-\w.]+")
 # These say nothing about which family a model belongs to.
 _COMMON_WORDS = {"base", "chat", "instruct", "mini", "small", "large", "awq", "gptq", "bnb", "bit", "int"}
 
@@ -113,7 +113,7 @@ def _check_method(config: Mapping[str, Any]) -> None:
         variants.append("bias")
     if variants:
         raise _unsupported(f"{CONFIG} sets {variants[0]}, and only plain LoRA is served")
-    if (start := str(config.get("init_lora_weights"))[:40].lower()).startswith(_CHANGE_THE_BASE):
+    if (start := str(config.get("init_lora_weights"))[:40].lower()).startswith(_INITS_THAT_CHANGE_THE_BASE):
         raise _unsupported(f"its init_lora_weights, {start}, changes the base model's weights too")
 
 
@@ -196,9 +196,9 @@ def _targets_every_layer(config: Mapping[str, Any]) -> bool:
 def _of_other_families(trained_on: str, base_uri: str) -> bool:
     """Mistral-7B and Llama-3-8B have the same shapes, so only names tell them apart.
 
-    Copies and quantized versions keep a word of the name. A folder's name says nothing.
+    Copies and quantized versions keep a word of the name. A folder's name is not compared.
     """
-    if not (base_uri.startswith("hf://") and _HUB_NAME.fullmatch(trained_on)):
+    if not (base_uri.startswith("hf://") and _HUGGING_FACE_NAME.fullmatch(trained_on)):
         return False
     ours, theirs = (
         set(re.findall("[a-z]{3,}", name.rstrip("/").rpartition("/")[2].lower())) - _COMMON_WORDS

@@ -74,7 +74,7 @@ def _is_json(name: str, text: str) -> bool:
 
 
 def _json_samples(text: str) -> Iterator[str]:
-    advice = "Mend it, or name a plain text file *.txt."
+    advice = "Fix it, or name a plain text file *.txt."
     for line, value in text_files.json_values(text, advice, json.JSONDecoder()):
         sample = _text_of(value)
         if sample is None:
@@ -89,7 +89,7 @@ def _text_of(value: object) -> str | None:
             return text
         case {"messages": list(messages)}:
             contents = [message.get("content") if isinstance(message, dict) else 0 for message in messages]
-            # A call of a tool has no content.
+            # A tool call has no content.
             if all(isinstance(content, str | None) for content in contents):
                 return "\n\n".join(content for content in contents if isinstance(content, str) and content)
     return None

@@ -13,7 +13,7 @@ from llm_operator.api.facts import ANY_LENGTH, ModelFacts
 from llm_operator.models import context_length, families
 from llm_operator.models.config_section import Settings
 from llm_operator.models.parameters import from_config, vision_towers
-from llm_operator.models.parameters.from_tensors import Survey, missing_layers, survey
+from llm_operator.models.parameters.from_tensors import TensorSummary, missing_layers, summarize
 from llm_operator.models.parameters.safetensors_header import Tensor
 from llm_operator.models.quantization import Published, read_published
 from llm_operator.portable.report import Failure
@@ -53,7 +53,7 @@ def read_facts(
             "Point spec.model.uri at a model that docs/reference/backends.md lists.",
         ) from failure
     shape = _validated(fields | {"dtype": "float32"})
-    found = survey(tensors, shape) if tensors else None
+    found = summarize(tensors, shape) if tensors else None
     published, quantization = _quantization(config, modelopt_file, found)
     fields |= quantization | _dtype(config, published, found)
     counted = _count(whole, config, shape)
@@ -95,7 +95,7 @@ def _sections(architecture: str, values: Mapping[str, Any]) -> tuple[Settings, S
 
 
 def _tying(model: families.ImageModel, whole: Settings, text: Mapping[str, Any]) -> Fields:
-    """A decoder of any kind brings its own setting. Otherwise the outer section has the say."""
+    """A decoder of any kind brings its own setting. Otherwise the outer section decides."""
     outer = whole.given.get(_TIED)
     if model.composed:
         return {_TIED: True} if outer else {}
@@ -178,23 +178,23 @@ def _encoder_and_decoder(config: Settings, layers: int) -> Fields:
 
 
 def _quantization(
-    config: Settings, modelopt_file: Mapping[str, Any] | None, found: Survey | None
+    config: Settings, modelopt_file: Mapping[str, Any] | None, found: TensorSummary | None
 ) -> tuple[Published | None, Fields]:
-    """What the settings declare, held against the tensors."""
+    """What the settings declare, checked against the tensors."""
     published = read_published(config, modelopt_file)
     stated = str(config.get("dtype"))
     packed = found.packed_dtype if found else stated if stated.startswith(_NARROW_DTYPES) else None
     if published is None:
         published = Published(facts.UNDECLARED, format=packed.lower()) if packed else None
     elif found and not packed and published.schemes and published.complete:
-        # The weights were widened again, and the settings left behind. A converter reads only config.json.
+        # The weights were dequantized, and the settings are stale. A converter reads only config.json.
         if not config.section("quantization_config", "compression_config"):
             return None, {"published_layout": [facts.NOTHING_QUANTIZED]}
         published = replace(published, layout=[*published.layout, facts.NOTHING_QUANTIZED])
     return published, published.fields() if published else {}
 
 
-def _dtype(config: Settings, published: Published | None, found: Survey | None) -> Fields:
+def _dtype(config: Settings, published: Published | None, found: TensorSummary | None) -> Fields:
     declared = str(config.get("dtype"))
     if found and found.dtype:
         narrower = found.dtype == "float32" and DTYPE_BYTES.get(declared) == 2
@@ -224,7 +224,7 @@ def _count(whole: Settings, config: Settings, shape: ModelFacts) -> Fields:
     return {"parameters": text + tower, "vision_parameters": tower} if tower else {}
 
 
-def _measured(found: Survey, counted: Fields, shape: ModelFacts) -> Fields:
+def _measured(found: TensorSummary, counted: Fields, shape: ModelFacts) -> Fields:
     sizes = {"weight_bytes": found.size} | (
         {"unloaded_bytes": found.unloaded_size} if found.unloaded_size else {}
     )

@@ -1,4 +1,4 @@
-"""How long a sequence a model reads, and how much of it each layer sees."""
+"""A model's context length, RoPE scaling and sliding attention windows."""
 
 from typing import Any
 

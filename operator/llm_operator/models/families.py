@@ -1,4 +1,4 @@
-"""How the architectures that some backend takes are built. No other can be sized from config.json."""
+"""The layer structure of each supported architecture. No other can be sized from config.json."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -11,7 +11,7 @@ class Decoder:
     prefix: str = "model.layers"
     # Query, key and value, apart or as one, and then the output.
     attention: tuple[str, ...] = tuple(f"self_attn.{part}_proj" for part in "qkvo")
-    # The last one narrows.
+    # The last one is the down projection.
     feed_forward: tuple[str, ...] = ("gate_proj", "up_proj", "down_proj")
     gated: bool = True
     block: str = "mlp"

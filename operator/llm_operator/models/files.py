@@ -1,6 +1,6 @@
-"""Which files of a model repository are taken, and what is removed from them.
+"""Which files of a model repository are fetched, and what is removed from them.
 
-NVIDIA's scripts load models with trust_remote_code, so nothing that can hold or name code is taken.
+NVIDIA's scripts load models with trust_remote_code, so nothing that can hold or name code is fetched.
 """
 
 import json
@@ -63,7 +63,7 @@ def without_code(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def identifying(present: Collection[str], config: dict[str, Any]) -> list[str]:
-    """The files that make a model's content. A text decoder reads no processor file, so none renames it."""
+    """The files in a model's content digest. A text-only decoder reads no processor file, so those are left out."""
     small = _PLAIN_FILES if config.get("vision_config") or config.get("is_encoder_decoder") else _TEXT_FILES
     return sorted(name for name in present if name in small or ".safetensors" in name)
 

@@ -63,7 +63,7 @@ class Published:
     excluded: list[str] = field(default_factory=list)
     layout: list[str] = field(default_factory=list)
     kv_cache: str | None = None
-    # Whether the settings tell of every module how it is stored.
+    # Whether the settings say how every module is stored.
     complete: bool = True
 
     def fields(self) -> dict[str, Any]:
@@ -84,7 +84,7 @@ class Published:
         return {name: value for name, value in fields.items() if value}
 
     def size(self, linears: Iterable[Linear], plain_bytes: int) -> float | None:
-        """Of the modules in bytes, or None if the settings do not tell it."""
+        """The modules' size in bytes, or None if the settings do not determine it."""
         if not (self.schemes and self.complete):
             return None
         excluded = _matcher(self.excluded)

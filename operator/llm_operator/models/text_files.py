@@ -1,4 +1,4 @@
-"""Reads a user's text or JSON file as people save it, and names the line of what is wrong."""
+"""Reads a user's text or JSON file, with any BOM or line endings. An error gives its line number."""
 
 import json
 import re

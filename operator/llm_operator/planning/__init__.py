@@ -1,1 +1,1 @@
-"""From a spec, a model and a fleet to a plan or a refusal."""
+"""From a spec, a model and the cluster's nodes (the fleet) to a plan or a refusal."""

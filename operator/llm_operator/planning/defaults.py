@@ -1,4 +1,4 @@
-"""The engine options that a spec leaves out.
+"""Defaults for the engine options that a spec leaves out: dtype, maxSeqLen, maxBatchSize and build flags.
 
 GPUs are chosen for the smallest defaults, which then grow into the room that the chosen GPUs have left.
 So a default never causes a larger GPU.
@@ -14,7 +14,7 @@ from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import BuildFlag, Dtype, EngineOptions, Lora, Plan, Quantization
 from llm_operator.api.settings import RuntimeImage
 from llm_operator.planning import store_keys
-from llm_operator.planning.placement.feasibility import judge
+from llm_operator.planning.placement.feasibility import plan_option
 from llm_operator.planning.placement.options import Option
 from llm_operator.planning.request import Request
 from llm_operator.planning.sizing import memory
@@ -61,7 +61,7 @@ def smallest(runtime: Runtime, spec: DeploymentSpec, facts: ModelFacts) -> Engin
 
 
 def kept(runtime: Runtime, request: Request) -> EngineOptions | None:
-    """The previous plan's, which an edit that needs no build must not trade for today's defaults."""
+    """The previous plan's options. Newer defaults must not cause a rebuild after an edit that needs none."""
     previous, facts = request.previous, request.facts
     if previous is None or previous.backend != runtime.name:
         return None
@@ -103,7 +103,7 @@ def grown(
                 plan = other
         return plan
 
-    def at_once(plan: Plan) -> int:
+    def concurrency(plan: Plan) -> int:
         """Of typical requests and not the objective's, so that a small edit to that needs no new engine."""
         return memory.concurrency(replace(option.recipe, options=plan.engine), plan.memory)
 
@@ -113,10 +113,10 @@ def grown(
     if not (wanted.max_seq_len or facts.encoder_layers):
         lengths = sorted({min(length, facts.native_positions) for length in LONGER_SEQ_LENS})
         longer = [_resized(plan.engine, length=each) for each in lengths if each > plan.engine.max_seq_len]
-        plan = best(plan, longer, lambda new, old: at_once(new) >= at_once(old))
+        plan = best(plan, longer, lambda new, old: concurrency(new) >= concurrency(old))
     if not wanted.max_batch_size:
         larger = [_resized(plan.engine, batch=each) for each in LARGER_BATCH_SIZES]
-        plan = best(plan, larger, lambda new, old: at_once(new) > at_once(old))
+        plan = best(plan, larger, lambda new, old: concurrency(new) > concurrency(old))
     return plan
 
 
@@ -125,7 +125,9 @@ def _plan_with(
 ) -> Plan | None:
     if runtime.check_model(request.facts, engine, request.spec.serving):
         return None
-    plan = judge(replace(option, recipe=replace(option.recipe, options=engine)), images, runtime, request)
+    plan = plan_option(
+        replace(option, recipe=replace(option.recipe, options=engine)), images, runtime, request
+    )
     if not isinstance(plan, Plan):
         return None
     # A larger batch is for bursts. Aiming at it would make every answer slower.

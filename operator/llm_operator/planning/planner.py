@@ -66,10 +66,11 @@ def _check_limits(engine: EngineOptions, spec: DeploymentSpec, facts: ModelFacts
     load, length = spec.objective, f"spec.engine.maxSeqLen is {engine.max_seq_len:,}"
     if engine.max_seq_len > facts.max_positions:
         return Objection(
-            "UnsupportedOption", f"{length}, but the model knows only {facts.max_positions:,} positions."
+            "UnsupportedOption",
+            f"{length}, but the model's context length is {facts.max_positions:,}. Lower it.",
         )
     if load and (tokens := load.input_tokens + load.output_tokens) > engine.max_seq_len:
-        most = f"the model's most is {facts.max_positions:,}"
+        most = f"the model's context length is {facts.max_positions:,}"
         return Objection(
             "ObjectiveUnmet", f"spec.objective has {tokens:,} tokens a request, but {length}; {most}."
         )
@@ -104,9 +105,9 @@ def _plan_on_cpu(runtime: Runtime, image: str, recipe: Recipe, request: Request)
     if request.single_node:
         if not eligible:
             return Objection(
-                "NoNode", "No node can take both this deployment and the store's ReadWriteOnce claim."
+                "NoNode", "No node can take both this deployment and the store's ReadWriteOnce PVC."
             )
-        # GPU deployments that come later can share the claim only on a node with GPUs.
+        # GPU deployments that come later can share the PVC only on a node with GPUs.
         node = min(eligible, key=lambda node: (not node.offers, -(node.memory_mib or 0), node.name)).name
     return Plan(
         backend=runtime.name,

@@ -1,4 +1,4 @@
-"""Equal quantities have many spellings, and digests of a spec would tell them apart."""
+"""Normalizes Kubernetes quantities, so that 1Gi and 1024Mi give the same digest and restart no pod."""
 
 import itertools
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Which edits bear on a plan."""
+"""Digests that tell which edits of a spec need a new plan, and which only a check of the present one."""
 
 from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.portable.digests import digest

@@ -1,4 +1,4 @@
-"""Large gains that a plan leaves out, because they change the model's answers or cost memory."""
+"""Suggests large speedups that a plan does not apply by itself, because they change the model's answers or cost memory."""
 
 from collections.abc import Iterator
 from dataclasses import replace

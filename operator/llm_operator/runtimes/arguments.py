@@ -9,10 +9,10 @@ from llm_operator.runtimes.protocol import Objection
 
 @dataclass(frozen=True)
 class Value:
-    """What a flag takes, for the check and in words."""
+    """The values that a flag takes: a pattern, and a description for error messages."""
 
     pattern: str
-    words: str
+    description: str
 
 
 # None stands for a switch, which takes no value.
@@ -26,7 +26,7 @@ def one_of(*choices: str) -> Value:
     return Value("|".join(map(re.escape, choices)), f"one of {', '.join(choices)}")
 
 
-def words(flags: Mapping[str, object]) -> list[str]:
+def as_argv(flags: Mapping[str, object]) -> list[str]:
     return [str(word) for pair in flags.items() for word in pair]
 
 
@@ -54,14 +54,12 @@ def parse(arguments: list[str], flags: Flags, advice: Mapping[str, str] = {}) ->
             continue
         text = text if equals else next(remaining, "")
         if not re.fullmatch(value.pattern, text):
-            raise BadArgument(f"{flag} takes {value.words}, not {text[:40]!r}.")
+            raise BadArgument(f"{flag} takes {value.description}, not {text[:40]!r}.")
         found[flag] = text
     return found
 
 
-def object_to(
-    field: str, arguments: list[str], flags: Flags, advice: Mapping[str, str] = {}
-) -> Objection | None:
+def check(field: str, arguments: list[str], flags: Flags, advice: Mapping[str, str] = {}) -> Objection | None:
     try:
         parse(arguments, flags, advice)
     except BadArgument as error:

@@ -1,4 +1,4 @@
-"""What xgrammar takes to compile a schema, while the engine's whole batch waits.
+"""Estimates how long xgrammar takes to compile a JSON Schema, while the engine's whole batch waits.
 
 In milliseconds of one core for 49,152 tokens. scripts/time_schemas.py compares them with xgrammar itself.
 """
@@ -42,7 +42,7 @@ def of_keywords(schema: Mapping[str, Any]) -> dict[str, float]:
     }
 
 
-def against(costs: Mapping[str, float]) -> str | None:
+def check_budget(costs: Mapping[str, float]) -> str | None:
     if sum(costs.values()) <= BUDGET:
         return None
     return f"it would take too long to compile, mostly for {max(costs, key=costs.__getitem__)}."

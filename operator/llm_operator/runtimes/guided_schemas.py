@@ -1,8 +1,8 @@
 """The JSON Schemas that guided decoding may be sent.
 
 TensorRT-LLM has xgrammar compile a schema inside the engine's step, so one that it refuses fails every running
-request, and a slow one holds them all up. In vLLM too, xgrammar ignores many keywords without a word. Hence
-a list of what is allowed, which scripts/check_schemas.py tries against xgrammar itself.
+request, and a slow one holds them all up. In vLLM too, xgrammar ignores many keywords silently. Hence
+an allowlist, which scripts/check_schemas.py tries against xgrammar itself.
 """
 
 import json
@@ -53,7 +53,7 @@ def check_schema(text: str) -> str | None:
         walk.visit(root, "#", 0, ("#",))
     except _Unsafe as cause:
         return str(cause)
-    return guided_schema_costs.against(walk.costs)
+    return guided_schema_costs.check_budget(walk.costs)
 
 
 def _require(condition: object, cause: str) -> None:

@@ -1,4 +1,4 @@
-"""What no backend takes in a model's files."""
+"""Checks of a model's files that every backend applies."""
 
 from llm_operator.api.facts import NOTHING_QUANTIZED, UNDECLARED, ModelFacts
 from llm_operator.runtimes.protocol import Objection

@@ -1,4 +1,4 @@
-"""What the backends' checks of a split share."""
+"""The shared check of a tensor or pipeline parallel size."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""What TensorRT-LLM's two paths share of RoPE scaling."""
+"""The check of YaRN scaling that the tensorrt and pytorch backends share."""
 
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import Backend, EngineOptions

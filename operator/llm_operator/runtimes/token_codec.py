@@ -44,7 +44,7 @@ class TokenCodec:
             first, *further = generation.end_ids
             inputs.append(tensor("end_id", "INT32", [[first]]))
             if further:
-                # Row 0 holds the words' tokens; row 1 says where each word ends.
+                # Row 0 holds the stop words' tokens; row 1 says where each one ends.
                 ends = list(range(1, len(further) + 1))
                 inputs.append(tensor("stop_words_list", "INT32", [[further, ends]]))
         return inputs

@@ -45,4 +45,4 @@ def own_gpu_flags(gpus: int) -> list[str]:
 
 
 def check_arguments(serving: Serving) -> Objection | None:
-    return arguments.object_to("spec.serving.extraArgs", serving.extra_args, EXTRA_FLAGS)
+    return arguments.check("spec.serving.extraArgs", serving.extra_args, EXTRA_FLAGS)

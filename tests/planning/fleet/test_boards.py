@@ -17,7 +17,7 @@ def test_an_sxm_board_without_a_label_is_estimated_over_nvlink_as_best_effort():
 
 
 @pytest.mark.parametrize("product", [L40S, "NVIDIA-H100-PCIe", "NVIDIA-H100-NVL", "NVIDIA-H800-PCIe"])
-def test_cards_that_may_have_no_bridge_are_not(product):
+def test_gpus_that_may_have_no_bridge_are_not(product):
     assert plan_for(TP2, nodes=[changed(whole("a"), {"gpu.product": product})]).gpu.nvlink == "None"
 
 

@@ -46,7 +46,7 @@ def test_a_model_gets_the_smallest_slice_that_holds_it(model, profile):
     assert plan([whole("a"), mig_mixed("b")], model=model).gpu.resource == f"nvidia.com/mig-{profile}"
 
 
-def test_under_the_strategy_single_the_product_label_tells_a_slice_from_a_card():
+def test_under_the_strategy_single_the_product_label_tells_a_slice_from_a_gpu():
     nodes = [whole("a"), mig_single("b")]
     sliced, uncut = plan(nodes).gpu, plan(nodes, {"gpu.partition": "Whole"}).gpu
     assert sliced.resource == uncut.resource == "nvidia.com/gpu"
@@ -72,7 +72,7 @@ def test_a_virtual_gpu_has_only_its_labels_memory():
     assert "has 4,096 MiB" in plan([vgpu("a", 4, count=8)]).message
 
 
-def test_on_gke_a_pod_for_whole_cards_avoids_nodes_that_cut_or_share_them():
+def test_on_gke_a_pod_for_whole_gpus_avoids_nodes_that_partition_or_share_them():
     gpu = plan([node("a", {"cloud.google.com/gke-accelerator": "nvidia-h100-80gb"}, nvidia({"gpu": 8}))]).gpu
     assert {(each.key, each.operator) for each in gpu.node_requirements} == {
         ("cloud.google.com/gke-gpu-partition-size", "DoesNotExist"),
@@ -116,7 +116,7 @@ def test_a_gpu_of_ones_own_needs_no_cap():
     assert plan([whole("a")]).kv_cache_tokens is plan([mig_single("a")]).kv_cache_tokens is None
 
 
-def test_a_model_must_fit_its_share_and_not_just_the_card():
+def test_a_model_must_fit_its_share_and_not_just_the_gpu():
     refusal = plan([shared(whole("a"), 8)], SHARED)
     assert (refusal.reason, "has 10,194 MiB" in refusal.message) == ("ModelTooLarge", True)
 

@@ -211,7 +211,7 @@ def test_gpus_that_were_passed_over_are_the_last_resort():
     assert plan(SLOW_TO_FAST[:1], passed_over=tried).gpu.product == L4
 
 
-def test_each_loser_has_a_cause_and_no_advice():
+def test_each_rejected_option_has_a_cause_and_no_advice():
     prices = {"gpuProducts": [{"name": L40S, "price": 2}, {"name": H100, "price": 3}]}
     nodes = [
         *SLOW_TO_FAST[1:],
@@ -231,13 +231,13 @@ def test_each_loser_has_a_cause_and_no_advice():
     }
 
 
-def test_the_losers_say_why_fewer_gpus_would_not_do():
+def test_the_rejected_options_say_why_fewer_gpus_would_not_do():
     ((name, reason),) = losers([whole("a", group=8)], model=LARGE).items()
     assert name.startswith(f"2 x {H100}")
     assert reason.endswith("and has 81,559 MiB")
 
 
-def test_a_node_too_small_for_the_split_is_among_the_losers():
+def test_a_node_too_small_for_the_split_is_among_the_rejected_options():
     assert "asks for 2" in losers([whole("a"), whole("b", L40S, 1)], TP2)[f"1 x {L40S}"]
 
 

@@ -69,7 +69,7 @@ def test_the_specs_split_takes_as_few_nodes_as_it_can(tensor, stages, expected):
             {},
             {"has_leader_worker_set": False},
             "ModelTooLarge",
-            "needs 2 such nodes, and the fleet has 1",
+            "needs 2 such nodes, and the cluster has 1",
         ),
         (h100s(2), {"gpu.tensorParallel": 8, "gpu.pipelineParallel": 3}, {}, "TooFewNodes", "needs 3"),
         (h100s(2), {"backend": "vllm"}, {}, "ModelTooLarge", "It would run on"),
@@ -77,7 +77,13 @@ def test_the_specs_split_takes_as_few_nodes_as_it_can(tensor, stages, expected):
         (h100s(2, memory="512Gi"), {}, {}, "HostTooSmall", "spec.build.resources"),
         ([*h100s(1), whole("small", group=8, memory="256Gi")], {}, {}, "HostTooSmall", "262,144"),
         ([*h100s(1), whole("old", group=8, driver=560)], {}, {}, "DriverTooOld", "560"),
-        ([*h100s(1), changed(h100s(2)[1], resources={"gpu": 7})], {}, {}, "ModelTooLarge", "the fleet has 1"),
+        (
+            [*h100s(1), changed(h100s(2)[1], resources={"gpu": 7})],
+            {},
+            {},
+            "ModelTooLarge",
+            "the cluster has 1",
+        ),
         (
             h100s(2),
             {},
@@ -93,7 +99,7 @@ def test_a_group_is_refused_with_what_it_lacks(nodes, edits, rest, reason, words
     assert words in found.message
 
 
-def test_with_a_bucket_as_store_a_server_needs_disk_or_a_scratch_claim():
+def test_with_a_bucket_as_store_a_server_needs_disk_or_a_scratch_pvc():
     (node,) = h100s(1)
     node["status"]["allocatable"]["ephemeral-storage"] = "10Gi"
     edits = {"backend": "vllm", "store.uri": "s3://engines/llm"}

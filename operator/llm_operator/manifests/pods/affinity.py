@@ -1,4 +1,4 @@
-"""Where a pod goes: the plan's requirements, and what NVLink and its fellow replicas make it prefer."""
+"""Node affinity, pod affinity and topology spread: the plan's GPUs, NVLink, and keeping replicas apart."""
 
 from llm_operator.api import labels
 from llm_operator.api.plan import GpuPlan, Gpus, Link
@@ -42,8 +42,8 @@ def spread(pod_spec: Object, replicas: dict[str, str]) -> Object:
 
     Nodes get an anti-affinity: a second spread constraint would be ignored wherever nodes have no zone.
     """
-    fellows = {"labelSelector": {"matchLabels": replicas}}
-    apart = {"weight": 100, "podAffinityTerm": fellows | {"topologyKey": "kubernetes.io/hostname"}}
+    same_revision = {"labelSelector": {"matchLabels": replicas}}
+    apart = {"weight": 100, "podAffinityTerm": same_revision | {"topologyKey": "kubernetes.io/hostname"}}
     zones = {
         "maxSkew": 1,
         "topologyKey": "topology.kubernetes.io/zone",
@@ -52,7 +52,7 @@ def spread(pod_spec: Object, replicas: dict[str, str]) -> Object:
     anti_affinity = {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [apart]}}
     return pod_spec | {
         "affinity": pod_spec.get("affinity", {}) | anti_affinity,
-        "topologySpreadConstraints": [zones | fellows],
+        "topologySpreadConstraints": [zones | same_revision],
     }
 
 

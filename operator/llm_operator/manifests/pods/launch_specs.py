@@ -1,4 +1,4 @@
-"""What the launcher, the frontend and the Jobs are told. Pods and `serve` differ only in the paths."""
+"""The configuration of the launcher, the frontend and the Jobs. Pods and `serve` differ only in the paths."""
 
 from bisect import bisect_left
 from collections.abc import Sequence

@@ -13,7 +13,7 @@ from llm_operator.planning.sizing.cpu_requests import FETCHING_REQUEST, TRANSFER
 KEEP_FINISHED_SECONDS = 86400
 # With CPU limits, as users cannot set these containers' resources and a quota may demand them.
 SMALL = containers.resources("100m", 256, Resources(limits=Amounts(cpu=1, memory="1Gi")))
-# The hub's client buffers generously on a fast link.
+# The Hugging Face client buffers a lot on a fast link.
 FETCHING = containers.resources(
     FETCHING_REQUEST, 2048, Resources(limits=Amounts(cpu=TRANSFER_LIMIT, memory="12Gi"))
 )
@@ -54,6 +54,6 @@ def job(metadata: Object, template: Object, timeout_seconds: int) -> Object:
     template["metadata"]["labels"]["sidecar.istio.io/inject"] = "false"
     # The pod's deadline, unlike the Job's, starts when a node takes the pod.
     template["spec"] |= {"restartPolicy": "Never", "activeDeadlineSeconds": timeout_seconds}
-    # The controller decides on retries, because only it knows which failures can pass.
+    # The controller decides on retries, because only it knows which failures are transient.
     spec = {"backoffLimit": 0, "ttlSecondsAfterFinished": KEEP_FINISHED_SECONDS, "template": template}
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}

@@ -1,4 +1,4 @@
-"""What a pod needs to reach the uris that it reads and writes: claims, Secrets and variables."""
+"""The PVCs, Secrets and environment variables that a pod needs for the URIs that it reads and writes."""
 
 from pathlib import PurePosixPath
 
@@ -21,11 +21,11 @@ class Access:
         self.env: list[Object] = []
 
     def open(self, name: str, uri: str, secret: str | None = None, *, write: bool = False) -> str:
-        """The path at which a claim's uri is mounted, or else the uri itself."""
+        """The path at which a pvc:// URI is mounted, or else the URI itself."""
         location = Location.parse(uri)
         if location.claim:
             self.mounts.append(
-                mount(self._claim(name, location.claim, write), f"/{name}", read_only=not write)
+                mount(self._pvc_volume(name, location.claim, write), f"/{name}", read_only=not write)
             )
             return str(PurePosixPath("/", name, location.path))
         if secret and location.is_bucket:
@@ -40,14 +40,14 @@ class Access:
         return str(location)
 
     def folder_of(self, uri: str, secret: str | None) -> str | None:
-        """Of a model or an adapter, if it is on a claim."""
+        """The mounted folder of a model or an adapter, if it is on a PVC."""
         opened = self.open("source", uri, secret)
         return opened if Location.parse(uri).claim else None
 
     def store_mounts(self, uri: str, entries: list[str] | None = None) -> list[Object]:
-        """Only the store's own folder, or only some entries to read: the claim may also hold a model's code."""
+        """Only the store's own folder, or only some entries to read: the PVC may also hold a model's code."""
         location = Location.parse(uri)
-        volume = self._claim("store", location.root, write=True)
+        volume = self._pvc_volume("store", location.root, write=True)
         if entries is None:
             return [mount(volume, STORE, sub_path=location.path)]
         return [
@@ -55,8 +55,8 @@ class Access:
             for entry in dict.fromkeys(entries)
         ]
 
-    def _claim(self, name: str, claim: str, write: bool) -> str:
-        # A pod that lists one claim as two volumes never starts.
+    def _pvc_volume(self, name: str, claim: str, write: bool) -> str:
+        # A pod that lists one PVC as two volumes never starts.
         known = (
             other
             for other, source in self.volumes.items()

@@ -1,4 +1,4 @@
-"""A revision's HorizontalPodAutoscaler. It aims at the Deployment, so that it never edits what Git owns."""
+"""A revision's HorizontalPodAutoscaler. It targets the Deployment, not the LLMDeployment, which Git owns."""
 
 from llm_operator.api import LLMDeployment
 from llm_operator.api.frontend import IN_FLIGHT_METRIC, KV_CACHE_METRIC
@@ -34,7 +34,7 @@ def autoscaler(deployment: LLMDeployment, revision: Revision, scaling: Autoscali
 
 
 def _behavior(scaling: Autoscaling) -> Object:
-    """A pod takes minutes to start, so all that are needed start at once, and they are given up bit by bit."""
+    """A pod takes minutes to start, so all that are needed start at once, and they are removed gradually."""
     period = min(max(scaling.scale_down_seconds, SYNC_SECONDS), 60)
     return {
         "scaleUp": {

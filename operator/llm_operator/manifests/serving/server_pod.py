@@ -106,12 +106,12 @@ def server_pod(
         # A SIGTERM that comes before Python can handle it is lost, and the GPUs held for the whole grace period.
         container["lifecycle"] = {"preStop": {"sleep": {"seconds": 2}}}
     if grouped:
-        _connect(template, platform.multi_node)
+        _add_multi_node_network(template, platform.multi_node)
     return template
 
 
-def _connect(template: Object, network: MultiNode) -> None:
-    """Gives a group's pod the links between nodes."""
+def _add_multi_node_network(template: Object, network: MultiNode) -> None:
+    """Gives a multi-node pod its RDMA devices, network annotations and NVLink domain affinity."""
     server = template["spec"]["containers"][0]
     if network.rdma_resource:
         for amounts in server["resources"].values():

@@ -20,7 +20,7 @@ def url(deployment: LLMDeployment, service: str | None = None) -> str:
 
 
 def public_service(deployment: LLMDeployment, revision: str | None, *, with_canary: bool = False) -> Object:
-    """With no revision it leads nowhere. With a canary it leads to all of the deployment's servers."""
+    """With no revision it selects no pod. With a canary it selects all of the deployment's servers."""
     metadata = owned_by(deployment, deployment.metadata.name, COMPONENT)
     if not with_canary:
         return _service(metadata, selector(deployment, revision or "none"))

@@ -1,4 +1,4 @@
-"""Rewrites what transformers 5 saved, so that the GPU images' transformers 4.57.3 reads it rightly.
+"""Rewrites what transformers 5 saved, so that the GPU images' transformers 4.57.3 reads it correctly.
 
-Settings that it already reads rightly are returned as they are, because a rewritten file replaces engines.
+Settings that it already reads correctly are returned as they are, because a rewritten file replaces engines.
 """

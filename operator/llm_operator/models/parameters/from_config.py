@@ -1,4 +1,4 @@
-"""Counts a language model's parameters from its settings."""
+"""Counts a language model's parameters from config.json."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Linear(NamedTuple):
 
 
 def sparse_layers(config: Settings, layers: int) -> set[int]:
-    """Those with experts, in a model that has some."""
+    """The layers that have experts, in a mixture-of-experts model."""
     if listed := config.items("moe_layers"):
         return {number for number in range(layers) if number in listed}
     first, dense = config.number("first_k_dense_replace", default=0), config.items("mlp_only_layers")

@@ -1,4 +1,4 @@
-"""What the safetensors headers say of a model."""
+"""A model's dtype, parameter count and size, from its safetensors headers."""
 
 import re
 from collections import Counter
@@ -17,10 +17,10 @@ _VISION = re.compile(r"\b(vision_tower|vision_model|visual|multi_modal_projector
 _HEADS = ("lm_head.weight", "language_model.lm_head.weight")
 
 
-class Survey(NamedTuple):
-    # Of most of what is not quantized.
+class TensorSummary(NamedTuple):
+    # The commonest type among the unquantized weights.
     dtype: str | None
-    # Of most of what is, as safetensors names it.
+    # The commonest among the quantized ones, as safetensors names it.
     packed_dtype: str | None
     # These two count parameters only if nothing is packed.
     elements: int
@@ -29,13 +29,13 @@ class Survey(NamedTuple):
     unloaded_size: int
 
 
-def survey(tensors: Mapping[str, Tensor], shape: ModelFacts) -> Survey:
+def summarize(tensors: Mapping[str, Tensor], shape: ModelFacts) -> TensorSummary:
     tables = [name for name in tensors if name.endswith(("shared.weight", "coder.embed_tokens.weight"))]
     copies = {*tables[1:], *(_HEADS if shape.tied_embeddings else ())}
     loaded = {
         name: tensor
         for name, tensor in tensors.items()
-        if not (name in copies or _BUFFER.search(name) or _predicts_further_tokens(name, shape))
+        if not (name in copies or _BUFFER.search(name) or _is_mtp_layer(name, shape))
     }
     plain, packed = Counter[str](), Counter[str]()
     for name, tensor in loaded.items():
@@ -44,7 +44,7 @@ def survey(tensors: Mapping[str, Tensor], shape: ModelFacts) -> Survey:
         elif tensor.dtype not in _FLOATS and len(tensor.shape) > 1:
             packed[tensor.dtype] += tensor.size
     size = sum(tensor.size for tensor in tensors.values())
-    return Survey(
+    return TensorSummary(
         dtype=max(plain, key=plain.__getitem__, default=None),
         packed_dtype=max(packed, key=packed.__getitem__, default=None),
         elements=sum(tensor.elements for tensor in loaded.values()),
@@ -61,7 +61,7 @@ def missing_layers(tensors: Mapping[str, Tensor], shape: ModelFacts) -> list[int
     return [number for number in range(shape.layers) if number not in present] if present else []
 
 
-def _predicts_further_tokens(name: str, shape: ModelFacts) -> bool:
+def _is_mtp_layer(name: str, shape: ModelFacts) -> bool:
     """Multi-token prediction layers are loaded only for speculation. DeepSeek numbers them after the last layer."""
     layer = _DECODER_LAYER.match(name)
     return name.startswith(("mtp.", "model.mtp")) or bool(layer and int(layer[2]) >= shape.layers)

@@ -1,4 +1,4 @@
-"""Which image a node's NVIDIA driver runs, and how pods avoid the nodes whose driver does not."""
+"""Which runtime images a node's NVIDIA driver supports, and the node affinity that avoids older drivers."""
 
 from collections.abc import Iterable, Sequence
 
@@ -15,7 +15,7 @@ MOST_VALUES = 64
 
 
 def _runs_natively(image: RuntimeImage, offer: Offer) -> bool:
-    """Where nothing gives the driver, it is taken to be new enough."""
+    """An unknown driver is assumed to be new enough."""
     return not offer.driver or offer.driver >= (image.min_driver or 0)
 
 

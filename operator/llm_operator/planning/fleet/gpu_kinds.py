@@ -1,4 +1,4 @@
-"""A fleet, reduced to its kinds of GPU. Past this point, planning takes no longer for 5,000 nodes than for 5."""
+"""The cluster's nodes, grouped by kind of GPU. Past this point, planning takes no longer for 5,000 nodes than for 5."""
 
 import collections
 import functools
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from llm_operator.api.deployment import DeploymentSpec, Gpu
 from llm_operator.hardware.catalogue import Catalogue
 from llm_operator.hardware.nodes import Node
-from llm_operator.hardware.offers import PRODUCT_LABEL, SHARED_KINDS, Offer, completed
+from llm_operator.hardware.offers import PRODUCT_LABEL, SHARED_KINDS, Offer, with_catalogue_data
 
 _OFFERED = {
     "Whole": "whole GPUs",
@@ -46,10 +46,10 @@ def same_gpus(offer: Offer) -> object:
     return offer.resource, offer.selector
 
 
-def survey(spec: DeploymentSpec, nodes: Iterable[Node], catalogue: Catalogue) -> Fleet:
+def fleet_of(spec: DeploymentSpec, nodes: Iterable[Node], catalogue: Catalogue) -> Fleet:
     @functools.cache
-    def judge(raw: Offer) -> tuple[Offer, str | None]:
-        offer = completed(raw, catalogue)
+    def classify(raw: Offer) -> tuple[Offer, str | None]:
+        offer = with_catalogue_data(raw, catalogue)
         return offer, None if offer.problem else _mismatch(spec.gpu, offer, catalogue)
 
     fleet, job_tolerations = Fleet(), [*spec.pod.tolerations, *spec.build.tolerations]
@@ -61,7 +61,7 @@ def survey(spec: DeploymentSpec, nodes: Iterable[Node], catalogue: Catalogue) ->
             node.obstacle(spec.pod.node_selector, spec.pod.tolerations),
         )
         builds = not node.obstacle(spec.build.node_selector, job_tolerations)
-        for offer, mismatch in map(judge, node.offers):
+        for offer, mismatch in map(classify, node.offers):
             if builds and not offer.problem:
                 fleet.builders.setdefault(offer, set()).add(host)
             # A toleration is worth advising only for GPUs that the spec would take.
@@ -77,7 +77,7 @@ def _cpus_per_gpu(node: Node) -> float | None:
     return node.cpus and node.cpus / max(1, sum(offer.count for offer in node.offers))
 
 
-def survey_each(spec: DeploymentSpec, nodes: Iterable[Node], catalogue: Catalogue) -> list[Fleet]:
+def single_node_fleets(spec: DeploymentSpec, nodes: Iterable[Node], catalogue: Catalogue) -> list[Fleet]:
     """A fleet of one node for each kind of node: the first by name."""
     firsts: dict[object, Node] = {}
     for node in sorted(nodes, key=lambda node: node.name):
@@ -87,18 +87,18 @@ def survey_each(spec: DeploymentSpec, nodes: Iterable[Node], catalogue: Catalogu
         )
     fleets = []
     for node in firsts.values():
-        fleets.append(survey(spec, [node], catalogue))
+        fleets.append(fleet_of(spec, [node], catalogue))
         fleets[-1].node = node.name
     return fleets
 
 
 def product_order(gpu: Gpu, offer: Offer, catalogue: Catalogue) -> int | None:
-    """Its place in spec.gpu.products, which may spell a card as the label does, with -MIG-... or -SHARED."""
-    for place, name in enumerate(gpu.products):
+    """Its index in spec.gpu.products, which may spell a product as the label does, with -MIG-... or -SHARED."""
+    for index, name in enumerate(gpu.products):
         wanted = PRODUCT_LABEL.fullmatch(name)
         assert wanted
         if catalogue.canonical(wanted[1]) == offer.product and wanted[2] in (None, offer.mig_profile):
-            return place
+            return index
     return None if gpu.products else 0
 
 

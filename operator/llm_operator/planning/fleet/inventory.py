@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
 from llm_operator.hardware.nodes import Node
-from llm_operator.hardware.offers import Offer, completed
+from llm_operator.hardware.offers import Offer, with_catalogue_data
 from llm_operator.hardware.pools import catalogue_of, pool_as_node
 from llm_operator.planning.fleet import drivers
 from llm_operator.runtimes.capabilities import CAPABILITIES
@@ -15,7 +15,7 @@ from llm_operator.runtimes.protocol import Objection
 def inventory(nodes: Iterable[Node], platform: Platform) -> Iterator[Object]:
     catalogue, present = catalogue_of(platform), sorted(nodes, key=lambda node: node.name)
     for node in (*present, *(pool_as_node(pool, present) for pool in platform.gpu_pools)):
-        for offer in (completed(raw, catalogue) for raw in node.offers):
+        for offer in (with_catalogue_data(raw, catalogue) for raw in node.offers):
             problems = [offer.problem, _check_runtimes(offer, platform), node.obstacle({}, ())]
             yield {
                 "node": node.name,

@@ -64,7 +64,7 @@ def estimate(
     )
     # Each stage of a pipeline works on its own part of the requests.
     clients = math.ceil(load.concurrency / recipe.pipeline_parallel)
-    # Their prompts are read in waves of as many as a step takes.
+    # Their prompts are prefilled in waves of as many as a step takes.
     together = min(clients, max(1, recipe.options.max_num_tokens / prompt))
     waves = clients / together
     # With short answers, the first waves have ended before the last ones begin.

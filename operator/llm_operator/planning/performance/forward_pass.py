@@ -1,4 +1,4 @@
-"""The time of one pass through a model, from a GPU's bandwidth and arithmetic."""
+"""The time of one forward pass, from a GPU's memory bandwidth and TFLOPS."""
 
 import math
 
@@ -101,7 +101,7 @@ def _head_seconds(recipe: Recipe, speed: Speed, rows: float) -> float:
 
 
 def _transfer_seconds(recipe: Recipe, speed: Speed, tokens: float, linked: bool) -> float:
-    """Two all-reduces in each layer, and one hand-over between stages."""
+    """Two all-reduces in each layer, and one transfer between pipeline stages."""
     if linked and speed.nvlink_gbs:
         delay, rate = NVLINK_SECONDS, speed.nvlink_gbs / 2 * 1e9 * NVLINK_SHARE
     else:

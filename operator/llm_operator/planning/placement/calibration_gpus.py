@@ -35,12 +35,12 @@ def choose(
 
     obstacle = None
     for offer, count in sorted(_large_enough(option, image), key=preference):
-        against = host_limits.check_quota(request, offer.resource, count, job=True) or host_limits.check_job(
+        problem = host_limits.check_quota(request, offer.resource, count, job=True) or host_limits.check_job(
             request.spec, option.fleet.builders[offer], host.quantize_memory_mib or 0, 0
         )
-        if against is None:
+        if problem is None:
             return options.gpus_of(offer, count, image, option.fleet, request.platform)
-        obstacle = obstacle or replace(against, message=f"cannot be calibrated: that Job {against.message}")
+        obstacle = obstacle or replace(problem, message=f"cannot be calibrated: that Job {problem.message}")
     sizes = " or ".join(
         f"{count} x {memory.calibration_needs_mib(option.recipe, count):,} MiB" for count in (1, 2, 4, 8)
     )

@@ -18,7 +18,7 @@ from llm_operator.planning.sizing import cpu_requests, frontend_workers, memory
 from llm_operator.runtimes.protocol import Runtime
 
 
-def judge(
+def plan_option(
     option: Option, permitted: Sequence[RuntimeImage], runtime: Runtime, request: Request
 ) -> Plan | Obstacle:
     offer, recipe, spec = option.offer, option.recipe, request.spec
@@ -99,7 +99,7 @@ def _check_memory(option: Option, runtime: Runtime, request: Request) -> Obstacl
     can_cap = runtime.capabilities.caps_any_cache or memory.can_cap_kv_cache(recipe)
     if option.offer.kind in SHARED_KINDS and not can_cap:
         advice = (
-            f"Lower spec.engine.maxSeqLen to its window of {recipe.facts.sliding_window}, or take a slice."
+            f"Lower spec.engine.maxSeqLen to its window of {recipe.facts.sliding_window}, or use a MIG slice."
         )
         return Obstacle("UnsupportedOption", "cannot cap this model's KV cache to its share", advice)
     if runtime.capabilities.compiles and (needed := memory.build_needs_mib(recipe)) > option.offer.memory_mib:

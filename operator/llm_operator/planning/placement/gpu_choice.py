@@ -1,4 +1,4 @@
-"""The choice among a fleet's GPUs."""
+"""Ranks every way to run the model on the cluster's GPUs, and picks the best."""
 
 import itertools
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from llm_operator.planning import defaults, refusals
 from llm_operator.planning.fleet import gpu_kinds
 from llm_operator.planning.placement import multi_node, options
 from llm_operator.planning.placement.calibration_gpus import AMPERE
-from llm_operator.planning.placement.feasibility import judge
+from llm_operator.planning.placement.feasibility import plan_option
 from llm_operator.planning.placement.obstacles import Obstacle
 from llm_operator.planning.placement.options import SPLIT_SIZES, Option
 from llm_operator.planning.request import Request
@@ -44,7 +44,7 @@ class Deliberation:
 
 
 class _Rank(NamedTuple):
-    """The least wins. Each field's entry in _LOSSES says what it means to lose on it."""
+    """The lowest wins. _WHY_WORSE explains each field, for an option that ranks lower because of it."""
 
     passed_over: bool
     needs_rebuild: bool
@@ -61,7 +61,7 @@ class _Rank(NamedTuple):
     tie: tuple[object, ...]
 
 
-_LOSSES = {
+_WHY_WORSE = {
     "passed_over": "was tried, and no pod was scheduled in time",
     "needs_rebuild": "would need a new engine, and the present one still fits",
     "moves": "would move the pods, and the present GPUs still do",
@@ -92,7 +92,7 @@ def choose_on_one_node(
     if not legal:
         return Deliberation(cast(Objection, runtime.check_split(recipes[0])))
     if request.single_node:
-        fleets = gpu_kinds.survey_each(request.spec, request.nodes, catalogue_of(request.platform))
+        fleets = gpu_kinds.single_node_fleets(request.spec, request.nodes, catalogue_of(request.platform))
         pools_left_out = {_NO_POOLS: [f"pool {pool.name}" for pool in request.platform.gpu_pools]}
         fleets += [gpu_kinds.Fleet(left_out=pools_left_out)] if request.platform.gpu_pools else []
     else:
@@ -118,7 +118,7 @@ def _whole_fleet(request: Request) -> gpu_kinds.Fleet:
     wanted = [*request.spec.pod.node_selector.items(), *request.spec.build.node_selector.items()]
     usable = [] if request.single_node else request.platform.gpu_pools
     pools = (pool_as_node(pool, request.nodes, wanted) for pool in usable)
-    return gpu_kinds.survey(request.spec, [*request.nodes, *pools], catalogue_of(request.platform))
+    return gpu_kinds.fleet_of(request.spec, [*request.nodes, *pools], catalogue_of(request.platform))
 
 
 def _best(
@@ -134,20 +134,20 @@ def _best(
     for option in candidates:
         if kept := defaults.with_kept_engine(option, images, runtime, request):
             kept_plans.append(kept)
-        verdict = kept or judge(option, images, runtime, request)
-        if isinstance(verdict, Plan):
-            fitting.append((_rank(option, verdict, request, catalogue), option, verdict))
+        outcome = kept or plan_option(option, images, runtime, request)
+        if isinstance(outcome, Plan):
+            fitting.append((_rank(option, outcome, request, catalogue), option, outcome))
         else:
-            refused.append((option, verdict))
+            refused.append((option, outcome))
     fitting.sort(key=lambda entry: entry[0])
-    losers, left_out = _losers(fitting, refused) + _too_small(fleets, legal), refusals.left_out(fleets)
+    losers, left_out = _rejected(fitting, refused) + _too_small(fleets, legal), refusals.left_out(fleets)
     if fitting:
         causes = [(nodes, reason.partition("; ")[0]) for nodes, reason in left_out]
         _, option, plan = fitting[0]
         if not any(plan is each for each in kept_plans):
             plan = defaults.grown(plan, option, images, runtime, request)
         return Deliberation(plan, losers + causes)
-    held_back = any(_is_a_setting(obstacle, request.spec) for _, obstacle in refused)
+    held_back = any(_is_fixable_setting(obstacle, request.spec) for _, obstacle in refused)
     supported = frozenset(option.offer for option, obstacle in refused if obstacle.reason != "UnsupportedGpu")
     return Deliberation(
         refusals.refusal(refused, legal, fleets, runtime, request.spec),
@@ -157,7 +157,7 @@ def _best(
     )
 
 
-def _is_a_setting(obstacle: Obstacle, spec: DeploymentSpec) -> bool:
+def _is_fixable_setting(obstacle: Obstacle, spec: DeploymentSpec) -> bool:
     """Whether the backend could run here, but for a quota or what the spec says of its Jobs."""
     if obstacle.reason == "HostTooSmall":
         return bool(spec.build.scratch or spec.build.resources.to_json())
@@ -170,7 +170,12 @@ def _options(
     spec = request.spec
     return [
         options.as_linked_before(
-            Option(fleet, offer, _typed_for(offer, recipe, spec), options.link_on(offer, count, spec.gpu)),
+            Option(
+                fleet,
+                offer,
+                _with_supported_dtype(offer, recipe, spec),
+                options.link_on(offer, count, spec.gpu),
+            ),
             request.previous,
         )
         for fleet in fleets
@@ -181,7 +186,7 @@ def _options(
     ]
 
 
-def _typed_for(offer: Offer, recipe: Recipe, spec: DeploymentSpec) -> Recipe:
+def _with_supported_dtype(offer: Offer, recipe: Recipe, spec: DeploymentSpec) -> Recipe:
     """GPUs before Ampere have no bfloat16."""
     if offer.compute_capability < AMPERE and (spec.engine.dtype, recipe.options.dtype) == (
         "auto",
@@ -249,14 +254,16 @@ def _too_small(fleets: Sequence[gpu_kinds.Fleet], legal: Sequence[Recipe]) -> li
     return [(name, f"is the most that a pod can get there, and spec.gpu asks for {wanted}") for name in names]
 
 
-def _losers(
+def _rejected(
     fitting: Sequence[tuple[_Rank, Option, Plan]], refused: Sequence[tuple[Option, Obstacle]]
 ) -> list[tuple[str, str]]:
     def kind(option: Option) -> object:
         return options.capacity_name(option.offer, "None"), option.offer.nvlink_group > 1
 
-    told = {kind(option): (option.name, _loss(rank, fitting[0][0])) for rank, option, _ in reversed(fitting)}
-    losers = [told.pop(kind(option)) for _, option, _ in fitting if kind(option) in told][1:]
+    best_of_kind = {
+        kind(option): (option.name, _why_worse(rank, fitting[0][0])) for rank, option, _ in reversed(fitting)
+    }
+    losers = [best_of_kind.pop(kind(option)) for _, option, _ in fitting if kind(option) in best_of_kind][1:]
     seen = {kind(option) for _, option, _ in fitting}
     nearest_first = sorted(refused, key=refusals.nearness, reverse=True)
     if fitting:
@@ -278,10 +285,10 @@ def _losers(
     return [(name, reason) for name, reason in dict.fromkeys(losers) if name != chosen]
 
 
-def _loss(rank: _Rank, best: _Rank) -> str:
+def _why_worse(rank: _Rank, best: _Rank) -> str:
     deciding = next(
         (name for name, own, other in zip(_Rank._fields, rank, best, strict=True) if own != other), ""
     )
     if deciding == "price":
         return f"costs {rank.price / best.price:.2f} times as much" if best.price else "costs more"
-    return _LOSSES.get(deciding, "is no better")
+    return _WHY_WORSE.get(deciding, "is no better")

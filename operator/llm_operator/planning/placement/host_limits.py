@@ -1,4 +1,4 @@
-"""Whether a pod's host memory, disk and quota can be had."""
+"""Checks a pod's host memory and disk against the nodes, and its memory and GPUs against ResourceQuotas."""
 
 import math
 from collections.abc import Iterable

@@ -39,18 +39,18 @@ def check_nodes(option: Option, image: RuntimeImage, host: HostPlan, request: Re
     if (found := sum(alike.values())) < needed:
         advice = "Add such nodes, or a pool of them."
         return Obstacle(
-            refusals.TOO_FEW_NODES, f"needs {needed} such nodes, and the fleet has {found}", advice
+            refusals.TOO_FEW_NODES, f"needs {needed} such nodes, and the cluster has {found}", advice
         )
     obstacles = []
     for (offer, size), count in sorted(alike.items(), key=repr):
         driver = drivers.image_for([image], offer)
         if (
-            against := driver
+            obstacle := driver
             if isinstance(driver, Obstacle)
             else host_limits.check_server(request, [size], host)
         ):
             found -= count
-            obstacles.append(against)
+            obstacles.append(obstacle)
     return obstacles[0] if found < needed else None
 
 
@@ -59,8 +59,8 @@ def check_cluster(option: Option, request: Request) -> Obstacle | None:
     if option.recipe.nodes == 1:
         return None
     if request.single_node:
-        message = "would fit, but its nodes cannot share the store's ReadWriteOnce claim"
-        return Obstacle("StoreUnusable", message, "Name a ReadWriteMany claim or a bucket in spec.store.uri.")
+        message = "would fit, but its nodes cannot share the store's ReadWriteOnce PVC"
+        return Obstacle("StoreUnusable", message, "Name a ReadWriteMany PVC or a bucket in spec.store.uri.")
     if not request.has_leader_worker_set:
         message = (
             "would fit, but the cluster has no LeaderWorkerSet CRD, which a replica on several nodes needs"

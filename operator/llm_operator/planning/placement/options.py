@@ -1,4 +1,4 @@
-"""One way to run a model on a fleet."""
+"""An option: one kind of GPU, with one tensor and pipeline parallel split."""
 
 from dataclasses import dataclass, replace
 
@@ -12,8 +12,8 @@ from llm_operator.runtimes.protocol import Recipe
 
 SPLIT_SIZES = (1, 2, 4, 8)
 LINKS_BEST_FIRST: tuple[Link, ...] = ("Guaranteed", "BestEffort", "None")
-_LINK_WORDS = {"Guaranteed": "NVLink", "BestEffort": "NVLink if free", "None": "PCIe"}
-_KIND_WORDS = {"TimeSliced": " time-sliced share", "MPS": " MPS share"}
+_LINK_NAMES = {"Guaranteed": "NVLink", "BestEffort": "NVLink if free", "None": "PCIe"}
+_KIND_NAMES = {"TimeSliced": " time-sliced share", "MPS": " MPS share"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Option:
         return self.link != "None" and self.offer.nvlink_assumed
 
     def counts_on_nvlink(self, gpu: Gpu) -> bool:
-        """In an estimate. Where labels show unlinked pairs it does not count, unless the launcher insists."""
+        """In an estimate. Where labels show unlinked pairs it does not count, unless spec.gpu.nvlink is Required."""
         return self.link == "Guaranteed" or self.assumes_nvlink or gpu.nvlink == "Required"
 
     @property
@@ -112,18 +112,16 @@ def gpu_plan(option: Option, image: RuntimeImage, platform: Platform) -> GpuPlan
 def name_of(
     unit: Offer | Gpus, count: int, split: tuple[int, int, Link] | None = None, nodes: int = 1
 ) -> str:
-    words = f"{count} x {unit.product}" + (f" MIG {unit.mig_profile}" if unit.mig_profile else "")
-    words += _KIND_WORDS.get(unit.kind, "") + (f" of pool {unit.pool}" if unit.pool else "")
+    text = f"{count} x {unit.product}" + (f" MIG {unit.mig_profile}" if unit.mig_profile else "")
+    text += _KIND_NAMES.get(unit.kind, "") + (f" of pool {unit.pool}" if unit.pool else "")
     if split and nodes > 1:
-        link = f", {_LINK_WORDS[split[2]]}" if count > 1 else ""
-        return f"{nodes} nodes of {words} (TP {split[0]}, PP {split[1]}{link})"
-    return (
-        f"{words} (TP {split[0]}, PP {split[1]}, {_LINK_WORDS[split[2]]})" if split and count > 1 else words
-    )
+        link = f", {_LINK_NAMES[split[2]]}" if count > 1 else ""
+        return f"{nodes} nodes of {text} (TP {split[0]}, PP {split[1]}{link})"
+    return f"{text} (TP {split[0]}, PP {split[1]}, {_LINK_NAMES[split[2]]})" if split and count > 1 else text
 
 
 def describe(gpus: Gpus) -> str:
-    """The same words as `Option.name`."""
+    """The same text as `Option.name`."""
     if not isinstance(gpus, GpuPlan):
         return name_of(gpus, gpus.count)
     return name_of(gpus, gpus.count, (gpus.tensor_parallel, gpus.pipeline_parallel, gpus.nvlink), gpus.nodes)

@@ -51,7 +51,7 @@ def within_quota(request: Request, plan: HostPlan, gpus: int = 0, nodes: int = 1
     while obstacle := _check_servers(request, plan, gpus, nodes):
         if plan.frontend_millicores <= LEAST_MILLICORES:
             return obstacle
-        # The frontend's request is only for speed, so it gives way before the plan does.
+        # The frontend's request is only for speed, so it is lowered before the plan is refused.
         plan = plan.replace(frontend_millicores=plan.frontend_millicores - STEP_MILLICORES)
     return _check_jobs(request, plan, gpus) or with_limits(request, plan, gpus, nodes)
 
@@ -88,20 +88,20 @@ def _check_servers(request: Request, plan: HostPlan, gpus: int, nodes: int) -> O
     replicas = max(request.spec.least_replicas, 1)
     task = "serve" if replicas == 1 else f"serve {replicas} replicas"
     needs = [replicas * _replica(request, plan, gpus, nodes, part) for part in ("requests", "limits")]
-    return _object_to(request, task, needs, "spec.pod.resources.server", job=False)
+    return _check_quota(request, task, needs, "spec.pod.resources.server", job=False)
 
 
 def _check_jobs(request: Request, plan: HostPlan, gpus: int) -> Obstacle | None:
     if plan.build_memory_mib:
         needs = [_builder(request, gpus).amount(part, 1) for part in ("requests", "limits")]
-        if obstacle := _object_to(request, "build", needs, "spec.build.resources", job=True):
+        if obstacle := _check_quota(request, "build", needs, "spec.build.resources", job=True):
             return obstacle
-    return _object_to(
+    return _check_quota(
         request, "fetch the model", [1000 * FETCHING_REQUEST, 1000 * TRANSFER_LIMIT], None, job=True
     )
 
 
-def _object_to(
+def _check_quota(
     request: Request, task: str, needs: Sequence[int], field: str | None, *, job: bool
 ) -> Obstacle | None:
     for part, needed in zip(("requests", "limits"), needs, strict=True):

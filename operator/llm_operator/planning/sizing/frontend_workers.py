@@ -1,4 +1,4 @@
-"""How much a replica's frontend needs, so that it keeps up with the GPUs."""
+"""The workers, CPU and memory that a replica's frontend needs to keep up with the GPUs."""
 
 import math
 from collections.abc import Iterable
@@ -36,7 +36,7 @@ def with_frontend(plan: HostPlan, tokens_per_second: float, hosts: Iterable[Host
 
 
 def workers(plan: HostPlan, chosen: Resources) -> int:
-    """One for each core that the user requests, or else as planned, and no more than the limits feed."""
+    """One for each core that the user requests, or else as planned, and no more than the limits allow."""
     request, limits = chosen.requests.cpu, chosen.limits
     bounds = [plan.frontend_workers if request is None else math.ceil(parse_quantity(request)), MOST_WORKERS]
     if limits.cpu is not None:

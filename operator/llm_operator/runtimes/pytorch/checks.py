@@ -42,11 +42,11 @@ def check_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
         needs.append((f"A model published as {name}", *families.PUBLISHED[name].gpus))
     if recipe.facts.latent_size:
         needs.append(("Latent attention", *families.DATA_CENTRE))
-    for subject, capabilities, words in needs:
+    for subject, capabilities, description in needs:
         if compute_capability not in capabilities:
             return Objection(
                 "UnsupportedGpu",
-                f"{subject} needs {words}, not {engineless.version(compute_capability)}. "
+                f"{subject} needs {description}, not {engineless.version(compute_capability)}. "
                 f"Name such a GPU in spec.gpu.products, {_OR_VLLM}.",
             )
     return None

@@ -35,7 +35,7 @@ ROPE_SCALINGS = (None, "linear", "dynamic", "longrope", "su", "llama3", "yarn", 
 
 class Gpus(NamedTuple):
     capabilities: range
-    words: str
+    description: str
 
 
 class Published(NamedTuple):

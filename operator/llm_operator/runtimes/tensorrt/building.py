@@ -1,7 +1,7 @@
 """Hugging Face folder -> checkpoint -> engine."""
 
 from llm_operator.portable.launch import Step
-from llm_operator.runtimes.arguments import POSITIVE, Flags, one_of, words
+from llm_operator.runtimes.arguments import POSITIVE, Flags, as_argv, one_of
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
 from llm_operator.runtimes.tensorrt import encoder_decoder, lora, programs
 from llm_operator.runtimes.tensorrt.families import BART, CONVERTERS
@@ -80,7 +80,7 @@ def _compile(name: str, recipe: Recipe, checkpoint: str, engine: str, further: d
         "--max_num_tokens": options.max_num_tokens,
         "--max_beam_width": options.max_beam_width,
     }
-    arguments = [*words(flags | further), *lora.build_arguments(options.lora), *options.extra_args.build]
+    arguments = [*as_argv(flags | further), *lora.build_arguments(options.lora), *options.extra_args.build]
     return Step(name, ["trtllm-build", *arguments])
 
 

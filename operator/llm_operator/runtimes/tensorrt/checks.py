@@ -13,7 +13,6 @@ from llm_operator.runtimes.tensorrt.families import CONVERTERS, EXPERT_PARALLEL,
 from llm_operator.runtimes.tensorrt.flag_equivalents import EQUIVALENTS
 from llm_operator.runtimes.tensorrt.quantization import calibrate, checks, formats
 
-# The converters write gpus_per_node: 8, so a node's ninth rank would share the first one's GPU.
 AMPERE = 80
 
 
@@ -79,7 +78,7 @@ def _check_flags(facts: ModelFacts, options: EngineOptions) -> Objection | None:
         ("quantize", extra.quantize, calibrate.EXTRA_FLAGS),
         ("build", extra.build, building.EXTRA_FLAGS),
     ):
-        if objection := arguments.object_to(f"spec.engine.extraArgs.{name}", given, flags, EQUIVALENTS):
+        if objection := arguments.check(f"spec.engine.extraArgs.{name}", given, flags, EQUIVALENTS):
             return objection
     return None
 
@@ -177,6 +176,7 @@ def _check_pipeline(recipe: Recipe, size: int) -> str | None:
 
 
 def _check_rank_count(recipe: Recipe) -> Objection | None:
+    """The converters write gpus_per_node: 8, so a node's ninth rank would share the first one's GPU."""
     if recipe.ranks <= MAX_RANKS_PER_NODE * recipe.nodes:
         return None
     return Objection(

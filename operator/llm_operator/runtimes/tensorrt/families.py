@@ -103,7 +103,7 @@ _PHI3_LONG = 128000
 
 
 def rope_scalings(facts: ModelFacts) -> tuple[str | None, ...]:
-    """Those with which the converter builds this model rightly."""
+    """The RoPE scaling types with which the converter builds this model correctly."""
     if facts.architecture in ("Phi3ForCausalLM", "PhiMoEForCausalLM"):
         return ("longrope", "su") if facts.native_positions >= _PHI3_LONG else (None,)
     return (

@@ -1,4 +1,4 @@
-"""Sends a program of the `image` package along in a launch spec."""
+"""Embeds a script from the `image` package in a launch spec, to run in NVIDIA's image."""
 
 import json
 from collections.abc import Mapping

@@ -92,16 +92,16 @@ def command(recipe: Recipe, serving: Serving, workspace: Workspace, ports: Ports
         return server
     server += triton.own_gpu_flags(recipe.ranks // recipe.nodes)
     # Open MPI counts cores as slots, and would pin each rank with all its threads to one.
-    words = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
-    words += _ACROSS_NODES if recipe.nodes > 1 else []
+    argv = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+    argv += _ACROSS_NODES if recipe.nodes > 1 else []
     for rank in range(recipe.ranks):
-        words += [":"] if rank else []
+        argv += [":"] if rank else []
         # The ranks of one pipeline stage are neighbours.
-        words += ["--host", node(rank * recipe.nodes // recipe.ranks)] if recipe.nodes > 1 else []
-        words += ["-n", "1", *server, f"--backend-config=python,shm-region-prefix-name=prefix{rank}_"]
+        argv += ["--host", node(rank * recipe.nodes // recipe.ranks)] if recipe.nodes > 1 else []
+        argv += ["-n", "1", *server, f"--backend-config=python,shm-region-prefix-name=prefix{rank}_"]
         # The other ranks never finish loading this model: they work for rank 0, and open no port.
-        words += ["--model-control-mode=explicit", f"--load-model={ENGINE_MODEL}"] if rank else []
-    return words
+        argv += ["--model-control-mode=explicit", f"--load-model={ENGINE_MODEL}"] if rank else []
+    return argv
 
 
 def _repository(workspace: Workspace) -> str:

@@ -55,7 +55,7 @@ def check_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
                 f"{subject} needs compute capability {engineless.version(least)} or later, not "
                 f"{engineless.version(compute_capability)}. Name a newer GPU in spec.gpu.products{other_fix}.",
             )
-    # The planner tries float16 unasked on a GPU that has no bfloat16.
+    # The planner falls back to float16 on a GPU that has no bfloat16.
     return _check_dtype(facts, options)
 
 

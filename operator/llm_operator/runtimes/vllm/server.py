@@ -80,7 +80,7 @@ def _arguments(recipe: Recipe, serving: Serving, workspace: Workspace) -> dict[s
 def _memory(recipe: Recipe, serving: Serving, kv_cache_tokens: int | None) -> dict[str, Any]:
     if kv_cache_tokens is None:
         return {"gpu_memory_utilization": serving.kv_cache_fraction}
-    # The share then sizes nothing, but vLLM still refuses to start unless so much of the card is free.
+    # The fraction then sizes nothing, but vLLM still refuses to start unless that much of the GPU is free.
     return {
         "kv_cache_memory_bytes": kv_cache_tokens * kv_cache.bytes_per_token(recipe),
         "gpu_memory_utilization": 0.01,

@@ -2,7 +2,7 @@
 
 from llm_operator.portable.launch import Step
 from llm_operator.runtimes import arguments
-from llm_operator.runtimes.arguments import COUNT, POSITIVE, Flags, words
+from llm_operator.runtimes.arguments import COUNT, POSITIVE, Flags, as_argv
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
 from llm_operator.runtimes.tensorrt import programs
 from llm_operator.runtimes.tensorrt.quantization import formats
@@ -43,7 +43,7 @@ def script(recipe: Recipe, workspace: Workspace) -> Script:
         flags["--awq_block_size"] = formats.group_size(options)
     if quantization.kv_cache:
         flags["--kv_cache_dtype"] = quantization.kv_cache
-    command = [QUANTIZE, *words(flags), *options.extra_args.quantize]
+    command = [QUANTIZE, *as_argv(flags), *options.extra_args.quantize]
     if quantization.exclude_layers or quantization.kv_cache:
         program, shipped = programs.shipped("amend_quantization.py", workspace)
         files |= shipped

@@ -1,4 +1,4 @@
-"""What would fail, or do nothing, in a quantization."""
+"""Refuses quantization settings that would fail or have no effect."""
 
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions, Quantization
@@ -110,7 +110,7 @@ def check_gpu(recipe: Recipe, capability: int) -> str | None:
     if published and capability not in published.gpus:
         return (
             f"TensorRT-LLM cannot build weights published as {facts.published_quantization} for {where}. "
-            f"Name {published.gpus.words} in spec.gpu.products. Or: {_USE_ORIGINAL}"
+            f"Name {published.gpus.description} in spec.gpu.products. Or: {_USE_ORIGINAL}"
         )
     name = formats.weight_format(options)
     if name and capability not in formats.GPUS[name]:
@@ -120,12 +120,12 @@ def check_gpu(recipe: Recipe, capability: int) -> str | None:
         change = f"Set {FIELD}.format to one of {', '.join(others)}" if others else f"Remove {FIELD}.format"
         return (
             f"TensorRT-LLM cannot build {name} for {where}. "
-            f"{change}, or name {formats.GPUS[name].words} in spec.gpu.products."
+            f"{change}, or name {formats.GPUS[name].description} in spec.gpu.products."
         )
     if formats.kv_format(options) == "int8" and capability not in formats.INTEGER_GPUS:
         return (
             f"TensorRT-LLM cannot build an int8 KV cache for {where}. "
-            f"Set {FIELD}.kvCache to fp8, or name {formats.INTEGER_GPUS.words} in spec.gpu.products."
+            f"Set {FIELD}.kvCache to fp8, or name {formats.INTEGER_GPUS.description} in spec.gpu.products."
         )
     return None
 

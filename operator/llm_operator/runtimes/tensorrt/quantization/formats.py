@@ -16,7 +16,7 @@ WEIGHT_ONLY = {"int8_wo": "int8", "int4_wo": "int4"}
 class Gpus:
     """The compute capabilities that have a format's kernels."""
 
-    words: str
+    description: str
     first: int
     missing: range = range(0)
 

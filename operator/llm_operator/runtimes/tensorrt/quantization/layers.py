@@ -69,7 +69,7 @@ def excludes_attention_output(facts: ModelFacts, patterns: list[str]) -> bool:
 
 
 def check_patterns(facts: ModelFacts, patterns: list[str]) -> str | None:
-    """Why the patterns cannot be kept to, with the fix."""
+    """Why the patterns cannot be applied, with the fix."""
     if facts.layers * (facts.experts or 1) > MAX_FEED_FORWARDS:
         return f"the model has more than {MAX_FEED_FORWARDS} blocks or experts in all. Remove the field."
     fused = groups(facts)
