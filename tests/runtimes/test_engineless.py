@@ -14,7 +14,7 @@ from llm_operator.api.serving import Serving
 from llm_operator.models.config import read_facts
 from llm_operator.runtimes import runtime_for
 from llm_operator.runtimes.codec import Delta, Generation, Sampling, tensor
-from llm_operator.runtimes.protocol import Recipe, Workspace
+from llm_operator.runtimes.protocol import Objection, Recipe, Workspace
 from llm_operator.runtimes.pytorch import families as pytorch_families
 from llm_operator.runtimes.pytorch.image import copy_model
 from llm_operator.runtimes.vllm import families
@@ -39,10 +39,11 @@ def recipe_for(backend, name="llama-3.1-8b", tp=1, pp=1, facts=None, **changes):
 
 def objection(backend, gpu=90, serving=None, **changes):
     runtime, recipe = runtime_for(backend), recipe_for(backend, **changes)
+    mismatch = runtime.check_gpu(recipe, gpu)
     return (
         runtime.check_model(recipe.facts, recipe.options, Serving(**serving or {}))
         or runtime.check_split(recipe)
-        or runtime.check_gpu(recipe, gpu)
+        or (mismatch and Objection("UnsupportedGpu", f"{mismatch.cause}. {mismatch.advice}"))
     )
 
 

@@ -7,6 +7,7 @@ from llm_operator.api.quantities import MIB
 from llm_operator.hardware.catalogue import RTX_PRO_4500, RTX_PRO_6000
 from llm_operator.hardware.machines import Machine, machine_of
 from llm_operator.hardware.offers import Offer
+from llm_operator.hardware.problems import Problem
 
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 _AWS_PREFIXES = ("karpenter.k8s.aws/instance-gpu-", "eks.amazonaws.com/instance-gpu-")
@@ -73,7 +74,7 @@ def with_count_checked(offer: Offer, labels: Mapping[str, str]) -> Offer:
         return offer
     own = "its one GPU" if devices == 1 else f"its {devices} GPUs"
     cause = f"offers {own} as {offer.count} slices or shares, and no label says which"
-    return replace(offer, problem=f"{cause}; install GPU Feature Discovery")
+    return replace(offer, problem=Problem(cause, "install GPU Feature Discovery"))
 
 
 def _machine(labels: Mapping[str, str]) -> Machine | None:

@@ -9,6 +9,7 @@ from llm_operator.api import labels as keys
 from llm_operator.api.quantities import MIB, parse_quantity
 from llm_operator.hardware import clouds
 from llm_operator.hardware.offers import PRODUCT_LABEL, RESOURCE, UNNAMED, Kind, Offer
+from llm_operator.hardware.problems import Problem
 
 NVIDIA = "nvidia.com/"
 GPU = f"{NVIDIA}gpu"
@@ -44,7 +45,8 @@ def read_offers(
     offers = tuple(_offer(labels, name, count) for name, count in sorted(counts.items()) if count)
     if not offers and (f"{GPU}.product" in labels or counts):
         offer = _offer(labels, GPU, 0)
-        offers = (replace(offer, problem=offer.problem or "has no GPU allocatable; check its device plugin"),)
+        problem = offer.problem or Problem("has no GPU allocatable", "check its device plugin")
+        offers = (replace(offer, problem=problem),)
     if (driver := _Labels(annotations).number(clouds.GKE_DRIVER)) and labels.keys().isdisjoint(
         _DRIVER_LABELS
     ):
@@ -161,19 +163,21 @@ def _kind(labels: _Labels, prefix: str, *, shared: bool, sliced: bool) -> Kind:
     return "vGPU" if virtual else "Whole"
 
 
-def _problem(labels: _Labels, offer: Offer) -> str | None:
+def _problem(labels: _Labels, offer: Offer) -> Problem | None:
     if offer.mig_profile == "INVALID":
-        return "has a MIG layout that the strategy `single` cannot offer; give all its GPUs one profile"
+        return Problem(
+            "has a MIG layout that the strategy `single` cannot offer", "give all its GPUs one profile"
+        )
     if offer.kind != "Whole":
         return None
     physical = labels.number(f"{GPU}.count")
     if labels.get(f"{GPU}.replicas") == "0":
-        return f"has MIG enabled on all its GPUs, so its {GPU} is stale"
+        return Problem(f"has MIG enabled on all its GPUs, so its {GPU} is stale")
     if labels.slice_prefixes() and 0 < physical <= offer.count:
-        return f"offers all its GPUs whole though some have MIG enabled, so its {GPU} is stale"
+        return Problem(f"offers all its GPUs whole though some have MIG enabled, so its {GPU} is stale")
     layout = labels.get(f"{NVIDIA}mig.config", "")
     if layout.startswith("all-") and layout != "all-disabled" and f"{NVIDIA}mig.strategy" not in labels:
-        return "has MIG on, but its device plugin has no MIG strategy"
+        return Problem("has MIG on, but its device plugin has no MIG strategy")
     if 0 < physical < offer.count:
-        return "has more GPUs than its labels describe, so they may be of several models"
+        return Problem("has more GPUs than its labels describe, so they may be of several models")
     return None

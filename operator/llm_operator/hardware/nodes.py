@@ -9,6 +9,7 @@ from llm_operator.api.quantities import parse_quantity, to_mib
 from llm_operator.api.schema import Object
 from llm_operator.hardware.discovery import read_offers
 from llm_operator.hardware.offers import Offer
+from llm_operator.hardware.problems import Problem
 
 GPU_TOLERATION = Toleration(key="nvidia.com/gpu", operator="Exists")
 # Kubernetes sets and lifts these itself, so tolerating one fixes nothing.
@@ -49,16 +50,18 @@ class Node:
     assumed_labels: frozenset[tuple[str, str]] = frozenset()
     cpus: float | None = None
 
-    def obstacle(self, selector: Mapping[str, str], tolerations: Iterable[Toleration]) -> str | None:
-        """Why a pod with these settings cannot be scheduled here. Any advice follows a semicolon."""
+    def obstacle(self, selector: Mapping[str, str], tolerations: Iterable[Toleration]) -> Problem | None:
+        """Why a pod with these settings cannot be scheduled here."""
         if self.cordoned:
-            return "is cordoned"
+            return Problem("is cordoned")
         for key, value in sorted(selector.items()):
             if self.labels.get(key) != value and (key, value) not in self.assumed_labels:
-                return f"lacks the nodeSelector's label {key}={value}"
+                return Problem(f"lacks the nodeSelector's label {key}={value}")
         for taint in self.taints:
             if not any(map(taint.is_tolerated_by, (GPU_TOLERATION, *tolerations))):
-                return _CONDITIONS.get(taint.key, f"has the taint {taint}; add it to spec.pod.tolerations")
+                if condition := _CONDITIONS.get(taint.key):
+                    return Problem(condition)
+                return Problem(f"has the taint {taint}", "add it to spec.pod.tolerations")
         return None
 
 

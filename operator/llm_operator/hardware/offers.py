@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from llm_operator.hardware.catalogue import Catalogue, Product, Speed, hourly_price, is_on_an_sxm_board
+from llm_operator.hardware.problems import Problem
 
 Kind = Literal["Whole", "MIG", "TimeSliced", "MPS", "vGPU"]
 SHARED_KINDS = ("TimeSliced", "MPS")
@@ -41,8 +42,8 @@ class Offer:
     selector: tuple[tuple[str, str], ...] = ()
     absent_labels: tuple[str, ...] = ()
     pool: str | None = None
-    # Why no pod can use it. Any advice follows a semicolon.
-    problem: str | None = None
+    # Why no pod can use it.
+    problem: Problem | None = None
     # These two come from the catalogue.
     speed: Speed | None = None
     price: float = 0
@@ -85,17 +86,21 @@ def with_catalogue_data(offer: Offer, catalogue: Catalogue) -> Offer:
     )
 
 
-def _unknown(offer: Offer) -> str | None:
+def _unknown(offer: Offer) -> Problem | None:
     if not offer.product:
-        return "has no label that names its GPU; install GPU Feature Discovery, or list it in the chart's gpuPools"
+        return Problem(
+            "has no label that names its GPU",
+            "install GPU Feature Discovery, or list it in the chart's gpuPools",
+        )
     if offer.mig_profile and offer.compute_capability and not offer.device_mib:
-        return f"has {offer.mig_profile} slices, whose size on {offer.product} is not known"
+        return Problem(f"has {offer.mig_profile} slices, whose size on {offer.product} is not known")
     if not (offer.device_mib and offer.compute_capability):
-        return (
-            f"has a GPU whose memory or generation is unknown; add {offer.product} to the chart's gpuProducts"
+        return Problem(
+            "has a GPU whose memory or generation is unknown",
+            f"add {offer.product} to the chart's gpuProducts",
         )
     if not offer.shares:
-        return "shares its GPUs, but no label says among how many"
+        return Problem("shares its GPUs, but no label says among how many")
     return None
 
 

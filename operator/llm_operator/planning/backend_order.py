@@ -1,4 +1,4 @@
-"""Which backend is tried when, and what is said of those that were not taken."""
+"""The order in which `backend: auto` tries backends, and the explanation of those that it skipped."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,8 +8,8 @@ from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.plan import Backend, Plan
 from llm_operator.hardware.offers import Offer
 from llm_operator.planning import refusals, runtime_images, spec_edits
-from llm_operator.planning.placement.gpu_choice import Deliberation
 from llm_operator.planning.request import Request
+from llm_operator.planning.result import PlanResult
 from llm_operator.portable.reasons import Reason
 from llm_operator.runtimes import AUTOMATIC, automatic_order
 from llm_operator.runtimes.capabilities import CAPABILITIES
@@ -45,16 +45,16 @@ def _best_first(request: Request) -> list[Attempt]:
 
 
 def in_order(request: Request) -> list[Attempt]:
-    """What serves now comes first."""
+    """The backend that serves now comes first."""
     previous = request.previous
     present = previous and Attempt(previous.backend, bool(previous.gpu and previous.gpu.nodes > 1))
     return sorted(_best_first(request), key=lambda attempt: attempt != present)
 
 
 def withheld_from(
-    attempt: Attempt, refused: Mapping[Attempt, Deliberation], request: Request
+    attempt: Attempt, refused: Mapping[Attempt, PlanResult], request: Request
 ) -> frozenset[Offer]:
-    """A quota or a Job's setting is to be put right, and not to be evaded with another backend or more nodes."""
+    """The user should fix a quota or a Job's setting, so another backend or more nodes must not work around it."""
     order = _best_first(request)
     return frozenset().union(
         *(refused[each].withheld for each in order[: order.index(attempt)] if each in refused)
@@ -72,26 +72,28 @@ def check_scaling(runtime: Runtime, spec: DeploymentSpec) -> Objection | None:
     return None
 
 
-def explained(plan: Plan, refused: Mapping[Attempt, Deliberation], request: Request) -> Plan:
+def with_backend_reason(plan: Plan, refused: Mapping[Attempt, PlanResult], request: Request) -> Plan:
     if request.spec.backend != "auto":
         return plan
     if request.previous and request.previous.backend == plan.backend:
         reason = request.previous.backend_reason
     else:
-        reason = _passed_over(plan.backend, refused, request)
+        reason = _why_skipped(plan.backend, refused, request)
         if request.facts.takes_images and not CAPABILITIES[plan.backend].supports("images"):
             able = " or ".join(name for name in AUTOMATIC if CAPABILITIES[name].supports("images"))
             reason = f"{reason} It serves only text; images need spec.backend {able}.".lstrip()
     return plan.replace(backend_reason=reason) if reason else plan
 
 
-def _passed_over(chosen: Backend, refused: Mapping[Attempt, Deliberation], request: Request) -> str:
+def _why_skipped(chosen: Backend, refused: Mapping[Attempt, PlanResult], request: Request) -> str:
     order, allowed = automatic_order(request.facts), backends(request)
     by_cause: dict[str, list[str]] = {}
     for backend in AUTOMATIC:
         if order.index(backend) < order.index(chosen):
             cause = (
-                refused[Attempt(backend)].cause if backend in allowed else "spec.image is for another backend"
+                refused[Attempt(backend)].summary
+                if backend in allowed
+                else "spec.image is for another backend"
             )
         elif AUTOMATIC.index(backend) < AUTOMATIC.index(chosen):
             cause = "images would not reach the model"
@@ -101,7 +103,7 @@ def _passed_over(chosen: Backend, refused: Mapping[Attempt, Deliberation], reque
     return " ".join(f"Not {' or '.join(names)}: {cause}." for cause, names in by_cause.items())
 
 
-def most_useful(refused: Mapping[Attempt, Deliberation], request: Request) -> Deliberation:
+def nearest_refusal(refused: Mapping[Attempt, PlanResult], request: Request) -> PlanResult:
     """The refusal of the backend that came nearest."""
     each = {
         backend: _with_groups(refused[Attempt(backend)], refused.get(Attempt(backend, across_nodes=True)))
@@ -111,9 +113,10 @@ def most_useful(refused: Mapping[Attempt, Deliberation], request: Request) -> De
     objection, (first, *others) = each[nearest].objection, each
     message = objection.message
     if nearest != first:
-        message = f"{_passed_over(nearest, refused, request)} On {nearest}: {message}"
+        message = f"{_why_skipped(nearest, refused, request)} On {nearest}: {message}"
     elif others and all(found.objection.reason == "UnsupportedArchitecture" for found in each.values()):
         message = f"{message} It does not load on {' or '.join(others)} either."
+    message = f"{message} {each[nearest].left_out_note}".rstrip()
     return replace(each[nearest], outcome=Objection(objection.reason, message))
 
 
@@ -123,7 +126,7 @@ def _nearness(backend: Backend, objection: Objection) -> tuple[int, int]:
     return refusals.stage(objection.reason, _FAR_TO_NEAR), -(needs or 0)
 
 
-def _with_groups(alone: Deliberation, grouped: Deliberation | None) -> Deliberation:
+def _with_groups(alone: PlanResult, grouped: PlanResult | None) -> PlanResult:
     """A group's refusal counts only if it was the size of a node that stood in the way."""
     own = alone.objection
     if grouped is None or own.reason not in ("ModelTooLarge", "InvalidSplit", "NoGpu"):
@@ -133,6 +136,5 @@ def _with_groups(alone: Deliberation, grouped: Deliberation | None) -> Deliberat
         return grouped
     if reason != refusals.TOO_FEW_NODES:
         return alone
-    cause, separator, nodes = own.message.partition(" Left out: ")
-    message = f"{cause} Or add nodes: {grouped.cause}.{separator}{nodes}"
+    message = f"{own.message} Or add nodes: {grouped.summary}."
     return replace(alone, outcome=Objection(own.reason, message))

@@ -8,8 +8,9 @@ from llm_operator.planning import backend_order, defaults, runtime_images
 from llm_operator.planning.backend_order import Attempt
 from llm_operator.planning.fleet.gpu_kinds import Host
 from llm_operator.planning.placement import host_limits
-from llm_operator.planning.placement.gpu_choice import Deliberation, choose_group, choose_on_one_node
+from llm_operator.planning.placement.gpu_choice import choose_group, choose_on_one_node
 from llm_operator.planning.request import Request
+from llm_operator.planning.result import PlanResult
 from llm_operator.planning.sizing import cpu_requests, memory
 from llm_operator.runtimes import runtime_for
 from llm_operator.runtimes.protocol import Objection, Recipe, Runtime
@@ -19,17 +20,17 @@ def make_plan(request: Request) -> Plan | Objection:
     return deliberate(request).outcome
 
 
-def deliberate(request: Request) -> Deliberation:
-    refused: dict[Attempt, Deliberation] = {}
+def deliberate(request: Request) -> PlanResult:
+    refused: dict[Attempt, PlanResult] = {}
     for attempt in backend_order.in_order(request):
         if (found := _try(attempt, request, backend_order.withheld_from(attempt, refused, request))) is None:
             continue
         if isinstance(found.outcome, Plan):
             alone = refused.get(Attempt(attempt.backend))
-            losers = [*alone.losers[:1], *found.losers] if alone else found.losers
-            return Deliberation(backend_order.explained(found.outcome, refused, request), losers)
+            rejected = [*alone.losers[:1], *found.losers] if alone else found.losers
+            return PlanResult(backend_order.with_backend_reason(found.outcome, refused, request), rejected)
         refused[attempt] = found
-    return backend_order.most_useful(refused, request)
+    return backend_order.nearest_refusal(refused, request)
 
 
 def recipe_of(facts: ModelFacts, plan: Plan) -> Recipe:
@@ -38,7 +39,7 @@ def recipe_of(facts: ModelFacts, plan: Plan) -> Recipe:
     return Recipe(facts, plan.engine, plan.gpu.tensor_parallel, plan.gpu.pipeline_parallel, plan.gpu.nodes)
 
 
-def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> Deliberation | None:
+def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> PlanResult | None:
     """None if there is no group of nodes to try."""
     runtime, spec, facts = runtime_for(attempt.backend), request.spec, request.facts
     if attempt.across_nodes and not runtime.capabilities.spans_nodes:
@@ -48,16 +49,16 @@ def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> Deli
         defaults.smallest(runtime, spec, facts),
     )
     if isinstance(permitted, Objection):
-        return None if attempt.across_nodes else Deliberation(permitted)
+        return None if attempt.across_nodes else PlanResult(permitted)
     if objection := (
         runtime.check_model(facts, engine, spec.serving)
         or backend_order.check_scaling(runtime, spec)
         or _check_limits(engine, spec, facts)
     ):
-        return None if attempt.across_nodes else Deliberation(objection)
+        return None if attempt.across_nodes else PlanResult(objection)
     if not runtime.capabilities.uses_gpu:
         recipe = Recipe(facts, defaults.kept(runtime, request) or engine)
-        return Deliberation(_plan_on_cpu(runtime, permitted[0].image, recipe, request))
+        return PlanResult(_plan_on_cpu(runtime, permitted[0].image, recipe, request))
     choose = choose_group if attempt.across_nodes else choose_on_one_node
     return choose(runtime, permitted, Recipe(facts, engine), request, withheld)
 

@@ -1,11 +1,13 @@
-"""Words for why nothing fits: the nearest option, its numbers, and what would do."""
+"""The refusal when no GPU fits: the nearest option, its numbers, and what would fit."""
 
 from collections.abc import Sequence
 
 from llm_operator.api.deployment import DeploymentSpec
+from llm_operator.hardware.problems import Problem
 from llm_operator.planning.fleet.gpu_kinds import Fleet
 from llm_operator.planning.placement.obstacles import Obstacle
 from llm_operator.planning.placement.options import Option
+from llm_operator.planning.result import PlanResult
 from llm_operator.planning.sizing import memory
 from llm_operator.portable.reasons import Reason
 from llm_operator.runtimes.protocol import Objection, Recipe, Runtime
@@ -44,22 +46,25 @@ def nearness(refused: tuple[Option, Obstacle]) -> tuple[object, ...]:
     )
 
 
-def left_out(fleets: Sequence[Fleet]) -> list[tuple[str, str]]:
+def left_out(fleets: Sequence[Fleet]) -> list[tuple[str, Problem]]:
     """Which nodes, and why, the commonest reason first."""
-    names: dict[str, set[str]] = {}
+    names: dict[Problem, set[str]] = {}
     for fleet in fleets:
-        for reason, nodes in fleet.left_out.items():
-            names.setdefault(reason, set()).update(nodes)
-    ranked = sorted(names.items(), key=lambda pair: (-len(pair[1]), pair[0]))
+        for problem, nodes in fleet.left_out.items():
+            names.setdefault(problem, set()).update(nodes)
+    ranked = sorted(names.items(), key=lambda pair: (-len(pair[1]), str(pair[0])))
     return [
-        (min(nodes) + (f" (and {len(nodes) - 1} more)" if len(nodes) > 1 else ""), reason)
-        for reason, nodes in ranked
+        (min(nodes) + (f" (and {len(nodes) - 1} more)" if len(nodes) > 1 else ""), problem)
+        for problem, nodes in ranked
     ]
 
 
-def _sentence(nodes: str, reason: str) -> str:
-    cause, _, advice = reason.partition("; ")
-    return f"{nodes} {cause}" + (f" ({advice})" if advice else "")
+def _left_out_note(fleets: Sequence[Fleet]) -> str:
+    clauses = [
+        f"{nodes} {problem.cause}" + (f" ({problem.advice})" if problem.advice else "")
+        for nodes, problem in left_out(fleets)[:MOST_REASONS_NAMED]
+    ]
+    return f"Left out: {'; '.join(clauses)}." if clauses else ""
 
 
 def refusal(
@@ -68,25 +73,27 @@ def refusal(
     fleets: Sequence[Fleet],
     runtime: Runtime,
     spec: DeploymentSpec,
-) -> Objection:
-    reasons = [_sentence(nodes, reason) for nodes, reason in left_out(fleets)]
-    others = f" Left out: {'; '.join(reasons[:MOST_REASONS_NAMED])}." if reasons else ""
+) -> PlanResult:
+    note = _left_out_note(fleets)
+
+    def no_gpu(cause: str, advice: str) -> PlanResult:
+        return PlanResult(Objection("NoGpu", f"{cause}. {advice}"), why_no_gpu=cause, left_out_note=note)
+
     offers = [offer for fleet in fleets for offer in fleet.servers]
     if not offers:
-        cause = (
-            "No node has a GPU that this deployment can use." if reasons else "No node offers an NVIDIA GPU."
-        )
-        return Objection("NoGpu", f"{cause}{others} Add a GPU node or a pool, or set spec.backend to cpu.")
+        cause = "No node has a GPU that this deployment can use" if note else "No node offers an NVIDIA GPU"
+        return no_gpu(cause, "Add a GPU node or a pool, or set spec.backend to cpu.")
     if not refused:
         wanted, most = min(recipe.ranks for recipe in legal), max(offer.most_per_pod for offer in offers)
         cause = f"spec.gpu asks for {wanted} whole GPUs on one node, and the most that one has for a pod is {most}"
-        return Objection("NoGpu", f"{cause}. Lower tensorParallel or pipelineParallel.{others}")
+        return no_gpu(cause, "Lower tensorParallel or pipelineParallel.")
     option, obstacle = max(refused, key=nearness)
     verdict = "Nothing meets spec.objective" if obstacle.reason == "ObjectiveUnmet" else "Nothing fits"
     verdict += " on one node" if obstacle.reason in _WOULD_FIT else ""
     advice = _what_would_fit(legal, runtime, spec) if obstacle.reason == "ModelTooLarge" else obstacle.advice
     nearest = f"{verdict}. The nearest, {option.name}, {obstacle.message}."
-    return Objection(obstacle.reason, f"{nearest} {advice}".rstrip() + others)
+    objection = Objection(obstacle.reason, f"{nearest} {advice}".rstrip())
+    return PlanResult(objection, why_no_gpu=f"{option.name} {obstacle.message}", left_out_note=note)
 
 
 def _what_would_fit(legal: Sequence[Recipe], runtime: Runtime, spec: DeploymentSpec) -> str:

@@ -1,4 +1,4 @@
-"""What the backends share that load a model's own files, and so build nothing."""
+"""Shared by pytorch and vllm, which load a model's own files and build no engine."""
 
 import math
 from collections.abc import Iterator

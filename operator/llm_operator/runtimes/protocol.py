@@ -1,4 +1,4 @@
-"""What the rest of the operator may ask of a backend."""
+"""The Runtime interface that every backend implements, and the types that it uses."""
 
 import math
 from dataclasses import dataclass, field
@@ -49,7 +49,7 @@ class Recipe:
 class Workspace:
     """Paths that the launcher provides. `root` is the working folder: writable, and empty at the start.
 
-    No path holds a user's words, because NVIDIA's scripts pick a loader by substrings of the path.
+    No path holds user input, because NVIDIA's scripts pick a loader by substrings of the path.
     """
 
     root: str
@@ -90,7 +90,7 @@ class Workspace:
 
 @dataclass(frozen=True)
 class Script:
-    """A backend's share of a launch spec. Folders and files are made before the steps run."""
+    """A backend's part of a launch spec. Folders and files are made before the steps run."""
 
     steps: list[Step] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
@@ -104,6 +104,16 @@ class Objection:
 
     reason: Reason
     message: str
+
+
+@dataclass(frozen=True)
+class GpuMismatch:
+    """Why a GPU's generation cannot run a recipe."""
+
+    # A clause, which the planner puts after the GPU's name.
+    cause: str
+    # Whole sentences.
+    advice: str
 
 
 class Runtime(Protocol):
@@ -123,7 +133,7 @@ class Runtime(Protocol):
     def check_split(self, recipe: Recipe) -> Objection | None:
         """Checks tensor and pipeline parallelism against the model's shape."""
 
-    def check_gpu(self, recipe: Recipe, compute_capability: int) -> Objection | None:
+    def check_gpu(self, recipe: Recipe, compute_capability: int) -> GpuMismatch | None:
         """Checks the GPU's generation; 90 stands for 9.0."""
 
     def calibrates(self, facts: ModelFacts, options: EngineOptions) -> bool:

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from llm_operator.api.errors import explain
 from llm_operator.api.plan import Quantization
 from llm_operator.api.serving import Serving
+from llm_operator.runtimes.protocol import GpuMismatch
 from llm_operator.runtimes.tensorrt import RUNTIME, building
 from llm_operator.runtimes.tensorrt.families import CONVERTERS
 from llm_operator.runtimes.tensorrt.quantization import calibrate, formats, layers
@@ -60,13 +61,14 @@ def test_each_format_runs_on_its_gpus_only(changes, capabilities):
     objections = {capability: RUNTIME.check_gpu(recipe, capability) for capability in CAPABILITIES}
     assert [capability for capability, found in objections.items() if not found] == capabilities
     for found in filter(None, objections.values()):
-        assert (found.reason, "spec.gpu.products" in found.message) == ("UnsupportedGpu", True)
+        assert "spec.gpu.products" in found.advice
 
 
 def test_fp8_on_an_a100_is_refused_with_the_formats_that_it_has():
-    assert RUNTIME.check_gpu(recipe_for(quantize="fp8"), 80).message == (
-        f"TensorRT-LLM cannot build fp8 for compute capability 8.0. Set {FIELD}.format to one of int8_sq, "
-        "int4_awq, int8_wo, int4_wo, or name an Ada, Hopper or Blackwell GPU in spec.gpu.products."
+    assert RUNTIME.check_gpu(recipe_for(quantize="fp8"), 80) == GpuMismatch(
+        "TensorRT-LLM cannot build fp8 for compute capability 8.0",
+        f"Set {FIELD}.format to one of int8_sq, "
+        "int4_awq, int8_wo, int4_wo, or name an Ada, Hopper or Blackwell GPU in spec.gpu.products.",
     )
 
 

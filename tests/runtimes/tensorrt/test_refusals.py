@@ -121,10 +121,9 @@ def test_a_replica_takes_at_most_eight_gpus():
     [(70, None, "not 7.0"), (75, None, "not 7.5"), (100, "int8_wo", "int8_wo"), (103, "int4_wo", "10.3")],
 )
 def test_a_gpu_without_the_kernels_is_refused(capability, quantize, words):
-    objection = RUNTIME.check_gpu(recipe_for(quantize=quantize), capability)
-    assert objection.reason == "UnsupportedGpu"
-    assert words in objection.message
-    assert "spec.gpu.products" in objection.message
+    mismatch = RUNTIME.check_gpu(recipe_for(quantize=quantize), capability)
+    assert words in mismatch.cause
+    assert "spec.gpu.products" in mismatch.advice
 
 
 @pytest.mark.parametrize("capability", [80, 89, 90, 100, 120])

@@ -10,6 +10,7 @@ from llm_operator.api.deployment import DeploymentSpec, Gpu
 from llm_operator.hardware.catalogue import Catalogue
 from llm_operator.hardware.nodes import Node
 from llm_operator.hardware.offers import PRODUCT_LABEL, SHARED_KINDS, Offer, with_catalogue_data
+from llm_operator.hardware.problems import Problem
 
 _OFFERED = {
     "Whole": "whole GPUs",
@@ -36,7 +37,7 @@ class Fleet:
     # How many of the servers' nodes are of each kind.
     node_counts: collections.Counter[tuple[Offer, Host]] = field(default_factory=collections.Counter)
     # The nodes that cannot serve, by the reason.
-    left_out: dict[str, list[str]] = field(default_factory=dict)
+    left_out: dict[Problem, list[str]] = field(default_factory=dict)
     # Set if all pods must run on one node.
     node: str | None = None
 
@@ -48,7 +49,7 @@ def same_gpus(offer: Offer) -> object:
 
 def fleet_of(spec: DeploymentSpec, nodes: Iterable[Node], catalogue: Catalogue) -> Fleet:
     @functools.cache
-    def classify(raw: Offer) -> tuple[Offer, str | None]:
+    def classify(raw: Offer) -> tuple[Offer, Problem | None]:
         offer = with_catalogue_data(raw, catalogue)
         return offer, None if offer.problem else _mismatch(spec.gpu, offer, catalogue)
 
@@ -65,8 +66,8 @@ def fleet_of(spec: DeploymentSpec, nodes: Iterable[Node], catalogue: Catalogue) 
             if builds and not offer.problem:
                 fleet.builders.setdefault(offer, set()).add(host)
             # A toleration is worth advising only for GPUs that the spec would take.
-            if reason := mismatch or obstacle or offer.problem:
-                fleet.left_out.setdefault(reason, []).append(node.name)
+            if problem := mismatch or obstacle or offer.problem:
+                fleet.left_out.setdefault(problem, []).append(node.name)
             else:
                 fleet.servers.setdefault(offer, set()).add(host)
                 fleet.node_counts[offer, host] += 1
@@ -102,16 +103,18 @@ def product_order(gpu: Gpu, offer: Offer, catalogue: Catalogue) -> int | None:
     return None if gpu.products else 0
 
 
-def _mismatch(gpu: Gpu, offer: Offer, catalogue: Catalogue) -> str | None:
+def _mismatch(gpu: Gpu, offer: Offer, catalogue: Catalogue) -> Problem | None:
     if product_order(gpu, offer, catalogue) is None:
         by_profile = offer.mig_profile and any("-MIG-" in name for name in gpu.products)
         name = f"{offer.product}-MIG-{offer.mig_profile}" if by_profile else offer.product
-        return f"has {name}, which is not in spec.gpu.products"
+        return Problem(f"has {name}, which is not in spec.gpu.products")
     if gpu.mig_profile and offer.mig_profile != gpu.mig_profile.replace("+", "."):
-        return f"offers {offer.mig_profile or 'no slices'}, not spec.gpu.migProfile {gpu.mig_profile}"
+        return Problem(
+            f"offers {offer.mig_profile or 'no slices'}, not spec.gpu.migProfile {gpu.mig_profile}"
+        )
     partition = "Shared" if offer.kind in SHARED_KINDS else offer.kind
     if gpu.partition == "Auto" and partition == "Shared":
-        return f"offers {_OFFERED[offer.kind]}, which are taken only with spec.gpu.partition: Shared"
+        return Problem(f"offers {_OFFERED[offer.kind]}, which are taken only with spec.gpu.partition: Shared")
     if gpu.partition not in ("Auto", partition):
-        return f"offers {_OFFERED[offer.kind]}, and spec.gpu.partition is {gpu.partition}"
+        return Problem(f"offers {_OFFERED[offer.kind]}, and spec.gpu.partition is {gpu.partition}")
     return None

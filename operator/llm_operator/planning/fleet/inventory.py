@@ -27,7 +27,7 @@ def inventory(nodes: Iterable[Node], platform: Platform) -> Iterator[Object]:
                 "memoryMiB": (offer.device_mib if offer.kind == "TimeSliced" else offer.memory_mib) or None,
                 "migProfile": offer.mig_profile,
                 "usable": not any(problems),
-                "reason": "; ".join(filter(None, problems)) or None,
+                "reason": "; ".join(str(problem) for problem in problems if problem) or None,
             }
 
 

@@ -1,7 +1,6 @@
 """Turns one option into a plan, or says why it cannot work. An option fits only if its build fits too."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from llm_operator.api.deployment import Objective
 from llm_operator.api.plan import HostPlan, Plan
@@ -11,7 +10,7 @@ from llm_operator.planning.fleet import drivers
 from llm_operator.planning.fleet.gpu_kinds import same_gpus
 from llm_operator.planning.performance import estimates, objectives
 from llm_operator.planning.placement import calibration_gpus, host_limits, multi_node, options
-from llm_operator.planning.placement.obstacles import Obstacle, from_sentences
+from llm_operator.planning.placement.obstacles import Obstacle
 from llm_operator.planning.placement.options import Option
 from llm_operator.planning.request import Request
 from llm_operator.planning.sizing import cpu_requests, frontend_workers, memory
@@ -22,8 +21,8 @@ def plan_option(
     option: Option, permitted: Sequence[RuntimeImage], runtime: Runtime, request: Request
 ) -> Plan | Obstacle:
     offer, recipe, spec = option.offer, option.recipe, request.spec
-    if unsupported := runtime.check_gpu(recipe, offer.compute_capability):
-        return replace(from_sentences(unsupported), reason="UnsupportedGpu")
+    if mismatch := runtime.check_gpu(recipe, offer.compute_capability):
+        return Obstacle("UnsupportedGpu", f"is ruled out: {mismatch.cause}", mismatch.advice)
     if obstacle := _check_memory(option, runtime, request):
         return obstacle
     image = drivers.image_for(permitted, offer)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 from llm_operator.api.deployment import DeploymentSpec, Gpu
@@ -11,6 +11,7 @@ from llm_operator.api.settings import RuntimeImage
 from llm_operator.hardware.catalogue import Catalogue
 from llm_operator.hardware.offers import Offer
 from llm_operator.hardware.pools import catalogue_of, pool_as_node
+from llm_operator.hardware.problems import Problem
 from llm_operator.planning import defaults, refusals
 from llm_operator.planning.fleet import gpu_kinds
 from llm_operator.planning.placement import multi_node, options
@@ -19,28 +20,10 @@ from llm_operator.planning.placement.feasibility import plan_option
 from llm_operator.planning.placement.obstacles import Obstacle
 from llm_operator.planning.placement.options import SPLIT_SIZES, Option
 from llm_operator.planning.request import Request
+from llm_operator.planning.result import PlanResult
 from llm_operator.runtimes.protocol import Objection, Recipe, Runtime
 
-_NO_POOLS = "has no node to hold the store's ReadWriteOnce claim; use a ReadWriteMany claim"
-
-
-@dataclass(frozen=True)
-class Deliberation:
-    outcome: Plan | Objection
-    # The best option on each other kind of GPU, and the nodes that were left out, with why each lost.
-    losers: list[tuple[str, str]] = field(default_factory=list)
-    # Of a refusal: the nearest option with its obstacle, and the GPUs that no other backend may take instead.
-    nearest: str | None = None
-    withheld: frozenset[Offer] = frozenset()
-
-    @property
-    def objection(self) -> Objection:
-        assert isinstance(self.outcome, Objection)
-        return self.outcome
-
-    @property
-    def cause(self) -> str:
-        return self.nearest or self.objection.message.partition(". ")[0].rstrip(".")
+_NO_POOLS = Problem("has no node to hold the store's ReadWriteOnce PVC", "use a ReadWriteMany PVC")
 
 
 class _Rank(NamedTuple):
@@ -81,7 +64,7 @@ def choose_on_one_node(
     whole: Recipe,
     request: Request,
     withheld: frozenset[Offer],
-) -> Deliberation:
+) -> PlanResult:
     gpu = request.spec.gpu
     recipes = [
         replace(whole, tensor_parallel=tensor, pipeline_parallel=pipeline)
@@ -90,7 +73,7 @@ def choose_on_one_node(
     ]
     legal = [recipe for recipe in recipes if not runtime.check_split(recipe)]
     if not legal:
-        return Deliberation(cast(Objection, runtime.check_split(recipes[0])))
+        return PlanResult(cast(Objection, runtime.check_split(recipes[0])))
     if request.single_node:
         fleets = gpu_kinds.single_node_fleets(request.spec, request.nodes, catalogue_of(request.platform))
         pools_left_out = {_NO_POOLS: [f"pool {pool.name}" for pool in request.platform.gpu_pools]}
@@ -106,7 +89,7 @@ def choose_group(
     whole: Recipe,
     request: Request,
     withheld: frozenset[Offer],
-) -> Deliberation | None:
+) -> PlanResult | None:
     """None if there is no such split, or no node for a part of it."""
     legal = [each for each in multi_node.recipes(whole, request.spec.gpu) if not runtime.check_split(each)]
     fleets = [_whole_fleet(request)]
@@ -128,7 +111,7 @@ def _best(
     runtime: Runtime,
     images: Sequence[RuntimeImage],
     request: Request,
-) -> Deliberation:
+) -> PlanResult:
     catalogue, fitting, refused = catalogue_of(request.platform), [], []
     kept_plans = []
     for option in candidates:
@@ -140,19 +123,18 @@ def _best(
         else:
             refused.append((option, outcome))
     fitting.sort(key=lambda entry: entry[0])
-    losers, left_out = _rejected(fitting, refused) + _too_small(fleets, legal), refusals.left_out(fleets)
+    rejected, left_out = _rejected(fitting, refused) + _too_small(fleets, legal), refusals.left_out(fleets)
     if fitting:
-        causes = [(nodes, reason.partition("; ")[0]) for nodes, reason in left_out]
+        causes = [(nodes, problem.cause) for nodes, problem in left_out]
         _, option, plan = fitting[0]
         if not any(plan is each for each in kept_plans):
             plan = defaults.grown(plan, option, images, runtime, request)
-        return Deliberation(plan, losers + causes)
+        return PlanResult(plan, rejected + causes)
     held_back = any(_is_fixable_setting(obstacle, request.spec) for _, obstacle in refused)
     supported = frozenset(option.offer for option, obstacle in refused if obstacle.reason != "UnsupportedGpu")
-    return Deliberation(
+    return replace(
         refusals.refusal(refused, legal, fleets, runtime, request.spec),
-        losers + left_out,
-        nearest=" ".join(losers[0]) if refused else None,
+        losers=rejected + [(nodes, str(problem)) for nodes, problem in left_out],
         withheld=supported if held_back else frozenset(),
     )
 
@@ -263,7 +245,9 @@ def _rejected(
     best_of_kind = {
         kind(option): (option.name, _why_worse(rank, fitting[0][0])) for rank, option, _ in reversed(fitting)
     }
-    losers = [best_of_kind.pop(kind(option)) for _, option, _ in fitting if kind(option) in best_of_kind][1:]
+    rejected = [best_of_kind.pop(kind(option)) for _, option, _ in fitting if kind(option) in best_of_kind][
+        1:
+    ]
     seen = {kind(option) for _, option, _ in fitting}
     nearest_first = sorted(refused, key=refusals.nearness, reverse=True)
     if fitting:
@@ -276,13 +260,13 @@ def _rejected(
             and option.recipe.ranks < best.recipe.ranks
             and option.recipe.nodes <= best.recipe.nodes
         )
-        losers[:0] = itertools.islice(fewer, 1)
+        rejected[:0] = itertools.islice(fewer, 1)
     for option, obstacle in nearest_first:
         if kind(option) not in seen:
             seen.add(kind(option))
-            losers.append((option.name, obstacle.message))
+            rejected.append((option.name, obstacle.message))
     chosen = fitting[0][1].name if fitting else None
-    return [(name, reason) for name, reason in dict.fromkeys(losers) if name != chosen]
+    return [(name, reason) for name, reason in dict.fromkeys(rejected) if name != chosen]
 
 
 def _why_worse(rank: _Rank, best: _Rank) -> str:

@@ -10,7 +10,7 @@ from llm_operator.portable.launch import Signature, Step
 from llm_operator.runtimes import model_files, triton
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.cpu import repository
-from llm_operator.runtimes.protocol import Objection, Recipe, Script, Workspace
+from llm_operator.runtimes.protocol import GpuMismatch, Objection, Recipe, Script, Workspace
 
 if TYPE_CHECKING:
     from llm_operator.runtimes.codec import Codec
@@ -83,7 +83,7 @@ class CpuRuntime:
             return None
         return Objection("UnsupportedOption", "spec.gpu: the cpu backend cannot split a model. Remove it.")
 
-    def check_gpu(self, recipe: Recipe, compute_capability: int) -> Objection | None:
+    def check_gpu(self, recipe: Recipe, compute_capability: int) -> GpuMismatch | None:
         return None
 
     def calibrates(self, facts: ModelFacts, options: EngineOptions) -> bool:

@@ -5,7 +5,7 @@ from llm_operator.api.plan import EngineOptions
 from llm_operator.api.serving import Serving
 from llm_operator.runtimes import engineless, model_files, rope, triton
 from llm_operator.runtimes.engineless import unsupported
-from llm_operator.runtimes.protocol import Objection, Recipe
+from llm_operator.runtimes.protocol import GpuMismatch, Objection, Recipe
 from llm_operator.runtimes.pytorch import families
 
 AMPERE = 80
@@ -35,7 +35,7 @@ def check_split(recipe: Recipe) -> Objection | None:
     return engineless.check_split(recipe, pipelines=not recipe.facts.takes_images)
 
 
-def check_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
+def check_gpu(recipe: Recipe, compute_capability: int) -> GpuMismatch | None:
     needs = [("TensorRT-LLM", range(AMPERE, 1000), "compute capability 8.0 (Ampere) or later")]
     if recipe.facts.published_quantization:
         name = recipe.facts.published_as
@@ -44,9 +44,8 @@ def check_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
         needs.append(("Latent attention", *families.DATA_CENTRE))
     for subject, capabilities, description in needs:
         if compute_capability not in capabilities:
-            return Objection(
-                "UnsupportedGpu",
-                f"{subject} needs {description}, not {engineless.version(compute_capability)}. "
+            return GpuMismatch(
+                f"{subject} needs {description}, not {engineless.version(compute_capability)}",
                 f"Name such a GPU in spec.gpu.products, {_OR_VLLM}.",
             )
     return None

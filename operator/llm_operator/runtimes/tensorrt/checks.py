@@ -7,7 +7,7 @@ from llm_operator.api.plan import EngineOptions
 from llm_operator.api.serving import Serving
 from llm_operator.runtimes import arguments, model_files, rope, triton
 from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, check_size
-from llm_operator.runtimes.protocol import Objection, Recipe
+from llm_operator.runtimes.protocol import GpuMismatch, Objection, Recipe
 from llm_operator.runtimes.tensorrt import building, encoder_decoder, families, lora
 from llm_operator.runtimes.tensorrt.families import CONVERTERS, EXPERT_PARALLEL, NEEDS_REMOTE_CODE
 from llm_operator.runtimes.tensorrt.flag_equivalents import EQUIVALENTS
@@ -42,17 +42,14 @@ def check_split(recipe: Recipe) -> Objection | None:
     )
 
 
-def check_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
+def check_gpu(recipe: Recipe, compute_capability: int) -> GpuMismatch | None:
     version = f"{compute_capability // 10}.{compute_capability % 10}"
     if compute_capability < AMPERE:
-        return Objection(
-            "UnsupportedGpu",
-            f"TensorRT-LLM needs compute capability 8.0 (Ampere) or later, not {version}. "
+        return GpuMismatch(
+            f"TensorRT-LLM needs compute capability 8.0 (Ampere) or later, not {version}",
             "Name a newer GPU in spec.gpu.products.",
         )
-    if cause := checks.check_gpu(recipe, compute_capability):
-        return Objection("UnsupportedGpu", cause)
-    return None
+    return checks.check_gpu(recipe, compute_capability)
 
 
 def _unsupported(message: str) -> Objection:

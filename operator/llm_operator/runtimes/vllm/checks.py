@@ -5,7 +5,7 @@ from llm_operator.api.plan import EngineOptions
 from llm_operator.api.serving import Serving
 from llm_operator.runtimes import engineless, model_files, triton
 from llm_operator.runtimes.engineless import unsupported
-from llm_operator.runtimes.protocol import Objection, Recipe
+from llm_operator.runtimes.protocol import GpuMismatch, Objection, Recipe
 from llm_operator.runtimes.vllm import families
 
 # The image's CUDA 13 has nothing for older GPUs.
@@ -36,7 +36,7 @@ def check_split(recipe: Recipe) -> Objection | None:
     return engineless.check_split(recipe, pipelines=pipelines)
 
 
-def check_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
+def check_gpu(recipe: Recipe, compute_capability: int) -> GpuMismatch | None:
     facts, options = recipe.facts, recipe.options
     needs = [("vLLM", TURING, "")]
     if facts.published_quantization:
@@ -50,13 +50,13 @@ def check_gpu(recipe: Recipe, compute_capability: int) -> Objection | None:
         needs.append(("An fp8 KV cache", AMPERE, ", or remove spec.engine.quantization.kvCache"))
     for subject, least, other_fix in needs:
         if compute_capability < least:
-            return Objection(
-                "UnsupportedGpu",
+            return GpuMismatch(
                 f"{subject} needs compute capability {engineless.version(least)} or later, not "
-                f"{engineless.version(compute_capability)}. Name a newer GPU in spec.gpu.products{other_fix}.",
+                f"{engineless.version(compute_capability)}",
+                f"Name a newer GPU in spec.gpu.products{other_fix}.",
             )
     # The planner falls back to float16 on a GPU that has no bfloat16.
-    return _check_dtype(facts, options)
+    return _dtype_mismatch(facts, options)
 
 
 def _check_quantization(facts: ModelFacts) -> Objection | None:
@@ -76,15 +76,21 @@ def _check_quantization(facts: ModelFacts) -> Objection | None:
 
 
 def _check_dtype(facts: ModelFacts, options: EngineOptions) -> Objection | None:
+    mismatch = _dtype_mismatch(facts, options)
+    return unsupported(f"{mismatch.cause}. {mismatch.advice}") if mismatch else None
+
+
+def _dtype_mismatch(facts: ModelFacts, options: EngineOptions) -> GpuMismatch | None:
     method = facts.published_quantization
     if options.dtype == "float16" and facts.architecture in families.WITHOUT_FLOAT16:
-        return unsupported(
-            f"spec.engine.dtype: {facts.architecture} overflows float16. "
-            "Use bfloat16, or float32 on a GPU older than Ampere."
+        return GpuMismatch(
+            f"spec.engine.dtype: {facts.architecture} overflows float16",
+            "Use bfloat16, or float32 on a GPU older than Ampere.",
         )
     if (method and options.dtype == "float32") or (method == "mxfp4" and options.dtype != "bfloat16"):
-        return unsupported(
-            f"spec.engine.dtype: a model published as {facts.published_as} cannot run in {options.dtype}. Remove it."
+        return GpuMismatch(
+            f"spec.engine.dtype: a model published as {facts.published_as} cannot run in {options.dtype}",
+            "Remove it.",
         )
     return None
 

@@ -3,7 +3,7 @@
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions, Quantization
 from llm_operator.runtimes import arguments
-from llm_operator.runtimes.protocol import Recipe
+from llm_operator.runtimes.protocol import GpuMismatch, Recipe
 from llm_operator.runtimes.tensorrt.quantization import calibrate, formats, layers
 
 FIELD = "spec.engine.quantization"
@@ -103,14 +103,14 @@ def _check_step_options(facts: ModelFacts, options: EngineOptions) -> str | None
     return None
 
 
-def check_gpu(recipe: Recipe, capability: int) -> str | None:
+def check_gpu(recipe: Recipe, capability: int) -> GpuMismatch | None:
     facts, options = recipe.facts, recipe.options
     where = f"compute capability {capability // 10}.{capability % 10}"
     published = formats.PUBLISHED.get(facts.published_quantization or "")
     if published and capability not in published.gpus:
-        return (
-            f"TensorRT-LLM cannot build weights published as {facts.published_quantization} for {where}. "
-            f"Name {published.gpus.description} in spec.gpu.products. Or: {_USE_ORIGINAL}"
+        return GpuMismatch(
+            f"TensorRT-LLM cannot build weights published as {facts.published_quantization} for {where}",
+            f"Name {published.gpus.description} in spec.gpu.products. Or: {_USE_ORIGINAL}",
         )
     name = formats.weight_format(options)
     if name and capability not in formats.GPUS[name]:
@@ -118,14 +118,14 @@ def check_gpu(recipe: Recipe, capability: int) -> str | None:
             other for other in formats.formats_of(facts.architecture) if capability in formats.GPUS[other]
         ]
         change = f"Set {FIELD}.format to one of {', '.join(others)}" if others else f"Remove {FIELD}.format"
-        return (
-            f"TensorRT-LLM cannot build {name} for {where}. "
-            f"{change}, or name {formats.GPUS[name].description} in spec.gpu.products."
+        return GpuMismatch(
+            f"TensorRT-LLM cannot build {name} for {where}",
+            f"{change}, or name {formats.GPUS[name].description} in spec.gpu.products.",
         )
     if formats.kv_format(options) == "int8" and capability not in formats.INTEGER_GPUS:
-        return (
-            f"TensorRT-LLM cannot build an int8 KV cache for {where}. "
-            f"Set {FIELD}.kvCache to fp8, or name {formats.INTEGER_GPUS.description} in spec.gpu.products."
+        return GpuMismatch(
+            f"TensorRT-LLM cannot build an int8 KV cache for {where}",
+            f"Set {FIELD}.kvCache to fp8, or name {formats.INTEGER_GPUS.description} in spec.gpu.products.",
         )
     return None
 
