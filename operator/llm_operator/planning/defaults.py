@@ -15,12 +15,10 @@ from llm_operator.api.plan import BuildFlag, Dtype, EngineOptions, Lora, Plan, Q
 from llm_operator.api.settings import RuntimeImage
 from llm_operator.planning import store_keys
 from llm_operator.planning.placement.feasibility import plan_option
-from llm_operator.planning.placement.options import Option
+from llm_operator.planning.placement.options import EngineTarget, Option
 from llm_operator.planning.request import Request
 from llm_operator.planning.sizing import memory
 from llm_operator.runtimes.protocol import Runtime
-from llm_operator.runtimes.tensorrt import tuning
-from llm_operator.runtimes.tensorrt.families import BART, CONVERTERS
 
 MAX_SEQ_LEN, LONGER_SEQ_LENS = 8192, (16384, 32768)
 GPU_BATCH_SIZE, LARGER_BATCH_SIZES = 64, (128, 256)
@@ -55,9 +53,8 @@ def smallest(runtime: Runtime, spec: DeploymentSpec, facts: ModelFacts) -> Engin
         extra_args=wanted.extra_args,
         amendments=facts.amendments,
     )
-    # Version 2 packs the calibration text, and gives BART its epsilon. Other engines keep their keys.
-    is_bart = _builds_engines(runtime) and CONVERTERS.get(facts.architecture) is BART
-    return engine.replace(build_version=2) if is_bart or runtime.calibrates(facts, engine) else engine
+    version = runtime.build_version(facts, engine)
+    return engine.replace(build_version=version) if version > 1 else engine
 
 
 def kept(runtime: Runtime, request: Request) -> EngineOptions | None:
@@ -76,11 +73,7 @@ def with_kept_engine(
 ) -> Plan | None:
     """If the option has the GPUs that the previous plan's engine was made for, and that still fits."""
     engine, gpu = kept(runtime, request), request.previous and request.previous.gpu
-    offer, recipe = option.offer, option.recipe
-    if engine is None or not gpu:
-        return None
-    own = (offer.product, offer.mig_profile, recipe.tensor_parallel, recipe.pipeline_parallel, recipe.nodes)
-    if own != (gpu.product, gpu.mig_profile, gpu.tensor_parallel, gpu.pipeline_parallel, gpu.nodes):
+    if engine is None or not gpu or option.target != EngineTarget.of(gpu):
         return None
     if not set(engine.build_flags).issubset(_build_flags(option, runtime)):
         return None
@@ -140,14 +133,8 @@ def _published_quantization(runtime: Runtime, facts: ModelFacts) -> Quantization
     return Quantization(kv_cache="fp8") if takes_it and facts.published_kv_cache == "fp8" else None
 
 
-def _builds_engines(runtime: Runtime) -> bool:
-    return runtime.capabilities.uses_gpu and runtime.capabilities.compiles
-
-
 def _build_flags(option: Option, runtime: Runtime) -> list[BuildFlag]:
-    if not _builds_engines(runtime):
-        return []
-    return tuning.flags_for(
+    return runtime.build_flags(
         option.recipe, option.offer.compute_capability, nvlink=option.link == "Guaranteed"
     )
 

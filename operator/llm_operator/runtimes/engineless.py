@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from llm_operator.api.facts import NOTHING_QUANTIZED, ModelFacts
-from llm_operator.api.plan import Backend, EngineOptions
+from llm_operator.api.plan import Backend, BuildFlag, EngineOptions
 from llm_operator.portable.launch import Signature
 from llm_operator.portable.reasons import Reason
 from llm_operator.runtimes import model_files
@@ -25,6 +25,12 @@ class Engineless:
 
     def calibrates(self, facts: ModelFacts, options: EngineOptions) -> bool:
         return False
+
+    def build_flags(self, recipe: Recipe, compute_capability: int, *, nvlink: bool) -> list[BuildFlag]:
+        return []
+
+    def build_version(self, facts: ModelFacts, options: EngineOptions) -> int:
+        return 1
 
     def quantize(self, recipe: Recipe, workspace: Workspace) -> Script:
         raise ValueError(f"the {self.name} backend has no quantize Job")

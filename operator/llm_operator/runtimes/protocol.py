@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.frontend import Ports
-from llm_operator.api.plan import Backend, EngineOptions
+from llm_operator.api.plan import Backend, BuildFlag, EngineOptions
 from llm_operator.api.serving import Serving
 from llm_operator.portable.launch import Signature, Step
 from llm_operator.portable.reasons import Reason
@@ -138,6 +138,12 @@ class Runtime(Protocol):
 
     def calibrates(self, facts: ModelFacts, options: EngineOptions) -> bool:
         """Whether a quantize Job must run before the build."""
+
+    def build_flags(self, recipe: Recipe, compute_capability: int, *, nvlink: bool) -> list[BuildFlag]:
+        """The optional flags that make an engine faster on such GPUs."""
+
+    def build_version(self, facts: ModelFacts, options: EngineOptions) -> int:
+        """Part of an engine's key. Above 1 for the engines whose build steps have changed."""
 
     def quantize(self, recipe: Recipe, workspace: Workspace) -> Script:
         """Turns `workspace.model` into `workspace.checkpoint`."""

@@ -18,7 +18,7 @@ from llm_operator.planning.placement import multi_node, options
 from llm_operator.planning.placement.calibration_gpus import AMPERE
 from llm_operator.planning.placement.feasibility import plan_option
 from llm_operator.planning.placement.obstacles import Obstacle
-from llm_operator.planning.placement.options import SPLIT_SIZES, Option
+from llm_operator.planning.placement.options import SPLIT_SIZES, EngineTarget, Option
 from llm_operator.planning.request import Request
 from llm_operator.planning.result import PlanResult
 from llm_operator.runtimes.protocol import Objection, Recipe, Runtime
@@ -181,11 +181,12 @@ def _with_supported_dtype(offer: Offer, recipe: Recipe, spec: DeploymentSpec) ->
 def _rank(option: Option, plan: Plan, request: Request, catalogue: Catalogue) -> _Rank:
     offer, recipe, spec, previous = option.offer, option.recipe, request.spec, request.previous
     present = previous and previous.gpu
+    same_image = previous and previous.image == plan.image
     timed = spec.objective and spec.objective.has_times
     return _Rank(
         passed_over=options.capacity_name(offer, option.link) in request.passed_over,
-        needs_rebuild=not previous or _built_for(previous) != _built_for(plan),
-        moves=not present or options.describe(present) != option.name,
+        needs_rebuild=not (same_image and present and option.target == EngineTarget.of(present)),
+        moves=not (present and option.has_gpus_of(present)),
         product_order=gpu_kinds.product_order(spec.gpu, offer, catalogue) or 0,
         too_few=not offer.pool and _room_for_replicas(option, spec.gpu) < spec.least_replicas,
         nodes=recipe.nodes,
@@ -205,18 +206,6 @@ def _rank(option: Option, plan: Plan, request: Request, catalogue: Catalogue) ->
             option.fleet.node or "",
             repr(offer),
         ),
-    )
-
-
-def _built_for(plan: Plan) -> object:
-    gpu = plan.gpu
-    return gpu and (
-        plan.image,
-        gpu.product,
-        gpu.mig_profile,
-        gpu.tensor_parallel,
-        gpu.pipeline_parallel,
-        gpu.nodes,
     )
 
 

@@ -1,11 +1,12 @@
 """An option: one kind of GPU, with one tensor and pipeline parallel split."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from llm_operator.api.deployment import Gpu
 from llm_operator.api.plan import GpuPlan, Gpus, Link, NodeRequirement, Plan
 from llm_operator.api.settings import Platform, RuntimeImage
-from llm_operator.hardware.offers import Offer
+from llm_operator.hardware.offers import SHARED_KINDS, Offer
 from llm_operator.planning.fleet import drivers
 from llm_operator.planning.fleet.gpu_kinds import Fleet, Host, same_gpus
 from llm_operator.runtimes.protocol import Recipe
@@ -14,6 +15,20 @@ SPLIT_SIZES = (1, 2, 4, 8)
 LINKS_BEST_FIRST: tuple[Link, ...] = ("Guaranteed", "BestEffort", "None")
 _LINK_NAMES = {"Guaranteed": "NVLink", "BestEffort": "NVLink if free", "None": "PCIe"}
 _KIND_NAMES = {"TimeSliced": " time-sliced share", "MPS": " MPS share"}
+
+
+class EngineTarget(NamedTuple):
+    """The GPUs and the split that an engine is built for. Any other needs a new engine."""
+
+    product: str
+    mig_profile: str | None
+    tensor_parallel: int
+    pipeline_parallel: int
+    nodes: int
+
+    @classmethod
+    def of(cls, gpu: GpuPlan) -> "EngineTarget":
+        return cls(gpu.product, gpu.mig_profile, gpu.tensor_parallel, gpu.pipeline_parallel, gpu.nodes)
 
 
 @dataclass(frozen=True)
@@ -29,6 +44,13 @@ class Option:
         return self.recipe.ranks // self.recipe.nodes
 
     @property
+    def target(self) -> EngineTarget:
+        offer, recipe = self.offer, self.recipe
+        return EngineTarget(
+            offer.product, offer.mig_profile, recipe.tensor_parallel, recipe.pipeline_parallel, recipe.nodes
+        )
+
+    @property
     def price(self) -> float:
         return round(self.offer.price * self.recipe.ranks, 6)
 
@@ -40,6 +62,13 @@ class Option:
     def counts_on_nvlink(self, gpu: Gpu) -> bool:
         """In an estimate. Where labels show unlinked pairs it does not count, unless spec.gpu.nvlink is Required."""
         return self.link == "Guaranteed" or self.assumes_nvlink or gpu.nvlink == "Required"
+
+    def has_gpus_of(self, gpu: GpuPlan) -> bool:
+        """Whether pods that were planned for `gpu` could stay where they are."""
+        offer = self.offer
+        same_sharing = offer.kind == gpu.kind or not (offer.kind in SHARED_KINDS or gpu.kind in SHARED_KINDS)
+        same_link = self.count == 1 or self.link == gpu.nvlink
+        return self.target == EngineTarget.of(gpu) and offer.pool == gpu.pool and same_sharing and same_link
 
     @property
     def name(self) -> str:
@@ -63,7 +92,7 @@ def link_on(offer: Offer, ranks: int, gpu: Gpu) -> Link:
 def as_linked_before(option: Option, previous: Plan | None) -> Option:
     """The link is part of a revision's name, and an assumption is no reason to restart pods."""
     present = previous and previous.gpu
-    if option.assumes_nvlink and present and describe(present) == replace(option, link="None").name:
+    if option.assumes_nvlink and present and replace(option, link="None").has_gpus_of(present):
         return replace(option, link="None")
     return option
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.frontend import Ports
-from llm_operator.api.plan import Backend, EngineOptions, Quantization
+from llm_operator.api.plan import Backend, BuildFlag, EngineOptions, Quantization
 from llm_operator.api.serving import Serving
 from llm_operator.portable.launch import Signature, Step
 from llm_operator.runtimes import model_files, triton
@@ -88,6 +88,12 @@ class CpuRuntime:
 
     def calibrates(self, facts: ModelFacts, options: EngineOptions) -> bool:
         return False
+
+    def build_flags(self, recipe: Recipe, compute_capability: int, *, nvlink: bool) -> list[BuildFlag]:
+        return []
+
+    def build_version(self, facts: ModelFacts, options: EngineOptions) -> int:
+        return 1
 
     def quantize(self, recipe: Recipe, workspace: Workspace) -> Script:
         raise AssertionError("the cpu backend calibrates nothing")

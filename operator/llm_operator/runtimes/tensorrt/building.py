@@ -1,5 +1,7 @@
 """Hugging Face folder -> checkpoint -> engine."""
 
+from llm_operator.api.facts import ModelFacts
+from llm_operator.api.plan import EngineOptions
 from llm_operator.portable.launch import Step
 from llm_operator.runtimes.arguments import POSITIVE, Flags, as_argv, one_of
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
@@ -27,6 +29,11 @@ EXTRA_FLAGS: Flags = {
     "--monitor_memory": None,
     "--log_level": one_of("error", "warning", "info", "verbose"),
 }
+
+
+def version(facts: ModelFacts, options: EngineOptions) -> int:
+    """Version 2 packs the calibration text, and gives BART its epsilon. Other engines keep their keys."""
+    return 2 if CONVERTERS.get(facts.architecture) is BART or formats.calibrates(facts, options) else 1
 
 
 def script(recipe: Recipe, workspace: Workspace) -> Script:
