@@ -39,11 +39,13 @@ def recipe_for(backend, name="llama-3.1-8b", tp=1, pp=1, facts=None, **changes):
 
 def objection(backend, gpu=90, serving=None, **changes):
     runtime, recipe = runtime_for(backend), recipe_for(backend, **changes)
-    mismatch = runtime.check_gpu(recipe, gpu)
     return (
         runtime.check_model(recipe.facts, recipe.options, Serving(**serving or {}))
         or runtime.check_split(recipe)
-        or (mismatch and Objection("UnsupportedGpu", f"{mismatch.cause}. {mismatch.advice}"))
+        or (
+            (mismatch := runtime.check_gpu(recipe, gpu))
+            and Objection("UnsupportedGpu", f"{mismatch.cause}. {mismatch.advice}")
+        )
     )
 
 

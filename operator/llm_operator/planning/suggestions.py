@@ -1,4 +1,4 @@
-"""Suggests large speedups that a plan does not apply by itself, because they change the model's answers or cost memory."""
+"""Suggests large speedups that are not defaults, because they change the model's answers or cost memory."""
 
 from collections.abc import Iterator
 from dataclasses import replace
