@@ -1,7 +1,7 @@
 # The operator's image. It also runs in tenants' pods, as the frontend and in Jobs.
 image:
-  repository: llm-operator  # with its registry host
-  tag: ""  # default: the chart's appVersion
+  repository: llm-operator  # the image's repository, with its registry host
+  tag: ""  # the image's tag. Default: the chart's appVersion
 
 # The namespaces that this release serves, which must exist. Empty: the whole cluster. See docs/how-to/install.md.
 watchNamespaces: []
@@ -26,13 +26,13 @@ controller:
 # See docs/reference/gateway.md and docs/how-to/expose-the-gateway.md.
 # It uses controller.imagePullSecrets. Its Secrets are in the release's namespace.
 gateway:
-  enabled: true  # without it no API key is checked, and nothing scales to zero
-  replicas: 2  # with one, draining its node stops all requests until the new pod is ready
+  enabled: true  # runs the gateway. Without it no API key is checked, and nothing scales to zero
+  replicas: 2  # gateway pods. With only one, draining its node stops all requests until the new pod is ready
   # The bundled Valkey, for the response cache and for sharing rate limits between replicas.
   # It uses the gateway's nodeSelector and tolerations.
   valkey:
-    image: docker.io/valkey/valkey:9.1.0-alpine  # platform.imageRegistry replaces its registry host
-    maxMemoryMiB: 128  # beyond it, the least recently used cached answers are evicted
+    image: docker.io/valkey/valkey:9.1.0-alpine  # its image. platform.imageRegistry replaces the registry host
+    maxMemoryMiB: 128  # its memory cap, beyond which the least recently used cached answers are evicted
     # The memory request defaults to maxMemoryMiB, and the limit to twice that plus 128Mi.
     resources:
       requests: {cpu: 50m}
@@ -42,8 +42,8 @@ gateway:
     secretName: ""  # a Secret whose key `url` holds the URL, password included
   # The content moderation service, for deployments with spec.gateway.filter.moderation.
   moderation:
-    url: ""  # an endpoint like OpenAI's /v1/moderations
-    model: ""  # sent as `model`, if set
+    url: ""  # the URL of an endpoint that implements OpenAI's /v1/moderations
+    model: ""  # the moderation model, sent as `model` if set
     secretName: ""  # a Secret whose key `token` is sent as the bearer token
   tls:
     secretName: ""  # a Secret of type kubernetes.io/tls. Renewing the certificate needs no restart
@@ -76,7 +76,7 @@ gateway:
 
 # Defaults and limits for all tenants.
 platform:
-  # Part of every path in a store, so that clusters can share a file system.
+  # The cluster's name. It is part of every path in a store, so that clusters can share a file system.
   # A change makes every deployment build its engine again.
   clusterName: default
   # The backends' images. The planner picks the first image of the backend that the node's driver can run.
@@ -131,7 +131,7 @@ platform:
     retentionSeconds: 604800  # how long an unused engine and its weights are kept
   # Who may reach tenants' pods, besides the gateway and the operator. See docs/explanation/security.md.
   networkPolicies:
-    enabled: true  # if false, any pod can call any deployment with no API key
+    enabled: true  # turns on NetworkPolicies and caller authentication. If false, any pod can call any deployment with no API key
     peers: []
     # - {namespace: monitoring, podLabels: {app.kubernetes.io/name: prometheus}, ports: [8081, 8002]}
     trustedCidrs: []
@@ -141,13 +141,16 @@ platform:
 # The DaemonSet that keeps each GPU node's NVLink labels up to date. It requests no GPU. See docs/how-to/nvlink.md.
 # It uses controller.imagePullSecrets.
 agent:
-  enabled: true  # if false, set the labels yourself
+  enabled: true  # runs the agent. If false, set the labels yourself
   intervalSeconds: 30  # how often the NVLink topology is read
-  # Set to `nvidia` where that is not the nodes' default runtime, as with GPU Operator 25.10 and later.
+  # The agent's RuntimeClass. Set to `nvidia` where that is not the nodes' default runtime,
+  # as with GPU Operator 25.10 and later.
   runtimeClassName: ""
-  # For nodes without NVIDIA's container toolkit. On GKE: /home/kubernetes/bin/nvidia, with privileged.
+  # The driver's folder on nodes without NVIDIA's container toolkit.
+  # On GKE: /home/kubernetes/bin/nvidia, with privileged.
   driverHostPath: ""
-  # Needed with driverHostPath, and where the toolkit gives no GPUs to unprivileged pods that request none.
+  # Runs the agent as privileged. Needed with driverHostPath,
+  # and where the toolkit gives no GPUs to unprivileged pods that request none.
   privileged: false
   resources:
     requests: {cpu: 5m, memory: 48Mi}
@@ -155,7 +158,7 @@ agent:
   tolerations:
     - {operator: Exists, effect: NoSchedule}
   nodeSelector: {}
-  # Nodes that any of these labels shows to have an NVIDIA GPU. Set to null to use nodeSelector alone.
+  # Selects nodes that any of these labels marks as having an NVIDIA GPU. Set to null to use nodeSelector alone.
   affinity:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
@@ -173,7 +176,7 @@ agent:
 
 # PodMonitors, alerts and a dashboard, for the Prometheus Operator and Grafana. See docs/how-to/monitoring.md.
 monitoring:
-  # Needs the Prometheus Operator's CRDs, and Prometheus among platform.networkPolicies.peers.
+  # Creates the PodMonitors. Needs the Prometheus Operator's CRDs, and Prometheus among platform.networkPolicies.peers.
   enabled: false
   # Labels for the PodMonitors and the PrometheusRule, if your Prometheus selects them by label.
   labels: {}
