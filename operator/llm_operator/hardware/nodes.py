@@ -7,7 +7,7 @@ from typing import NamedTuple
 from llm_operator.api.pods import Toleration
 from llm_operator.api.quantities import parse_quantity, to_mib
 from llm_operator.api.schema import Object
-from llm_operator.hardware.discovery import read_offers
+from llm_operator.hardware.gpu_feature_discovery import read_offers
 from llm_operator.hardware.offers import Offer
 from llm_operator.hardware.problems import Problem
 

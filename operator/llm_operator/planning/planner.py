@@ -4,7 +4,7 @@ from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions, Plan
 from llm_operator.hardware.offers import Offer
-from llm_operator.planning import backend_order, defaults, runtime_images
+from llm_operator.planning import backend_order, engine_defaults, runtime_images
 from llm_operator.planning.backend_order import Attempt
 from llm_operator.planning.fleet.gpu_kinds import Host
 from llm_operator.planning.placement import host_limits
@@ -46,7 +46,7 @@ def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> Plan
         return None
     permitted, engine = (
         runtime_images.permitted(attempt.backend, request),
-        defaults.smallest(runtime, spec, facts),
+        engine_defaults.smallest(runtime, spec, facts),
     )
     if isinstance(permitted, Objection):
         return None if attempt.across_nodes else PlanResult(permitted)
@@ -57,7 +57,7 @@ def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> Plan
     ):
         return None if attempt.across_nodes else PlanResult(objection)
     if not runtime.capabilities.uses_gpu:
-        recipe = Recipe(facts, defaults.kept(runtime, request) or engine)
+        recipe = Recipe(facts, engine_defaults.kept(runtime, request) or engine)
         return PlanResult(_plan_on_cpu(runtime, permitted[0].image, recipe, request))
     choose = choose_group if attempt.across_nodes else choose_on_one_node
     return choose(runtime, permitted, Recipe(facts, engine), request, withheld)

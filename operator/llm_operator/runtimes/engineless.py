@@ -7,7 +7,7 @@ from llm_operator.api.facts import NOTHING_QUANTIZED, ModelFacts
 from llm_operator.api.plan import Backend, BuildFlag, EngineOptions
 from llm_operator.portable.launch import Signature
 from llm_operator.portable.reasons import Reason
-from llm_operator.runtimes import model_files
+from llm_operator.runtimes import model_checks
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, check_size
 from llm_operator.runtimes.protocol import Objection, Recipe, Script, Workspace
@@ -58,13 +58,13 @@ def version(compute_capability: int) -> str:
 def check_files(facts: ModelFacts) -> Objection | None:
     """Unlike a converter, both servers also go by hf_quant_config.json."""
     if NOTHING_QUANTIZED in facts.published_layout:
-        return unsupported(model_files.STALE_SETTINGS)
+        return unsupported(model_checks.STALE_SETTINGS)
     if facts.published_kv_cache not in (None, "fp8"):
         return unsupported(
             f"The model is published as {facts.published_as} for a KV cache in {facts.published_kv_cache}, which "
             "no backend has. Point spec.model.uri at a copy for an FP8 or a 16-bit cache."
         )
-    return model_files.check_contents(facts)
+    return model_checks.check_contents(facts)
 
 
 def check_options(backend: Backend, options: EngineOptions) -> Objection | None:

@@ -2,8 +2,8 @@
 
 from llm_operator.api.frontend import Ports
 from llm_operator.api.serving import Serving
-from llm_operator.runtimes import arguments
-from llm_operator.runtimes.arguments import COUNT, POSITIVE, Flags, Value, one_of
+from llm_operator.runtimes import extra_args
+from llm_operator.runtimes.extra_args import COUNT, POSITIVE, Flags, Value, one_of
 from llm_operator.runtimes.protocol import Objection
 
 SERVER = "/opt/tritonserver/bin/tritonserver"
@@ -45,4 +45,4 @@ def own_gpu_flags(gpus: int) -> list[str]:
 
 
 def check_arguments(serving: Serving) -> Objection | None:
-    return arguments.check("spec.serving.extraArgs", serving.extra_args, EXTRA_FLAGS)
+    return extra_args.check("spec.serving.extraArgs", serving.extra_args, EXTRA_FLAGS)

@@ -12,7 +12,7 @@ from llm_operator.hardware.catalogue import Catalogue
 from llm_operator.hardware.offers import Offer
 from llm_operator.hardware.pools import catalogue_of, pool_as_node
 from llm_operator.hardware.problems import Problem
-from llm_operator.planning import defaults, refusals
+from llm_operator.planning import engine_defaults, refusals
 from llm_operator.planning.fleet import gpu_kinds
 from llm_operator.planning.placement import multi_node, options
 from llm_operator.planning.placement.calibration_gpus import AMPERE
@@ -115,7 +115,7 @@ def _best(
     catalogue, fitting, refused = catalogue_of(request.platform), [], []
     kept_plans = []
     for option in candidates:
-        if kept := defaults.with_kept_engine(option, images, runtime, request):
+        if kept := engine_defaults.with_kept_engine(option, images, runtime, request):
             kept_plans.append(kept)
         outcome = kept or plan_option(option, images, runtime, request)
         if isinstance(outcome, Plan):
@@ -128,7 +128,7 @@ def _best(
         causes = [(nodes, problem.cause) for nodes, problem in left_out]
         _, option, plan = fitting[0]
         if not any(plan is each for each in kept_plans):
-            plan = defaults.grown(plan, option, images, runtime, request)
+            plan = engine_defaults.grown(plan, option, images, runtime, request)
         return PlanResult(plan, rejected + causes)
     held_back = any(_is_fixable_setting(obstacle, request.spec) for _, obstacle in refused)
     supported = frozenset(option.offer for option, obstacle in refused if obstacle.reason != "UnsupportedGpu")

@@ -11,7 +11,7 @@ from llm_operator.runtimes import kv_cache
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.cpu.image.limits import Limits
 from llm_operator.runtimes.protocol import Recipe
-from llm_operator.runtimes.tensorrt import families, lora, tuning
+from llm_operator.runtimes.tensorrt import families, lora, tuning_flags
 
 GIB_IN_MIB = 1024
 # The driver's reserve, the CUDA context and Triton's pools.
@@ -69,7 +69,7 @@ def runtime_mib(recipe: Recipe) -> int:
     options = recipe.options
     logits = options.max_batch_size * options.max_beam_width * recipe.facts.vocab_size * LOGIT_BYTES
     buffers = _mib(_activation_bytes(recipe) + _unfused_attention_bytes(recipe) + logits)
-    buffers += _mib(tuning.memory_bytes(recipe))
+    buffers += _mib(tuning_flags.memory_bytes(recipe))
     buffers += IMAGES_MIB if recipe.facts.takes_images else 0
     workspace = math.ceil(WORKSPACE_SHARE_OF_WEIGHTS * weights_mib(recipe))
     return CONTEXT_MIB + (NCCL_MIB if recipe.ranks > 1 else 0) + workspace + buffers

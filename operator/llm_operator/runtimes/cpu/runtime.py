@@ -7,7 +7,7 @@ from llm_operator.api.frontend import Ports
 from llm_operator.api.plan import Backend, BuildFlag, EngineOptions, Quantization
 from llm_operator.api.serving import Serving
 from llm_operator.portable.launch import Signature, Step
-from llm_operator.runtimes import model_files, triton
+from llm_operator.runtimes import model_checks, triton
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.cpu import repository
 from llm_operator.runtimes.protocol import GpuMismatch, Objection, Recipe, Script, Workspace
@@ -72,7 +72,7 @@ class CpuRuntime:
     def check_model(self, facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
         return (
             _check_facts(facts)
-            or model_files.check_contents(facts)
+            or model_checks.check_contents(facts)
             or _check_options(options)
             or _check_window(facts, options)
             or triton.check_arguments(serving)

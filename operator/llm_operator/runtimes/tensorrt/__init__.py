@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from llm_operator.api.plan import Backend
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.protocol import Runtime
-from llm_operator.runtimes.tensorrt import building, checks, failures, families, server, tuning
+from llm_operator.runtimes.tensorrt import building, checks, failures, families, server, tuning_flags
 from llm_operator.runtimes.tensorrt.quantization import calibrate, formats
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class TensorRT:
     check_split = staticmethod(checks.check_split)
     check_gpu = staticmethod(checks.check_gpu)
     calibrates = staticmethod(formats.calibrates)
-    build_flags = staticmethod(tuning.flags_for)
+    build_flags = staticmethod(tuning_flags.flags_for)
     build_version = staticmethod(building.version)
     quantize = staticmethod(calibrate.script)
     build = staticmethod(building.script)

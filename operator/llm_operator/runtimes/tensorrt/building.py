@@ -3,9 +3,9 @@
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions
 from llm_operator.portable.launch import Step
-from llm_operator.runtimes.arguments import POSITIVE, Flags, as_argv, one_of
+from llm_operator.runtimes.extra_args import POSITIVE, Flags, as_argv, one_of
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
-from llm_operator.runtimes.tensorrt import encoder_decoder, lora, programs
+from llm_operator.runtimes.tensorrt import encoder_decoder, image_scripts, lora
 from llm_operator.runtimes.tensorrt.families import BART, CONVERTERS
 from llm_operator.runtimes.tensorrt.quantization import formats
 
@@ -43,7 +43,7 @@ def script(recipe: Recipe, workspace: Workspace) -> Script:
         # The converter reads these. transformers ignores them, so a model may lack them or have them wrong.
         amended, is_mbart = f"{workspace.root}/amended", recipe.facts.architecture.startswith("MBart")
         settings = {"normalize_before": is_mbart, "layer_norm_epsilon": BART_EPSILON}
-        amend, files = programs.amending(workspace.model, amended, settings, workspace)
+        amend, files = image_scripts.amending(workspace.model, amended, settings, workspace)
         return Script(steps=[amend, *_convert_and_compile(recipe, amended, workspace)], files=files)
     return Script(steps=_convert_and_compile(recipe, workspace.model, workspace))
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions
 from llm_operator.api.serving import Serving
-from llm_operator.runtimes import arguments, model_files, rope, triton
+from llm_operator.runtimes import extra_args, model_checks, rope, triton
 from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, check_size
 from llm_operator.runtimes.protocol import GpuMismatch, Objection, Recipe
 from llm_operator.runtimes.tensorrt import building, encoder_decoder, families, lora
@@ -19,10 +19,10 @@ AMPERE = 80
 def check_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
     return (
         _check_architecture(facts)
-        or model_files.check_contents(facts)
+        or model_checks.check_contents(facts)
         or _check_flags(facts, options)
         or _check_weights(facts, options)
-        or model_files.check_unknown_size(facts)
+        or model_checks.check_unknown_size(facts)
         or _check_attention_features(facts, options, serving)
         or _check_rope(facts, options)
         or _check_expert_groups(facts, options)
@@ -75,7 +75,7 @@ def _check_flags(facts: ModelFacts, options: EngineOptions) -> Objection | None:
         ("quantize", extra.quantize, calibrate.EXTRA_FLAGS),
         ("build", extra.build, building.EXTRA_FLAGS),
     ):
-        if objection := arguments.check(f"spec.engine.extraArgs.{name}", given, flags, EQUIVALENTS):
+        if objection := extra_args.check(f"spec.engine.extraArgs.{name}", given, flags, EQUIVALENTS):
             return objection
     return None
 
@@ -126,14 +126,14 @@ def _check_expert_groups(facts: ModelFacts, options: EngineOptions) -> Objection
 
 def _check_profiles(options: EngineOptions) -> Objection | None:
     field = "spec.engine.extraArgs.build"
-    given = arguments.parse(options.extra_args.build, building.EXTRA_FLAGS)
+    given = extra_args.parse(options.extra_args.build, building.EXTRA_FLAGS)
     if given.get("--multiple_profiles") == "enable" and "--opt_num_tokens" in given:
         return _unsupported(f"{field}: --multiple_profiles enable excludes --opt_num_tokens. Remove one.")
     return None
 
 
 def _expert_groups(facts: ModelFacts, options: EngineOptions) -> int:
-    given = arguments.parse(options.extra_args.convert, CONVERTERS[facts.architecture].extra_flags)
+    given = extra_args.parse(options.extra_args.convert, CONVERTERS[facts.architecture].extra_flags)
     return int(given.get(EXPERT_PARALLEL) or 1)
 
 

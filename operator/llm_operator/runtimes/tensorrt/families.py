@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from llm_operator.api.facts import ModelFacts
-from llm_operator.runtimes.arguments import POSITIVE, Flags, one_of
+from llm_operator.runtimes.extra_args import POSITIVE, Flags, one_of
 
 _EMBEDDING: Flags = {"--use_parallel_embedding": None, "--embedding_sharding_dim": one_of("0", "1")}
 EXPERT_PARALLEL = "--moe_ep_size"

@@ -5,7 +5,7 @@ from llm_operator.api.serving import Serving
 from llm_operator.portable.launch import Step, node
 from llm_operator.runtimes import triton
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
-from llm_operator.runtimes.tensorrt import encoder_decoder, lora, programs
+from llm_operator.runtimes.tensorrt import encoder_decoder, image_scripts, lora
 from llm_operator.runtimes.tensorrt.families import attention_windows
 from llm_operator.runtimes.tensorrt.quantization.formats import has_fused_attention, has_paged_attention
 
@@ -59,10 +59,10 @@ def repository_script(
         # The converters write 8. The backend picks a rank's GPU by it, and refuses a node that has fewer.
         key, gpus = "pretrained_config.mapping.gpus_per_node", recipe.ranks // recipe.nodes
         models[ENGINE_MODEL]["engine_dir"] = amended = f"{workspace.root}/amended"
-        amend, files = programs.amending(workspace.engine, amended, {key: gpus}, workspace)
+        amend, files = image_scripts.amending(workspace.engine, amended, {key: gpus}, workspace)
         steps.append(amend)
     if not recipe.facts.encoder_layers:
-        program, shipped = programs.shipped("describe_tokenizer.py", workspace)
+        program, shipped = image_scripts.shipped("describe_tokenizer.py", workspace)
         info, size = f"{workspace.root}/xgrammar.json", str(recipe.facts.vocab_size)
         steps.append(Step("Describing the tokenizer", ["python3", program, workspace.tokenizer, size, info]))
         files |= shipped

@@ -3,7 +3,7 @@
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions
 from llm_operator.api.serving import Serving
-from llm_operator.runtimes import engineless, model_files, triton
+from llm_operator.runtimes import engineless, model_checks, triton
 from llm_operator.runtimes.engineless import unsupported
 from llm_operator.runtimes.protocol import GpuMismatch, Objection, Recipe
 from llm_operator.runtimes.vllm import families
@@ -24,7 +24,7 @@ def check_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> 
         engineless.check_files(facts)
         or engineless.check_options("vllm", options)
         or _check_quantization(facts)
-        or model_files.check_unknown_size(facts)
+        or model_checks.check_unknown_size(facts)
         or _check_dtype(facts, options)
         or _check_features(facts, options, serving)
         or triton.check_arguments(serving)

@@ -1,10 +1,10 @@
 """Hugging Face folder + sample text -> calibrated checkpoint."""
 
 from llm_operator.portable.launch import Step
-from llm_operator.runtimes import arguments
-from llm_operator.runtimes.arguments import COUNT, POSITIVE, Flags, as_argv
+from llm_operator.runtimes import extra_args
+from llm_operator.runtimes.extra_args import COUNT, POSITIVE, Flags, as_argv
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
-from llm_operator.runtimes.tensorrt import programs
+from llm_operator.runtimes.tensorrt import image_scripts
 from llm_operator.runtimes.tensorrt.quantization import formats
 
 QUANTIZE = "/app/examples/quantization/quantize.py"
@@ -20,12 +20,12 @@ def script(recipe: Recipe, workspace: Workspace) -> Script:
     options, quantization = recipe.options, recipe.options.quantization
     assert quantization, "only a recipe that calibrates is quantized"
     samples = (quantization.calibration and quantization.calibration.samples) or DEFAULT_SAMPLES
-    given = arguments.parse(options.extra_args.quantize, EXTRA_FLAGS).get(SAMPLE_LENGTH)
+    given = extra_args.parse(options.extra_args.quantize, EXTRA_FLAGS).get(SAMPLE_LENGTH)
     length, packed = (
         given or min(DEFAULT_SAMPLE_LENGTH, recipe.facts.max_positions),
         f"{workspace.root}/packed",
     )
-    packer, files = programs.shipped("pack_samples.py", workspace)
+    packer, files = image_scripts.shipped("pack_samples.py", workspace)
     pack = ["python3", packer, workspace.model, workspace.calibration, packed, str(samples), str(length)]
     flags: dict[str, object] = {
         "--model_dir": workspace.model,
@@ -45,7 +45,7 @@ def script(recipe: Recipe, workspace: Workspace) -> Script:
         flags["--kv_cache_dtype"] = quantization.kv_cache
     command = [QUANTIZE, *as_argv(flags), *options.extra_args.quantize]
     if quantization.exclude_layers or quantization.kv_cache:
-        program, shipped = programs.shipped("amend_quantization.py", workspace)
+        program, shipped = image_scripts.shipped("amend_quantization.py", workspace)
         files |= shipped
         command = [program, *(f"--exclude={pattern}" for pattern in quantization.exclude_layers), *command]
     steps = [Step("Packing the calibration text", pack), Step("quantize.py", ["python3", *command])]

@@ -2,7 +2,7 @@
 
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions, Quantization
-from llm_operator.runtimes import arguments
+from llm_operator.runtimes import extra_args
 from llm_operator.runtimes.protocol import GpuMismatch, Recipe
 from llm_operator.runtimes.tensorrt.quantization import calibrate, formats, layers
 
@@ -94,7 +94,7 @@ def _check_step_options(facts: ModelFacts, options: EngineOptions) -> str | None
             "spec.engine.extraArgs.convert would have no effect, because quantize.py takes the "
             "converter's place in a calibrated build. Remove it."
         )
-    length = arguments.parse(extra.quantize, calibrate.EXTRA_FLAGS).get(calibrate.SAMPLE_LENGTH)
+    length = extra_args.parse(extra.quantize, calibrate.EXTRA_FLAGS).get(calibrate.SAMPLE_LENGTH)
     if length and int(length) > facts.max_positions:
         return (
             f"spec.engine.extraArgs.quantize: {calibrate.SAMPLE_LENGTH} is {length}, but the model has "

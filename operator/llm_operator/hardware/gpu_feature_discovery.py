@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from llm_operator.api import labels as keys
 from llm_operator.api.quantities import MIB, parse_quantity
-from llm_operator.hardware import clouds
+from llm_operator.hardware import cloud_labels
 from llm_operator.hardware.offers import PRODUCT_LABEL, RESOURCE, UNNAMED, Kind, Offer
 from llm_operator.hardware.problems import Problem
 
 NVIDIA = "nvidia.com/"
 GPU = f"{NVIDIA}gpu"
-_DRIVER_LABELS = (f"{NVIDIA}cuda.driver-version.major", f"{NVIDIA}cuda.driver.major", clouds.GKE_DRIVER)
+_DRIVER_LABELS = (f"{NVIDIA}cuda.driver-version.major", f"{NVIDIA}cuda.driver.major", cloud_labels.GKE_DRIVER)
 _SLICE_SIZE = re.compile(r"mig-(\d+)g\.(\d+)gb")
 # Only for labels that lack the exact figure. Blackwell spans two generations, so it is left to the catalogue.
 _FAMILIES = {"pascal": 60, "volta": 70, "turing": 75, "ampere": 80, "ada-lovelace": 89, "hopper": 90}
@@ -47,10 +47,14 @@ def read_offers(
         offer = _offer(labels, GPU, 0)
         problem = offer.problem or Problem("has no GPU allocatable", "check its device plugin")
         offers = (replace(offer, problem=problem),)
-    if (driver := _Labels(annotations).number(clouds.GKE_DRIVER)) and labels.keys().isdisjoint(
+    if (driver := _Labels(annotations).number(cloud_labels.GKE_DRIVER)) and labels.keys().isdisjoint(
         _DRIVER_LABELS
     ):
-        pool = (clouds.GKE_POOL, labels[clouds.GKE_POOL]) if clouds.GKE_POOL in labels else None
+        pool = (
+            (cloud_labels.GKE_POOL, labels[cloud_labels.GKE_POOL])
+            if cloud_labels.GKE_POOL in labels
+            else None
+        )
         offers = tuple(replace(offer, driver=driver, driver_pool=pool) for offer in offers)
     return offers
 
@@ -111,7 +115,7 @@ def _offer(labels: _Labels, resource: str, count: int) -> Offer:
     )
     if not offer.product:
         offer = _without_product_label(labels, prefix, offer)
-    return clouds.with_count_checked(replace(offer, problem=_problem(labels, offer)), labels)
+    return cloud_labels.with_count_checked(replace(offer, problem=_problem(labels, offer)), labels)
 
 
 def _profile_by_size(labels: _Labels) -> str | None:
@@ -128,7 +132,7 @@ def _profile_by_size(labels: _Labels) -> str | None:
 
 def _without_product_label(labels: _Labels, prefix: str, offer: Offer) -> Offer:
     """Kubernetes takes no label value over 63 characters, so a long name with its suffixes is dropped."""
-    named = clouds.with_product(offer, labels)
+    named = cloud_labels.with_product(offer, labels)
     if not (offer.device_mib and offer.compute_capability) or (named.product and offer.kind == "Whole"):
         return named
     figures = (

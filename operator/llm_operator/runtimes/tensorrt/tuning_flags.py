@@ -1,7 +1,7 @@
 """The build flags of NVIDIA's performance tuning guide that leave a model's quality as it is."""
 
 from llm_operator.api.plan import BuildFlag
-from llm_operator.runtimes import arguments
+from llm_operator.runtimes import extra_args
 from llm_operator.runtimes.protocol import Recipe
 from llm_operator.runtimes.tensorrt import building
 from llm_operator.runtimes.tensorrt.quantization import formats
@@ -20,7 +20,7 @@ def flags_for(recipe: Recipe, compute_capability: int, *, nvlink: bool) -> list[
     facts, options = recipe.facts, recipe.options
     if facts.encoder_layers or not formats.has_fused_attention(options):
         return []
-    given = arguments.parse(options.extra_args.build, building.EXTRA_FLAGS)
+    given = extra_args.parse(options.extra_args.build, building.EXTRA_FLAGS)
     weights = formats.weight_format(options) or facts.published_quantization
     # The guide also names Mistral, for which trtllm-build switches it off again.
     fuses = (
