@@ -1,8 +1,8 @@
 """Turns where a pass ended into kstatus conditions, a phase and an event."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 from llm_operator.api import LLMBatchJob, LLMDeployment, LLMEngine, labels
 from llm_operator.api.schema import Object
@@ -25,10 +25,15 @@ class State:
     reason: Reason
     message: str
     log: Sequence[str] = ()
+    # With Unschedulable: the nodes lack free GPUs, CPU or memory.
+    insufficient_resources: bool = False
 
     @property
     def done(self) -> bool:
         return self.level == "done"
+
+    def prefixed(self, text: str) -> Self:
+        return replace(self, message=f"{text} {self.message}")
 
 
 def with_refused_write(state: State, snapshot: Snapshot) -> State:
@@ -48,13 +53,13 @@ def _message(state: State, resource: Resource, snapshot: Snapshot) -> str:
 
 
 def conditions_for(
-    resource: Resource, ready: State, others: Mapping[str, State], snapshot: Snapshot
+    resource: Resource, ready: State, others: Iterable[tuple[str, State]], snapshot: Snapshot
 ) -> list[Condition]:
     """Reconciling and Stalled are present only while true, and never together."""
     truths = {"Ready": (ready.done, ready)}
     if not ready.done:
         truths["Stalled" if ready.level == "stalled" else "Reconciling"] = (True, ready)
-    truths |= {kind: (state.done, state) for kind, state in others.items()}
+    truths |= {kind: (state.done, state) for kind, state in others}
     conditions = []
     for kind, (holds, state) in truths.items():
         before = resource.status.condition(kind)

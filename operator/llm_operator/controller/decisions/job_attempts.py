@@ -7,7 +7,7 @@ from typing import cast
 
 from llm_operator.api.schema import Object
 from llm_operator.api.status import JobFailure, JobProgress
-from llm_operator.controller.decisions import pod_status, termination
+from llm_operator.controller.decisions import pod_refusals, pod_status, termination
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, owner_uid, timestamp
 from llm_operator.portable.reasons import Reason
@@ -183,8 +183,8 @@ def _running(task: Task, progress: JobProgress, name: str, job: Object | None, s
         pods = snapshot.owned("Pod", job["metadata"]["uid"])
         if pods and (wait := pod_status.pod_wait(pods[0], snapshot)):
             return wait
-        if not pods and (warning := pod_status.latest_warning(job, snapshot)):
-            return pod_status.not_created(f"Job {name} cannot create its pod: {warning}")
+        if refusal := pod_refusals.refusal_of(job, snapshot):
+            return pod_refusals.refused_state(f"Job {name} cannot create its pod:", refusal)
     if progress.failure and not progress.failure.retry:
         return _failed(progress)  # this attempt only looks whether the cause is gone
     return State("working", task.reason, f"{task.doing} (Job {name}).")

@@ -1,8 +1,14 @@
 """Says what a pod that is not running is waiting for."""
 
+from collections.abc import Iterable
+
 from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions.conditions import State
+from llm_operator.controller.decisions.kubernetes_messages import (
+    is_missing_reference,
+    parse_scheduling_failure,
+)
 from llm_operator.controller.decisions.snapshot import Snapshot
 
 # Troubles that show in no object's status, only in events.
@@ -62,14 +68,20 @@ def claims_of(pod: Object) -> list[str]:
     return named + [f"{pod['metadata']['name']}-{each['name']}" for each in volumes if "ephemeral" in each]
 
 
-def latest_warning(item: Object, snapshot: Snapshot) -> str | None:
-    events = [
-        event
-        for event in snapshot.all("Event")
-        if event["involvedObject"].get("uid") == item["metadata"]["uid"]
-    ]
+def revision_of(pod: Object) -> str | None:
+    own = pod["metadata"]["labels"]
+    name: str | None = own.get(labels.REVISION) or own.get(labels.WORKER_OF)
+    return name
+
+
+def latest_message(events: Iterable[Object]) -> str | None:
     latest = max(events, key=lambda event: int(event["metadata"]["resourceVersion"]), default=None)
     return latest.get("message") if latest else None
+
+
+def latest_warning(item: Object, snapshot: Snapshot) -> str | None:
+    uid = item["metadata"]["uid"]
+    return latest_message(each for each in snapshot.all("Event") if each["involvedObject"].get("uid") == uid)
 
 
 def absent_claim(name: str, snapshot: Snapshot, advice: str = "Create it.") -> State:
@@ -104,27 +116,24 @@ def claim_wait(name: str, snapshot: Snapshot) -> State | None:
     )
 
 
-def not_created(message: str) -> State:
-    if "exceeded quota" in message:
-        return State("waiting", "QuotaExceeded", f"{message}. Raise the quota, or free what holds it.")
-    return State("waiting", "PodNotCreated", message)
-
-
 def pod_wait(pod: Object, snapshot: Snapshot) -> State | None:
     name = pod["metadata"]["name"]
     if not is_scheduled(pod):
-        cause = condition_of(pod, "PodScheduled").get("message", "")
+        failure = parse_scheduling_failure(condition_of(pod, "PodScheduled").get("message", ""))
         for claim in claims_of(pod):
             stored = snapshot.get("PersistentVolumeClaim", claim)
             # A claim that waits for its first consumer is Pending too, whatever keeps the pod back.
-            blamed = "persistentvolumeclaim" in cause.lower() or (stored and latest_warning(stored, snapshot))
+            blamed = failure.blames_pvc or (stored and latest_warning(stored, snapshot))
             # A scratch volume's claim is made a moment after its pod.
             if stored is None and claim.startswith(f"{name}-"):
                 continue
             if blamed and (wait := claim_wait(claim, snapshot)):
                 return wait
-        if cause:
-            return State("waiting", "Unschedulable", f"Pod {name} cannot be scheduled: {cause}")
+        if failure.message:
+            message = f"Pod {name} cannot be scheduled: {failure.message}"
+            return State(
+                "waiting", "Unschedulable", message, insufficient_resources=failure.insufficient_resources
+            )
     for container in container_statuses(pod):
         waiting = container.get("state", {}).get("waiting", {})
         if waiting.get("reason") not in _ORDINARY_WAITS:
@@ -142,7 +151,7 @@ def _container_wait(pod: str, container: Object, waiting: Object) -> State:
         return State(
             "waiting", "ImageNotPulled", f"Pod {pod} cannot pull {container['image']}: {cause}. {advice}"
         )
-    if waiting["reason"] == "CreateContainerConfigError" and ("not found" in cause or "find key" in cause):
+    if waiting["reason"] == "CreateContainerConfigError" and is_missing_reference(cause):
         advice = "Create it in this namespace, or fix the name in the spec."
         return State("stalled", "SecretOrConfigMapMissing", f"Pod {pod} cannot start: {cause}. {advice}")
     return State("waiting", "PodNotStarted", f"Pod {pod} cannot start: {cause}")

@@ -1,7 +1,7 @@
 """What a pass sees, and what it decides."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -96,7 +96,7 @@ class Decision:
     objects: list[Object] = field(default_factory=list)
     deletions: list[Object] = field(default_factory=list)
     # Recorded if the status changed.
-    events: Sequence[Object] = ()
+    events: list[Object] = field(default_factory=list)
     recheck_seconds: float | None = None
 
     def recheck_in(self, seconds: float) -> None:

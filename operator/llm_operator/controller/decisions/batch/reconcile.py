@@ -29,7 +29,7 @@ def decide_batch(batch: LLMBatchJob, snapshot: Snapshot) -> Decision:
     decision.status = status.replace(
         observed_generation=batch.metadata.generation,
         phase=conditions.phase_of("Running" if state.level == "working" else "Waiting", state),
-        conditions=conditions.conditions_for(batch, state, {}, snapshot),
+        conditions=conditions.conditions_for(batch, state, (), snapshot),
         log=list(state.log),
     ).to_json()
     decision.events = conditions.events_for(batch, state, snapshot)

@@ -9,7 +9,7 @@ from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.deployment.model_pin import first_source
 from llm_operator.controller.decisions.engine import full_store
-from llm_operator.controller.decisions.engine.damage import was_missed
+from llm_operator.controller.decisions.engine.damage import is_adapter_lost
 from llm_operator.controller.decisions.snapshot import timestamp
 from llm_operator.manifests.jobs import adapter_job
 from llm_operator.manifests.llmengine import job_settings, store_folder
@@ -50,7 +50,7 @@ def _fetch(this: Pass, adapter: Adapter) -> tuple[AdapterStatus, State]:
     if (
         status.stored
         and status.progress
-        and was_missed(this.servers(), status.stored.entry, status.stored_at)
+        and is_adapter_lost(this.servers(), status.stored.entry, status.stored_at)
     ):
         again = JobProgress(attempt=status.progress.attempt + 1, settings=status.progress.settings)
         status = status.replace(stored=None, progress=again)

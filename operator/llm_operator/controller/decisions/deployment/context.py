@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from llm_operator.api import LLMDeployment, labels
 from llm_operator.api.deployment import DeploymentStatus
@@ -10,9 +10,22 @@ from llm_operator.api.rollout import RolloutStatus
 from llm_operator.api.schema import Object
 from llm_operator.api.status import JobFailure
 from llm_operator.controller.decisions.conditions import State
+from llm_operator.controller.decisions.pod_status import revision_of
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, owner_uid
 from llm_operator.manifests.serving.workloads import group_name
 from llm_operator.portable.reasons import Reason
+
+# The conditions that the steps own, besides Ready, Reconciling and Stalled, which sum up the reconcile.
+ConditionType = Literal[
+    "Planned",  # reconcile.py
+    "EngineReady",  # reconcile.py
+    "ModelInspected",  # inspection.py, only while false
+    "PinnedToNode",  # planning.py, only while true
+    "StoreAvailable",  # store_pvc.py, only while false
+    "GatewayConfigured",  # gateway_settings.py, only with spec.gateway
+    "Available",  # rollout/reconcile.py
+    "Autoscaling",  # rollout/reconcile.py, only with spec.autoscaling
+]
 
 
 @dataclass
@@ -21,7 +34,7 @@ class Pass:
     snapshot: Snapshot
     status: DeploymentStatus
     decision: Decision = field(default_factory=Decision)
-    conditions: dict[str, State] = field(default_factory=dict)
+    conditions: dict[ConditionType, State] = field(default_factory=dict)
     # The names of the Jobs that are still of use. The others are deleted.
     jobs: set[str] = field(default_factory=set)
 
@@ -61,10 +74,3 @@ class Pass:
             if pod["metadata"]["labels"].get(labels.DEPLOYMENT) == self.deployment.metadata.name
             and revision_of(pod)
         ]
-
-
-def revision_of(pod: Object) -> str | None:
-    name: str | None = pod["metadata"]["labels"].get(labels.REVISION) or pod["metadata"]["labels"].get(
-        labels.WORKER_OF
-    )
-    return name

@@ -4,10 +4,12 @@ from typing import cast
 
 from llm_operator.api import LLMEngine, labels
 from llm_operator.api.engine import EngineStatus, Origin
+from llm_operator.controller.decisions import pod_refusals, pod_status
 from llm_operator.controller.decisions.conditions import Level, State
 from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.engine.build_steps import AFTER_EVICTION, STAGES, next_step
 from llm_operator.controller.decisions.engine.users import planning_on
+from llm_operator.controller.decisions.snapshot import Snapshot
 from llm_operator.manifests.llmengine import engine_for
 from llm_operator.portable.reasons import Reason
 
@@ -55,4 +57,12 @@ def ensure_engine(this: Pass) -> tuple[str, State, LLMEngine]:
         return stage, State("working", ready.reason, ready.message, log), wanted
     note = "" if in_charge else f" The engine's Jobs use the settings of LLMDeployment {requester}."
     level: Level = "stalled" if status.is_true("Stalled") else "waiting"
-    return stage, State(level, cast(Reason, ready.reason), ready.message + note, log), wanted
+    insufficient = ready.reason == "Unschedulable" and _lacks_resources(name, this.snapshot)
+    return stage, State(level, cast(Reason, ready.reason), ready.message + note, log, insufficient), wanted
+
+
+def _lacks_resources(engine: str, snapshot: Snapshot) -> bool:
+    """Asks the pods of the engine's Jobs, as its status has the scheduler's verdict only as text."""
+    jobs = pod_refusals.unfinished_jobs(engine, snapshot)
+    pods = (pod for job in jobs for pod in snapshot.owned("Pod", job["metadata"]["uid"]))
+    return any(wait.insufficient_resources for pod in pods if (wait := pod_status.pod_wait(pod, snapshot)))

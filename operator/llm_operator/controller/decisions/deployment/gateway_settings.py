@@ -12,7 +12,6 @@ from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.snapshot import lookup
 
-CONDITION = "GatewayConfigured"
 # Nothing wakes a deployment when another one makes room.
 RECHECK_SECONDS = 30
 _SHRINK = r"A repetition counts in full, and \pL about 1,200 each time: write \pL+ for \pL{1,100}."
@@ -44,7 +43,7 @@ def configure(this: Pass) -> State | None:
         return _refuse(this, problem, before and before.replace(cache=wanted.cache))
     this.record(gateway=wanted)
     if given:
-        this.conditions[CONDITION] = (
+        this.conditions["GatewayConfigured"] = (
             State("done", "Configured", "The gateway applies spec.gateway.")
             if has_gateway
             else State("waiting", "NoGateway", "spec.gateway has no effect: the chart runs no gateway.")
@@ -64,7 +63,9 @@ def _refuse(this: Pass, problem: State, before: GatewayStatus | None) -> State:
     else:
         outcome = "Until then the model is served as before, without a filter."
     this.record(gateway=kept)
-    this.conditions[CONDITION] = state = State("stalled", problem.reason, f"{problem.message} {outcome}")
+    this.conditions["GatewayConfigured"] = state = State(
+        "stalled", problem.reason, f"{problem.message} {outcome}"
+    )
     return state
 
 

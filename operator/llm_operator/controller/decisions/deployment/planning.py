@@ -8,7 +8,7 @@ from llm_operator.api.deployment import PlanRecord, ServedPlan
 from llm_operator.api.plan import Plan
 from llm_operator.api.quantities import parse_quantity
 from llm_operator.api.schema import Object
-from llm_operator.controller.decisions import pod_status, pvc_users
+from llm_operator.controller.decisions import pod_refusals, pod_status, pvc_users
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment import restore, store_pvc
 from llm_operator.controller.decisions.deployment.context import Pass
@@ -17,8 +17,11 @@ from llm_operator.planning import runtime_images, spec_edits, store_keys
 from llm_operator.planning.placement import options
 from llm_operator.planning.planner import make_plan
 from llm_operator.planning.request import Request, read_allowances
+from llm_operator.portable.reasons import Reason
 from llm_operator.runtimes import runtime_for
 from llm_operator.runtimes.protocol import Objection
+
+_PVC_REASONS: set[Reason] = {"ClaimNotFound", "ClaimPending", "ClaimTerminating"}
 
 
 def plan(this: Pass) -> State:
@@ -181,21 +184,17 @@ def _waiting_for_gpus(this: Pass, engine: str) -> list[Object]:
         ]
 
     ready, uid = this.status.condition("Ready"), this.deployment.metadata.uid
-    refused = ready and ready.reason == "QuotaExceeded" and "nvidia.com/" in ready.message
     groups = of_the_plan(this.snapshot.owned("LeaderWorkerSet", uid))
+    others = of_the_plan(
+        [*this.snapshot.owned("Deployment", uid), *pod_refusals.unfinished_jobs(engine, this.snapshot)]
+    )
+    refusals = filter(None, (pod_refusals.refusal_of(each, this.snapshot) for each in (*groups, *others)))
+    refused = ready and ready.reason == "QuotaExceeded" and any(each.exceeds_gpu_quota for each in refusals)
     if refused and groups:
         # A leader that has a node is of no use while its workers are refused.
         return [group for group in groups if not group.get("status", {}).get("readyReplicas")]
     if pods := of_the_plan(_own_pods(this)):
         causes = (pod_status.pod_wait(pod, this.snapshot) for pod in pods)
-        for_a_claim = any(cause and cause.reason.startswith("Claim") for cause in causes)
+        for_a_claim = any(cause and cause.reason in _PVC_REASONS for cause in causes)
         return [] if for_a_claim or any(map(pod_status.is_scheduled, pods)) else pods
-    if not refused:
-        return []
-    workloads = this.snapshot.owned("Deployment", uid)
-    jobs = [
-        job
-        for job in this.snapshot.labelled("Job", {labels.ENGINE: engine})
-        if not pod_status.condition_of(job, "Complete")
-    ]
-    return of_the_plan([*workloads, *jobs])
+    return others if refused else []

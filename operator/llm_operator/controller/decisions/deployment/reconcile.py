@@ -33,12 +33,12 @@ def decide_deployment(deployment: LLMDeployment, snapshot: Snapshot) -> Decision
     this.record(
         observed_generation=deployment.metadata.generation,
         phase=conditions.phase_of(stage, state),
-        conditions=conditions.conditions_for(deployment, state, this.conditions, snapshot),
+        conditions=conditions.conditions_for(deployment, state, this.conditions.items(), snapshot),
         url=services.url(deployment),
         log=list(state.log),
     )
     this.decision.status = this.status.to_json()
-    this.decision.events = conditions.events_for(deployment, state, snapshot)
+    this.decision.events += conditions.events_for(deployment, state, snapshot)
     return this.decision
 
 

@@ -1,26 +1,40 @@
 """Pods that found a store entry missing or damaged."""
 
+import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions import pod_status, termination
 from llm_operator.portable.store import DAMAGED, MISSING
 
 LOST_ENTRY = (MISSING, DAMAGED)
+# A report names the entry only in its message, and pods of earlier releases keep running.
+_ADAPTER_ENTRY = re.compile(r"\badapters/[0-9a-f]{64}")
 
 
-def losses(pods: Iterable[Object], since: str | None) -> list[str]:
-    """The messages of the containers that were started later. Each names its entry."""
+class Loss(NamedTuple):
+    # The adapter's entry. None if it was the engine or the weights.
+    adapter: str | None
+
+
+def _parse(message: str) -> Loss:
+    found = _ADAPTER_ENTRY.search(message)
+    return Loss(found[0] if found else None)
+
+
+def losses(pods: Iterable[Object], since: str | None) -> list[Loss]:
+    """What the containers that started after `since` found missing or damaged."""
     endings = (
         pod_status.last_ending(container) for pod in pods for container in pod_status.container_statuses(pod)
     )
     recent = (ending for ending in endings if (ending.get("startedAt") or "") > (since or ""))
     return [
-        report.message
+        _parse(report.message)
         for report in map(termination.read_report, recent)
         if report and report.reason in LOST_ENTRY
     ]
 
 
-def was_missed(pods: Iterable[Object], entry: str, since: str | None) -> bool:
-    return any(entry in message for message in losses(pods, since))
+def is_adapter_lost(pods: Iterable[Object], entry: str, since: str | None) -> bool:
+    return any(loss.adapter == entry for loss in losses(pods, since))

@@ -39,7 +39,7 @@ def decide_engine(engine: LLMEngine, snapshot: Snapshot) -> Decision:
         sweep=orphaned_files.look_after(engine, snapshot, decision),
         observed_generation=engine.metadata.generation,
         phase=conditions.phase_of(stage, state),
-        conditions=conditions.conditions_for(engine, state, {}, snapshot),
+        conditions=conditions.conditions_for(engine, state, (), snapshot),
     ).to_json()
     decision.events = conditions.events_for(engine, state, snapshot)
     return decision
@@ -68,12 +68,12 @@ def _as_far_as_known(engine: LLMEngine, snapshot: Snapshot) -> EngineStatus:
     if claim and status.claim_uid != claim["metadata"]["uid"]:
         status = build_steps.from_the_start(status) if status.claim_uid else status
         status = status.replace(claim_uid=claim["metadata"]["uid"])
-    if status.size_bytes is not None and _was_missed(engine, snapshot):
+    if status.size_bytes is not None and _is_lost(engine, snapshot):
         status = build_steps.from_the_start(status).replace(damaged=True)
     return status
 
 
-def _was_missed(engine: LLMEngine, snapshot: Snapshot) -> bool:
+def _is_lost(engine: LLMEngine, snapshot: Snapshot) -> bool:
     status = engine.status
     if (
         status.stored_at
@@ -81,4 +81,4 @@ def _was_missed(engine: LLMEngine, snapshot: Snapshot) -> bool:
     ):
         return False
     servers = (pod for pod in snapshot.all("Pod") if users.engine_of_server(pod) == engine.metadata.name)
-    return any("/adapters/" not in message for message in losses(servers, status.stored_at))
+    return any(loss.adapter is None for loss in losses(servers, status.stored_at))

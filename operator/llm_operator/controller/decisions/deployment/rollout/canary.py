@@ -6,9 +6,10 @@ from llm_operator.api import labels
 from llm_operator.api.rollout import Canary, CanaryStatus
 from llm_operator.controller.decisions import pod_status
 from llm_operator.controller.decisions.conditions import State
-from llm_operator.controller.decisions.deployment.context import Pass, revision_of
+from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.deployment.rollout import health, service
 from llm_operator.controller.decisions.load import Load, Tally
+from llm_operator.controller.decisions.pod_status import revision_of
 from llm_operator.controller.decisions.snapshot import is_terminating, timestamp
 from llm_operator.manifests.serving.revisions import Revision
 
@@ -45,7 +46,7 @@ def advance(this: Pass, target: Revision, active: Revision, full: int) -> State:
     # With no old pod to serve, the first new one is let in at once.
     state = health.state_of(this, target, pods if this.ready_pods(active.name) else 1)
     if not state.done:
-        return State(state.level, state.reason, f"{where}: {state.message}", state.log)
+        return state.prefixed(f"{where}:")
     if progress.since is None:
         if _has_strangers(this, {target.name, active.name}):
             return State(

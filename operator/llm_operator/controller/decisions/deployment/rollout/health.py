@@ -4,7 +4,7 @@ from typing import cast
 
 from llm_operator.api import labels
 from llm_operator.api.schema import Object
-from llm_operator.controller.decisions import pod_status, termination
+from llm_operator.controller.decisions import pod_refusals, pod_status, termination
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.deployment.rollout import leader_worker_set
@@ -22,19 +22,17 @@ def state_of(this: Pass, revision: Revision, needed: int) -> State:
     ready = min(len(pods) - len(unready), workload.get("status", {}).get("readyReplicas", 0))
     if needed == 0:
         return State("done", "ScaledToZero", "spec.replicas is 0.")
-    refusal = pod_status.condition_of(workload, "ReplicaFailure").get("message")
-    if revision.worker:
-        refusal = leader_worker_set.refusal(this, revision, workload)
+    refusal = pod_refusals.refusal_of(workload, this.snapshot)
     if ready >= needed:
-        held_back = f" Further pods cannot be created: {refusal}" if refusal else ""
+        held_back = f" Further pods cannot be created: {refusal.message}" if refusal else ""
         return State("done", "Serving", f"Revision {revision.name} is serving.{held_back}")
     count = f"{ready} of {needed} pods of revision {revision.name} are ready."
     workers = this.snapshot.labelled("Pod", {labels.WORKER_OF: revision.name})
     troubles = (_crash(pod) or pod_status.pod_wait(pod, this.snapshot) for pod in (*workers, *unready))
     if trouble := leader_worker_set.crash_state(this, revision) or next(filter(None, troubles), None):
-        return State(trouble.level, trouble.reason, f"{count} {trouble.message}", trouble.log)
+        return trouble.prefixed(count)
     if refusal:
-        return pod_status.not_created(f"{count} {refusal}")
+        return pod_refusals.refused_state(count, refusal)
     return State("working", "Starting", count)
 
 
@@ -52,6 +50,4 @@ def _crash(pod: Object) -> State | None:
 
 def lacks_room(state: State) -> bool:
     """Whether stopping other pods could help."""
-    return state.reason == "QuotaExceeded" or (
-        state.reason == "Unschedulable" and "Insufficient" in state.message
-    )
+    return state.reason == "QuotaExceeded" or state.insufficient_resources

@@ -1,6 +1,5 @@
 """What a LeaderWorkerSet's status does not tell: why it has no pods, or why they were made again."""
 
-import re
 from typing import cast
 
 from llm_operator.api import labels
@@ -9,26 +8,11 @@ from llm_operator.api.schema import Object
 from llm_operator.api.status import JobFailure
 from llm_operator.controller.decisions import pod_status, termination
 from llm_operator.controller.decisions.conditions import State
-from llm_operator.controller.decisions.deployment.context import Pass, revision_of
+from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.pod_status import revision_of
 from llm_operator.controller.decisions.snapshot import is_terminating, timestamp
 from llm_operator.manifests.serving.revisions import Revision
 from llm_operator.portable.reasons import Reason
-
-
-def refusal(this: Pass, revision: Revision, workload: Object) -> str | None:
-    """Only the events of its StatefulSets say: the leaders' has its name, and each group's a number after it."""
-    pods = sum(revision_of(pod) == revision.name for pod in this.servers())
-    if pods >= workload["spec"]["replicas"] * revision.pods:
-        return None
-    names = re.compile(rf"{re.escape(workload['metadata']['name'])}(-\d+)?")
-    events = [
-        event
-        for event in this.snapshot.all("Event")
-        if event["involvedObject"].get("kind") == "StatefulSet"
-        and names.fullmatch(event["involvedObject"].get("name", ""))
-    ]
-    latest = max(events, key=lambda event: int(event["metadata"]["resourceVersion"]), default=None)
-    return latest.get("message") if latest else None
 
 
 def note_crashes(this: Pass, revision: Revision | None) -> None:

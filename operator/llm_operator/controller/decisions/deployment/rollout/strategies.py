@@ -5,9 +5,10 @@ from typing import NamedTuple, cast
 
 from llm_operator.api import labels
 from llm_operator.controller.decisions.conditions import State
-from llm_operator.controller.decisions.deployment.context import Pass, revision_of
+from llm_operator.controller.decisions.deployment.context import Pass
 from llm_operator.controller.decisions.deployment.rollout import accuracy_gate, canary, health, service
 from llm_operator.controller.decisions.deployment.rollout import replicas as sizing
+from llm_operator.controller.decisions.pod_status import revision_of
 from llm_operator.manifests.serving.revisions import Revision
 from llm_operator.portable.reasons import Reason
 
