@@ -25,7 +25,7 @@ from llm_operator.controller.decisions.snapshot import Decision, Snapshot, is_te
 from llm_operator.controller.informer import triggers
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.informer.workqueue import KeyedQueue
-from llm_operator.controller.metrics import definitions as metrics
+from llm_operator.controller.metrics import definitions
 from llm_operator.controller.scraping.samples import Ledger
 from llm_operator.controller.scraping.targets import periods
 from llm_operator.kube.client import ApiError, Client
@@ -118,7 +118,7 @@ class Reconciler:
             reference = await self.queue.take()
             result, again_in = "error", None
             try:
-                with metrics.PASS_SECONDS.labels(reference.kind).time():
+                with definitions.PASS_SECONDS.labels(reference.kind).time():
                     result, again_in = await self._pass(reference)
             except ApiError as error:
                 if error.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
@@ -127,7 +127,7 @@ class Reconciler:
                     log.warning("%s/%s: %s", reference.namespace, reference.name, error)
             except Exception:
                 log.exception("%s/%s: the pass failed", reference.namespace, reference.name)
-            metrics.PASSES.labels(reference.kind, result).inc()
+            definitions.PASSES.labels(reference.kind, result).inc()
             self.queue.done(reference, failed=result != "ok", again_in=again_in)
             await asyncio.sleep(0)  # a pass that writes nothing never yields by itself
 

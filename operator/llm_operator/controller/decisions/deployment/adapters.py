@@ -6,7 +6,7 @@ from llm_operator.api.plan import Lora
 from llm_operator.api.status import JobProgress
 from llm_operator.controller.decisions import job_attempts
 from llm_operator.controller.decisions.conditions import State
-from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.deployment.model_pin import first_source
 from llm_operator.controller.decisions.engine import full_store
 from llm_operator.controller.decisions.engine.damage import is_adapter_lost
@@ -19,38 +19,38 @@ _STORED = State("done", "FetchingAdapter", "")
 _WORST_FIRST = ("stalled", "waiting", "working", "done")
 
 
-def fetch_adapters(this: Pass) -> State:
-    outcomes = [_fetch(this, adapter) for adapter in this.deployment.spec.adapters]
-    if outcomes or this.status.adapters:
-        this.record(adapters=[status for status, _ in outcomes])
+def fetch_adapters(ctx: Context) -> State:
+    outcomes = [_fetch(ctx, adapter) for adapter in ctx.deployment.spec.adapters]
+    if outcomes or ctx.status.adapters:
+        ctx.record(adapters=[status for status, _ in outcomes])
     return min(
         (state for _, state in outcomes), key=lambda state: _WORST_FIRST.index(state.level), default=_STORED
     )
 
 
-def stored_adapters(this: Pass) -> list[StoredAdapter]:
-    return [status.stored for status in this.status.adapters if status.stored]
+def stored_adapters(ctx: Context) -> list[StoredAdapter]:
+    return [status.stored for status in ctx.status.adapters if status.stored]
 
 
-def _fetch(this: Pass, adapter: Adapter) -> tuple[AdapterStatus, State]:
+def _fetch(ctx: Context, adapter: Adapter) -> tuple[AdapterStatus, State]:
     deployment, platform, model, plan = (
-        this.deployment,
-        this.snapshot.platform,
-        this.status.model,
-        this.status.plan,
+        ctx.deployment,
+        ctx.snapshot.platform,
+        ctx.status.model,
+        ctx.status.plan,
     )
     assert model
     assert plan
     annotations = deployment.metadata.annotations
     store = store_folder(deployment.spec.store, deployment.metadata.namespace, platform)
     # The base model's digest covers the replan annotation.
-    source = digest([str(adapter.location), adapter.revision, first_source(this.status), store], 16)
-    known = (each for each in this.status.adapters if (each.name, each.source) == (adapter.name, source))
+    source = digest([str(adapter.location), adapter.revision, first_source(ctx.status), store], 16)
+    known = (each for each in ctx.status.adapters if (each.name, each.source) == (adapter.name, source))
     status = next(known, AdapterStatus(name=adapter.name, source=source))
     if (
         status.stored
         and status.progress
-        and is_adapter_lost(this.servers(), status.stored.entry, status.stored_at)
+        and is_adapter_lost(ctx.servers(), status.stored.entry, status.stored_at)
     ):
         again = JobProgress(attempt=status.progress.attempt + 1, settings=status.progress.settings)
         status = status.replace(stored=None, progress=again)
@@ -65,13 +65,13 @@ def _fetch(this: Pass, adapter: Adapter) -> tuple[AdapterStatus, State]:
             settings=digest([plan.node, adapter.secret_name, settings, annotations.get(labels.RETRY)], 16),
             check=StoredAdapter.from_json,
         )
-        attempt = full_store.follow(task, status.progress, store, this.snapshot, this.decision)
+        attempt = full_store.follow(task, status.progress, store, ctx.snapshot, ctx.decision)
         status = status.replace(progress=attempt.progress)
         if attempt.result is None:
-            this.jobs.add(attempt.job_name)
+            ctx.jobs.add(attempt.job_name)
             return status, attempt.state
         status = status.replace(
-            stored=StoredAdapter.from_json(attempt.result), stored_at=timestamp(this.snapshot.now)
+            stored=StoredAdapter.from_json(attempt.result), stored_at=timestamp(ctx.snapshot.now)
         )
     assert status.stored
     return status, _within(plan.engine.lora or deployment.spec.engine.lora, adapter.name, status.stored)

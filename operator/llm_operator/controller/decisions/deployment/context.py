@@ -29,7 +29,7 @@ ConditionType = Literal[
 
 
 @dataclass
-class Pass:
+class Context:
     deployment: LLMDeployment
     snapshot: Snapshot
     status: DeploymentStatus

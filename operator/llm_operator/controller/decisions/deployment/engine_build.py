@@ -6,7 +6,7 @@ from llm_operator.api import LLMEngine, labels
 from llm_operator.api.engine import EngineStatus, Origin
 from llm_operator.controller.decisions import pod_refusals, pod_status
 from llm_operator.controller.decisions.conditions import Level, State
-from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.engine.build_steps import AFTER_EVICTION, STAGES, next_step
 from llm_operator.controller.decisions.engine.users import planning_on
 from llm_operator.controller.decisions.snapshot import Snapshot
@@ -14,33 +14,31 @@ from llm_operator.manifests.llmengine import engine_for
 from llm_operator.portable.reasons import Reason
 
 
-def release_engine(this: Pass) -> None:
+def release_engine(ctx: Context) -> None:
     """The spec has no plan now. A build under way goes on, as the mended spec may well need that engine."""
-    record = this.status.planned
+    record = ctx.status.planned
     if record and record.engine:
-        pods = this.snapshot.labelled("Pod", {labels.ENGINE: record.engine})
+        pods = ctx.snapshot.labelled("Pod", {labels.ENGINE: record.engine})
         if not any(pod["status"].get("phase") == "Running" for pod in pods):
-            this.record(planned=record.replace(engine=None))
+            ctx.record(planned=record.replace(engine=None))
 
 
-def ensure_engine(this: Pass) -> tuple[str, State, LLMEngine]:
-    assert this.status.model
-    assert this.status.plan
-    assert this.status.planned
-    wanted = engine_for(this.deployment, this.status.model, this.status.plan, this.snapshot.platform)
-    planned, name = this.status.planned, wanted.metadata.name
-    origin = Origin(source=str(this.status.source), choice=planned.choice, planned_at=planned.made_at)
+def ensure_engine(ctx: Context) -> tuple[str, State, LLMEngine]:
+    assert ctx.status.model
+    assert ctx.status.plan
+    assert ctx.status.planned
+    wanted = engine_for(ctx.deployment, ctx.status.model, ctx.status.plan, ctx.snapshot.platform)
+    planned, name = ctx.status.planned, wanted.metadata.name
+    origin = Origin(source=str(ctx.status.source), choice=planned.choice, planned_at=planned.made_at)
     wanted = wanted.replace(spec=wanted.spec.replace(origin=origin))
-    this.record(planned=planned.replace(engine=name))
-    stored = this.snapshot.get("LLMEngine", name)
+    ctx.record(planned=planned.replace(engine=name))
+    stored = ctx.snapshot.get("LLMEngine", name)
     status = EngineStatus.from_json(stored.get("status", {}) if stored else {})
     # One user's settings count at a time, or two would overwrite each other for ever.
     requester = stored["spec"]["requestedBy"] if stored else None
-    in_charge = requester == this.deployment.metadata.name or requester not in planning_on(
-        name, this.snapshot
-    )
+    in_charge = requester == ctx.deployment.metadata.name or requester not in planning_on(name, ctx.snapshot)
     if in_charge:
-        this.decision.objects.append(wanted.to_json())
+        ctx.decision.objects.append(wanted.to_json())
     if status.size_bytes is not None:
         return "Building", State("done", "Built", f"LLMEngine {name} is in the store."), wanted
     step = str(next_step(wanted.spec, status))
@@ -57,7 +55,7 @@ def ensure_engine(this: Pass) -> tuple[str, State, LLMEngine]:
         return stage, State("working", ready.reason, ready.message, log), wanted
     note = "" if in_charge else f" The engine's Jobs use the settings of LLMDeployment {requester}."
     level: Level = "stalled" if status.is_true("Stalled") else "waiting"
-    insufficient = ready.reason == "Unschedulable" and _lacks_resources(name, this.snapshot)
+    insufficient = ready.reason == "Unschedulable" and _lacks_resources(name, ctx.snapshot)
     return stage, State(level, cast(Reason, ready.reason), ready.message + note, log, insufficient), wanted
 
 

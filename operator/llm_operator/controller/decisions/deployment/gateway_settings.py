@@ -9,7 +9,7 @@ from llm_operator.api.gateway import GatewayStatus
 from llm_operator.api.patterns import NAMESPACE_LIMIT, PATTERN_LIMIT, size_of, syntax_error
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions.conditions import State
-from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.snapshot import lookup
 
 # Nothing wakes a deployment when another one makes room.
@@ -22,28 +22,28 @@ def without_gateway(stored: Object) -> Object:
     return stored | {"spec": {name: value for name, value in stored["spec"].items() if name != "gateway"}}
 
 
-def configure(this: Pass) -> State | None:
+def configure(ctx: Context) -> State | None:
     """Records the settings in effect. Returns what keeps the spec's from being those."""
-    stored = this.snapshot.objects["LLMDeployment"][this.deployment.metadata.name]
-    given, before = stored["spec"].get("gateway", {}), this.status.gateway
+    stored = ctx.snapshot.objects["LLMDeployment"][ctx.deployment.metadata.name]
+    given, before = stored["spec"].get("gateway", {}), ctx.status.gateway
     try:
         wanted = GatewayStatus.from_json(given)
     except ValidationError as error:
         causes = "; ".join(explain(error, GatewayStatus))
-        return _refuse(this, State("stalled", "GatewayUnreadable", f"spec.gateway: {causes}."), before)
-    if before is None and this.status.offer:
+        return _refuse(ctx, State("stalled", "GatewayUnreadable", f"spec.gateway: {causes}."), before)
+    if before is None and ctx.status.offer:
         # An earlier release recorded nothing, and its gateway applied the spec.
         before = wanted
-    if wanted.filter and this.deployment.spec.suspend:
+    if wanted.filter and ctx.deployment.spec.suspend:
         # It takes no requests, so the filter is looked at when it resumes.
-        this.record(gateway=before or GatewayStatus(blocked=True))
+        ctx.record(gateway=before or GatewayStatus(blocked=True))
         return None
-    has_gateway = this.snapshot.platform.has_gateway
-    if has_gateway and (problem := _problem_with(wanted, this)):
-        return _refuse(this, problem, before and before.replace(cache=wanted.cache))
-    this.record(gateway=wanted)
+    has_gateway = ctx.snapshot.platform.has_gateway
+    if has_gateway and (problem := _problem_with(wanted, ctx)):
+        return _refuse(ctx, problem, before and before.replace(cache=wanted.cache))
+    ctx.record(gateway=wanted)
     if given:
-        this.conditions["GatewayConfigured"] = (
+        ctx.conditions["GatewayConfigured"] = (
             State("done", "Configured", "The gateway applies spec.gateway.")
             if has_gateway
             else State("waiting", "NoGateway", "spec.gateway has no effect: the chart runs no gateway.")
@@ -51,29 +51,29 @@ def configure(this: Pass) -> State | None:
     return None
 
 
-def _refuse(this: Pass, problem: State, before: GatewayStatus | None) -> State:
+def _refuse(ctx: Context, problem: State, before: GatewayStatus | None) -> State:
     """A model that has never had good settings stays closed: its owner did not want it served unfiltered."""
     kept = before or GatewayStatus(blocked=True)
     if kept.blocked:
         outcome = "Until then the gateway refuses this model's requests."
-    elif kept.filter and kept.filter.moderation and not this.snapshot.platform.has_moderation:
+    elif kept.filter and kept.filter.moderation and not ctx.snapshot.platform.has_moderation:
         outcome = "Until then its requests fail, as the filter in status.gateway needs that endpoint too."
     elif kept.filter:
         outcome = "Until then the filter in status.gateway stays."
     else:
         outcome = "Until then the model is served as before, without a filter."
-    this.record(gateway=kept)
-    this.conditions["GatewayConfigured"] = state = State(
+    ctx.record(gateway=kept)
+    ctx.conditions["GatewayConfigured"] = state = State(
         "stalled", problem.reason, f"{problem.message} {outcome}"
     )
     return state
 
 
-def _problem_with(wanted: GatewayStatus, this: Pass) -> State | None:
+def _problem_with(wanted: GatewayStatus, ctx: Context) -> State | None:
     """The work is bounded too: it ends at the first pattern past the namespace's limit."""
     if not wanted.filter:
         return None
-    if wanted.filter.moderation and not this.snapshot.platform.has_moderation:
+    if wanted.filter.moderation and not ctx.snapshot.platform.has_moderation:
         advice = "Ask the platform team to set the chart's gateway.moderation.url, or remove the field."
         return State("stalled", "NoModeration", f"spec.gateway.filter.moderation has no endpoint. {advice}")
     sizes: dict[str, int] = {}
@@ -88,11 +88,11 @@ def _problem_with(wanted: GatewayStatus, this: Pass) -> State | None:
         if error := syntax_error(pattern):
             return State("stalled", "FilterInvalid", f"{field} is not valid RE2: {error}. Correct it.")
     own = total = sum(sizes.values())
-    for pattern in _patterns_of_the_others(this) if sizes else ():
+    for pattern in _patterns_of_the_others(ctx) if sizes else ():
         if pattern not in sizes:
             total += sizes.setdefault(pattern, size_of(pattern))
         if total > NAMESPACE_LIMIT:
-            this.decision.recheck_in(RECHECK_SECONDS)
+            ctx.decision.recheck_in(RECHECK_SECONDS)
             cause = (
                 f"spec.gateway.filter.denyPatterns have a compiled size of {own:,}, which with the namespace's other"
                 f" filters is over its limit of {NAMESPACE_LIMIT:,}. Shrink them, or suspend a deployment."
@@ -101,8 +101,8 @@ def _problem_with(wanted: GatewayStatus, this: Pass) -> State | None:
     return None
 
 
-def _patterns_of_the_others(this: Pass) -> Iterator[str]:
-    for other in this.snapshot.all("LLMDeployment"):
-        if other["metadata"]["uid"] != this.deployment.metadata.uid and not other["spec"].get("suspend"):
+def _patterns_of_the_others(ctx: Context) -> Iterator[str]:
+    for other in ctx.snapshot.all("LLMDeployment"):
+        if other["metadata"]["uid"] != ctx.deployment.metadata.uid and not other["spec"].get("suspend"):
             patterns = lookup(other, "status", "gateway", "filter", "denyPatterns")
             yield from patterns if isinstance(patterns, list) else ()

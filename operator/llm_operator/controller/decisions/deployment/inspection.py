@@ -8,7 +8,7 @@ from llm_operator.api.schema import Object
 from llm_operator.controller.decisions import job_attempts
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment import model_pin, restore, store_pvc
-from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.manifests.jobs import inspect_job, source_digest
 from llm_operator.manifests.llmengine import calibration_uri, job_settings
 from llm_operator.portable.digests import digest
@@ -18,52 +18,52 @@ _INSPECTED = State("done", "Inspecting", "")
 MOST_FAILED_REPEATS = 12
 
 
-def inspect(this: Pass) -> State:
-    wanted = source_digest(this.deployment)
-    pinned = model_pin.pinned_model(this)
-    known = this.status.model if this.status.source == wanted else _known_model(this, wanted, pinned)
+def inspect(ctx: Context) -> State:
+    wanted = source_digest(ctx.deployment)
+    pinned = model_pin.pinned_model(ctx)
+    known = ctx.status.model if ctx.status.source == wanted else _known_model(ctx, wanted, pinned)
     if known is None:
-        found = _run_job(this, pinned, only_calibration=pinned is not None)
+        found = _run_job(ctx, pinned, only_calibration=pinned is not None)
         if isinstance(found, State):
             return found
         known = found
     elif known.version < INSPECTION_VERSION:
-        known = _inspected_again(this, known)
+        known = _inspected_again(ctx, known)
     else:
-        this.record(inspection=None)
-    this.record(source=wanted, model=known, pin=model_pin.next_pin(this))
+        ctx.record(inspection=None)
+    ctx.record(source=wanted, model=known, pin=model_pin.next_pin(ctx))
     return _INSPECTED
 
 
-def _known_model(this: Pass, source: str, pinned: InspectedModel | None) -> InspectedModel | None:
-    earlier = restore.earlier_model(this, source)
+def _known_model(ctx: Context, source: str, pinned: InspectedModel | None) -> InspectedModel | None:
+    earlier = restore.earlier_model(ctx, source)
     if pinned is None:
-        return earlier or restore.known_commit(this)
-    if not calibration_uri(this.deployment.spec.engine.quantization):
+        return earlier or restore.known_commit(ctx)
+    if not calibration_uri(ctx.deployment.spec.engine.quantization):
         return pinned.replace(calibration=None)
     return earlier if earlier and earlier.content == pinned.content else None
 
 
-def _inspected_again(this: Pass, known: InspectedModel) -> InspectedModel:
+def _inspected_again(ctx: Context, known: InspectedModel) -> InspectedModel:
     """An earlier release may have missed what makes its engine wrong. That engine serves meanwhile."""
-    found = _run_job(this, known)
+    found = _run_job(ctx, known)
     if isinstance(found, InspectedModel):
         return found.replace(calibration=known.calibration)
     unchecked = "It is not known yet whether the model's engine needs a rebuild after the operator's upgrade."
-    this.conditions["ModelInspected"] = replace(found, message=f"{unchecked} {found.message}")
+    ctx.conditions["ModelInspected"] = replace(found, message=f"{unchecked} {found.message}")
     return known
 
 
 def _run_job(
-    this: Pass, pinned: InspectedModel | None, *, only_calibration: bool = False
+    ctx: Context, pinned: InspectedModel | None, *, only_calibration: bool = False
 ) -> InspectedModel | State:
     """`pinned` keeps the Job to that model."""
     content = pinned.content if pinned else None
-    deployment, platform, source = this.deployment, this.snapshot.platform, this.deployment.spec.model
+    deployment, platform, source = ctx.deployment, ctx.snapshot.platform, ctx.deployment.spec.model
     on_store = store_pvc.is_on_the_claim(
-        this, source.uri, calibration_uri(deployment.spec.engine.quantization)
+        ctx, source.uri, calibration_uri(deployment.spec.engine.quantization)
     )
-    node = store_pvc.node_of_users(this) if on_store else None
+    node = store_pvc.node_of_users(ctx) if on_store else None
     retry = deployment.metadata.annotations.get(labels.RETRY)
     settings = [
         source_digest(deployment),
@@ -93,10 +93,10 @@ def _run_job(
         timeout_advice="Check that the namespace's pods can reach the model.",
         done_on_exit=True,
     )
-    attempt = job_attempts.follow(task, this.status.inspection, this.snapshot, this.decision)
+    attempt = job_attempts.follow(task, ctx.status.inspection, ctx.snapshot, ctx.decision)
     if attempt.result is None:
-        this.record(inspection=attempt.progress)
-        this.jobs.add(attempt.job_name)
+        ctx.record(inspection=attempt.progress)
+        ctx.jobs.add(attempt.job_name)
         return attempt.state
-    this.record(inspection=None)
+    ctx.record(inspection=None)
     return read(attempt.result)

@@ -2,17 +2,17 @@
 
 from llm_operator.api.deployment import DeploymentStatus, Pin
 from llm_operator.api.facts import InspectedModel
-from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.manifests.jobs import model_digest, source_digest
 from llm_operator.manifests.llmengine import calibration_uri
 
 
-def pinned_model(this: Pass) -> InspectedModel | None:
-    return this.status.model if _is_same_model(this) else None
+def pinned_model(ctx: Context) -> InspectedModel | None:
+    return ctx.status.model if _is_same_model(ctx) else None
 
 
-def _is_same_model(this: Pass) -> bool:
-    deployment, status = this.deployment, this.status
+def _is_same_model(ctx: Context) -> bool:
+    deployment, status = ctx.deployment, ctx.status
     if status.pin:
         return status.pin.model == model_digest(deployment)
     # A status from before `pin` existed has its calibration uri in the plan.
@@ -24,10 +24,10 @@ def _is_same_model(this: Pass) -> bool:
     )
 
 
-def next_pin(this: Pass) -> Pin | None:
+def next_pin(ctx: Context) -> Pin | None:
     """For the spec that has just been inspected. None where `status.source` says it all."""
-    model, source = model_digest(this.deployment), source_digest(this.deployment)
-    first = first_source(this.status) if _is_same_model(this) else source
+    model, source = model_digest(ctx.deployment), source_digest(ctx.deployment)
+    first = first_source(ctx.status) if _is_same_model(ctx) else source
     return None if model == source == first else Pin(model=model, source=first)
 
 

@@ -11,7 +11,7 @@ from llm_operator.api.schema import Object
 from llm_operator.controller.decisions import pod_refusals, pod_status, pvc_users
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment import restore, store_pvc
-from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.snapshot import lookup, timestamp
 from llm_operator.planning import runtime_images, spec_edits, store_keys
 from llm_operator.planning.placement import options
@@ -24,55 +24,55 @@ from llm_operator.runtimes.protocol import Objection
 _PVC_REASONS: set[Reason] = {"ClaimNotFound", "ClaimPending", "ClaimTerminating"}
 
 
-def plan(this: Pass) -> State:
-    modes, claim = store_pvc.access_modes(this), store_pvc.claim_name(this)
+def plan(ctx: Context) -> State:
+    modes, claim = store_pvc.access_modes(ctx), store_pvc.claim_name(ctx)
     if not {"ReadWriteMany", "ReadWriteOnce"}.intersection(modes):
         advice = "Name a ReadWriteMany or ReadWriteOnce claim in spec.store.uri."
         return State("stalled", "StoreUnusable", f"PersistentVolumeClaim {claim} is {modes[0]}. {advice}")
-    if objection := _refresh(this, single_node="ReadWriteMany" not in modes):
+    if objection := _refresh(ctx, single_node="ReadWriteMany" not in modes):
         return State("stalled", objection.reason, objection.message)
-    chosen = this.status.plan
+    chosen = ctx.status.plan
     assert chosen
     if chosen.node:
         cause = f"PersistentVolumeClaim {claim} is ReadWriteOnce, so all its users run on node {chosen.node}."
         message = f"{cause} Use a ReadWriteMany claim to spread them."
-        this.conditions["PinnedToNode"] = State("done", "ReadWriteOnce", message)
+        ctx.conditions["PinnedToNode"] = State("done", "ReadWriteOnce", message)
     return State("done", "Planned", options.describe_plan(chosen))
 
 
-def _refresh(this: Pass, *, single_node: bool) -> Objection | None:
-    assert this.status.model
-    spec, record, present = this.deployment.spec, this.status.planned, this.status.plan
+def _refresh(ctx: Context, *, single_node: bool) -> Objection | None:
+    assert ctx.status.model
+    spec, record, present = ctx.deployment.spec, ctx.status.planned, ctx.status.plan
     choice = spec_edits.choice_digest(
-        spec, [this.status.source, this.status.model.content, this.status.model.calibration]
+        spec, [ctx.status.source, ctx.status.model.content, ctx.status.model.calibration]
     )
-    context = spec_edits.context_digest(spec, store_pvc.claim_name(this) if single_node else None)
+    context = spec_edits.context_digest(spec, store_pvc.claim_name(ctx) if single_node else None)
     previous, passed_over = None, []
-    if record and present and record.choice == choice and not _has_outdated_image(this, present):
+    if record and present and record.choice == choice and not _has_outdated_image(ctx, present):
         # A plan that stands is not judged again, but the platform team may have withdrawn its image.
-        if withdrawn := runtime_images.object_to(spec.image, present.backend, this.snapshot.platform):
+        if withdrawn := runtime_images.object_to(spec.image, present.backend, ctx.snapshot.platform):
             return withdrawn
         previous, passed_over = present, record.passed_over
         stays = present.node is None or pvc_users.can_stay_on(
-            present.node, store_pvc.claim_name(this), this.snapshot
+            present.node, store_pvc.claim_name(ctx), ctx.snapshot
         )
-        if record.context == context and stays and _suits_the_model(this, present):
-            if not (stuck := _never_scheduled(this, record, present)):
+        if record.context == context and stays and _suits_the_model(ctx, present):
+            if not (stuck := _never_scheduled(ctx, record, present)):
                 return None
             previous, passed_over = None, sorted({*passed_over, *stuck})
-    elif this.status.served and this.status.served.choice == choice:
-        previous = this.status.served.plan  # the edit was undone
+    elif ctx.status.served and ctx.status.served.choice == choice:
+        previous = ctx.status.served.plan  # the edit was undone
     elif not (record and record.choice == choice):
-        previous = restore.earlier_plan(this, choice)
-    outcome = _make(this, single_node, previous, passed_over)
+        previous = restore.earlier_plan(ctx, choice)
+    outcome = _make(ctx, single_node, previous, passed_over)
     if isinstance(outcome, Plan):
-        if record and present and record.choice != choice and not this.status.served and this.status.revision:
-            this.record(served=ServedPlan(choice=record.choice, plan=present))
-        this.record(plan=outcome)
+        if record and present and record.choice != choice and not ctx.status.served and ctx.status.revision:
+            ctx.record(served=ServedPlan(choice=record.choice, plan=present))
+        ctx.record(plan=outcome)
     elif previous or not passed_over:  # a fallback that finds nothing leaves the plan as it is
         return outcome
-    made_at, engine = timestamp(this.snapshot.now), record.engine if record else None
-    this.record(
+    made_at, engine = timestamp(ctx.snapshot.now), record.engine if record else None
+    ctx.record(
         planned=PlanRecord(
             choice=choice, context=context, made_at=made_at, engine=engine, passed_over=passed_over[:64]
         )
@@ -80,40 +80,40 @@ def _refresh(this: Pass, *, single_node: bool) -> Objection | None:
     return None
 
 
-def _suits_the_model(this: Pass, present: Plan) -> bool:
+def _suits_the_model(ctx: Context, present: Plan) -> bool:
     """A later inspection may know more than the one that the plan was made from."""
-    assert this.status.model
-    facts = this.status.model.facts
+    assert ctx.status.model
+    facts = ctx.status.model.facts
     if store_keys.misreads_model(present, facts):
         return False
-    return this.status.is_true("EngineReady") or not runtime_for(present.backend).check_model(
-        facts, present.engine, this.deployment.spec.serving
+    return ctx.status.is_true("EngineReady") or not runtime_for(present.backend).check_model(
+        facts, present.engine, ctx.deployment.spec.serving
     )
 
 
-def _has_outdated_image(this: Pass, present: Plan) -> bool:
+def _has_outdated_image(ctx: Context, present: Plan) -> bool:
     """Until something has been built with it, a default image follows the chart: it may have been wrong."""
-    listed = (entry.image for entry in this.snapshot.platform.runtime_images)
-    unused = not (this.status.revision or this.status.is_true("EngineReady"))
-    return unused and not this.deployment.spec.image and present.image not in listed
+    listed = (entry.image for entry in ctx.snapshot.platform.runtime_images)
+    unused = not (ctx.status.revision or ctx.status.is_true("EngineReady"))
+    return unused and not ctx.deployment.spec.image and present.image not in listed
 
 
-def _make(this: Pass, single_node: bool, previous: Plan | None, passed_over: list[str]) -> Plan | Objection:
-    assert this.status.model
+def _make(ctx: Context, single_node: bool, previous: Plan | None, passed_over: list[str]) -> Plan | Objection:
+    assert ctx.status.model
     request = Request(
-        spec=this.deployment.spec,
-        facts=this.status.model.facts,
-        nodes=list(this.snapshot.nodes.values()),
-        platform=this.snapshot.platform,
-        allowances=read_allowances(this.snapshot.all("ResourceQuota"), _own_use(this)),
+        spec=ctx.deployment.spec,
+        facts=ctx.status.model.facts,
+        nodes=list(ctx.snapshot.nodes.values()),
+        platform=ctx.snapshot.platform,
+        allowances=read_allowances(ctx.snapshot.all("ResourceQuota"), _own_use(ctx)),
         single_node=single_node,
-        has_leader_worker_set=this.snapshot.has_leader_worker_set,
+        has_leader_worker_set=ctx.snapshot.has_leader_worker_set,
         previous=previous,
         passed_over=passed_over,
     )
     if not single_node:
         return make_plan(request)
-    for nodes in store_pvc.node_choices(this):
+    for nodes in store_pvc.node_choices(ctx):
         outcome = make_plan(replace(request, nodes=nodes))
         if isinstance(outcome, Objection) and len(nodes) < len(request.nodes):
             which = f"node {nodes[0].name} was" if len(nodes) == 1 else "the nodes in the volume's zone were"
@@ -124,33 +124,33 @@ def _make(this: Pass, single_node: bool, previous: Plan | None, passed_over: lis
     return outcome
 
 
-def _own_pods(this: Pass) -> list[Object]:
+def _own_pods(ctx: Context) -> list[Object]:
     """Its servers, and its engine's Jobs."""
-    engine = this.status.planned and this.status.planned.engine
-    ours = {(labels.DEPLOYMENT, this.deployment.metadata.name), (labels.ENGINE, engine)}
-    pods = this.snapshot.unfinished_pods()
+    engine = ctx.status.planned and ctx.status.planned.engine
+    ours = {(labels.DEPLOYMENT, ctx.deployment.metadata.name), (labels.ENGINE, engine)}
+    pods = ctx.snapshot.unfinished_pods()
     return [pod for pod in pods if not ours.isdisjoint(pod["metadata"]["labels"].items())]
 
 
-def _own_use(this: Pass) -> Counter[str]:
+def _own_use(ctx: Context) -> Counter[str]:
     use = Counter[str]()
-    pods = (pod["spec"] for pod in _own_pods(this))
+    pods = (pod["spec"] for pod in _own_pods(ctx))
     for container in (each for pod in pods for each in (*pod.get("initContainers", []), *pod["containers"])):
         limits = container["resources"].get("limits", {})
         use.update({name: int(parse_quantity(amount)) for name, amount in limits.items() if "/" in name})
     return use
 
 
-def _never_scheduled(this: Pass, record: PlanRecord, plan: Plan) -> list[str]:
+def _never_scheduled(ctx: Context, record: PlanRecord, plan: Plan) -> list[str]:
     """The GPUs for which all the plan's pods have waited too long. A plan that has served is never given up."""
-    if not (plan.gpu and record.engine) or _has_served(this, record, plan):
+    if not (plan.gpu and record.engine) or _has_served(ctx, record, plan):
         return []
-    waiting = _waiting_for_gpus(this, record.engine)
+    waiting = _waiting_for_gpus(ctx, record.engine)
     if not waiting:
         return []
     since = max(record.made_at, min(item["metadata"]["creationTimestamp"] for item in waiting))
-    if (left := this.deployment.spec.gpu.fallback_seconds - this.snapshot.seconds_since(since)) > 0:
-        this.decision.recheck_in(left)
+    if (left := ctx.deployment.spec.gpu.fallback_seconds - ctx.snapshot.seconds_since(since)) > 0:
+        ctx.decision.recheck_in(left)
         return []
     step = waiting[0]["metadata"]["labels"][labels.COMPONENT]
     gpus = plan.calibration if plan.calibration and step == "quantize" else plan.gpu
@@ -159,20 +159,20 @@ def _never_scheduled(this: Pass, record: PlanRecord, plan: Plan) -> list[str]:
     return [options.capacity_name(gpus, link) for link in options.LINKS_BEST_FIRST[: worst + 1]]
 
 
-def _has_served(this: Pass, record: PlanRecord, plan: Plan) -> bool:
+def _has_served(ctx: Context, record: PlanRecord, plan: Plan) -> bool:
     """Also if its engine only replaces one that was made from misread files."""
-    if this.status.engine is None:
+    if ctx.status.engine is None:
         return False
-    if this.status.engine.name == record.engine:
+    if ctx.status.engine.name == record.engine:
         return True
-    spec = (this.snapshot.get("LLMEngine", this.status.engine.name) or {}).get("spec")
-    if not (spec and this.status.model and lookup(spec, "origin", "choice") == record.choice):
+    spec = (ctx.snapshot.get("LLMEngine", ctx.status.engine.name) or {}).get("spec")
+    if not (spec and ctx.status.model and lookup(spec, "origin", "choice") == record.choice):
         return False
     served = Plan.from_json(spec["plan"])
-    return served.gpu == plan.gpu and store_keys.misreads_model(served, this.status.model.facts)
+    return served.gpu == plan.gpu and store_keys.misreads_model(served, ctx.status.model.facts)
 
 
-def _waiting_for_gpus(this: Pass, engine: str) -> list[Object]:
+def _waiting_for_gpus(ctx: Context, engine: str) -> list[Object]:
     """The plan's pods, if none has a node; or the Job or workload whose pods a GPU quota refuses."""
 
     def of_the_plan(items: list[Object]) -> list[Object]:
@@ -180,21 +180,21 @@ def _waiting_for_gpus(this: Pass, engine: str) -> list[Object]:
             item
             for item in items
             if item["metadata"]["labels"].get(labels.COMPONENT) in ("quantize", "build", "server")
-            and item["metadata"]["labels"].get(labels.REVISION, "") != this.status.revision
+            and item["metadata"]["labels"].get(labels.REVISION, "") != ctx.status.revision
         ]
 
-    ready, uid = this.status.condition("Ready"), this.deployment.metadata.uid
-    groups = of_the_plan(this.snapshot.owned("LeaderWorkerSet", uid))
+    ready, uid = ctx.status.condition("Ready"), ctx.deployment.metadata.uid
+    groups = of_the_plan(ctx.snapshot.owned("LeaderWorkerSet", uid))
     others = of_the_plan(
-        [*this.snapshot.owned("Deployment", uid), *pod_refusals.unfinished_jobs(engine, this.snapshot)]
+        [*ctx.snapshot.owned("Deployment", uid), *pod_refusals.unfinished_jobs(engine, ctx.snapshot)]
     )
-    refusals = filter(None, (pod_refusals.refusal_of(each, this.snapshot) for each in (*groups, *others)))
+    refusals = filter(None, (pod_refusals.refusal_of(each, ctx.snapshot) for each in (*groups, *others)))
     refused = ready and ready.reason == "QuotaExceeded" and any(each.exceeds_gpu_quota for each in refusals)
     if refused and groups:
         # A leader that has a node is of no use while its workers are refused.
         return [group for group in groups if not group.get("status", {}).get("readyReplicas")]
-    if pods := of_the_plan(_own_pods(this)):
-        causes = (pod_status.pod_wait(pod, this.snapshot) for pod in pods)
+    if pods := of_the_plan(_own_pods(ctx)):
+        causes = (pod_status.pod_wait(pod, ctx.snapshot) for pod in pods)
         for_a_claim = any(cause and cause.reason in _PVC_REASONS for cause in causes)
         return [] if for_a_claim or any(map(pod_status.is_scheduled, pods)) else pods
     return others if refused else []

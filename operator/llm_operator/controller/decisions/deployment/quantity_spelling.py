@@ -6,7 +6,7 @@ from llm_operator.api import LLMDeployment, LLMEngine
 from llm_operator.api.pods import PodSettings
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions.deployment.adapters import stored_adapters
-from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.snapshot import Snapshot
 from llm_operator.manifests.serving import revisions
 from llm_operator.planning.quantity_spelling import respelled, spelled_like
@@ -21,30 +21,30 @@ def as_for_its_engine(deployment: LLMDeployment, snapshot: Snapshot) -> LLMDeplo
     return deployment if build is spec.build else deployment.replace(spec=spec.replace(build=build))
 
 
-def as_for_its_revision(this: Pass, engine: LLMEngine) -> LLMDeployment:
+def as_for_its_revision(ctx: Context, engine: LLMEngine) -> LLMDeployment:
     """spec.pod, spelled so that it names a known revision if it can. A new revision takes the canonical form."""
-    deployment, rollout = this.deployment, this.status.rollout
+    deployment, rollout = ctx.deployment, ctx.status.rollout
 
     def with_pod(pod: PodSettings) -> LLMDeployment:
         return deployment.replace(spec=deployment.spec.replace(pod=pod))
 
-    for candidate in map(with_pod, _spellings(this, engine)):
-        name = revisions.revision_name(candidate, engine, stored_adapters(this))
+    for candidate in map(with_pod, _spellings(ctx, engine)):
+        name = revisions.revision_name(candidate, engine, stored_adapters(ctx))
         if (
-            this.own("ControllerRevision", name)
-            or this.workload(name)
+            ctx.own("ControllerRevision", name)
+            or ctx.workload(name)
             or (rollout and rollout.revision == name)
         ):
             return candidate
     return with_pod(respelled(deployment.spec.pod))
 
 
-def _spellings(this: Pass, engine: LLMEngine) -> Iterator[PodSettings]:
-    pod = this.deployment.spec.pod
+def _spellings(ctx: Context, engine: LLMEngine) -> Iterator[PodSettings]:
+    pod = ctx.deployment.spec.pod
     if not (pod.scratch or pod.resources.to_json()):
         return
     yield from (pod, respelled(pod))
-    for record in this.snapshot.owned("ControllerRevision", this.deployment.metadata.uid):
+    for record in ctx.snapshot.owned("ControllerRevision", ctx.deployment.metadata.uid):
         if (revision := revisions.from_record(record)).engine == engine.metadata.name:
             yield from spelled_like(pod, _as_settings(revision.template["spec"]))
 

@@ -5,14 +5,14 @@ from llm_operator.api.engine import EngineSpec
 from llm_operator.api.facts import INSPECTION_VERSION, InspectedModel
 from llm_operator.api.plan import Plan
 from llm_operator.api.schema import Object
-from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.snapshot import lookup
 from llm_operator.manifests.llmengine import calibration_uri
 
 
-def earlier_model(this: Pass, source: str) -> InspectedModel | None:
+def earlier_model(ctx: Context, source: str) -> InspectedModel | None:
     """The pin from before a restore or an edit that was undone. The hub's branch may have moved since."""
-    engines, status = _made_for(this, "source", source), this.status
+    engines, status = _made_for(ctx, "source", source), ctx.status
     if status.model is None:
         known = [each for each in engines if _is_restored(each)]
     else:
@@ -22,21 +22,21 @@ def earlier_model(this: Pass, source: str) -> InspectedModel | None:
         known = in_service or [
             each
             for each in engines
-            if each["spec"]["requestedBy"] == this.deployment.metadata.name
+            if each["spec"]["requestedBy"] == ctx.deployment.metadata.name
             and lookup(each, "status", "sizeBytes")
         ]
     spec = _newest(known)
     return spec.model if spec else None
 
 
-def known_commit(this: Pass) -> InspectedModel | None:
+def known_commit(ctx: Context) -> InspectedModel | None:
     """A commit cannot change, so what a built engine knows of it needs no second look. A calibration file can."""
-    spec = this.deployment.spec
-    if calibration_uri(spec.engine.quantization) or labels.REPLAN in this.deployment.metadata.annotations:
+    spec = ctx.deployment.spec
+    if calibration_uri(spec.engine.quantization) or labels.REPLAN in ctx.deployment.metadata.annotations:
         return None
     built = [
         each
-        for each in this.snapshot.all("LLMEngine")
+        for each in ctx.snapshot.all("LLMEngine")
         if lookup(each, "spec", "model", "content") == spec.model.revision
         and lookup(each, "spec", "source", "uri") == spec.model.uri
         and lookup(each, "spec", "model", "version") == INSPECTION_VERSION
@@ -46,14 +46,14 @@ def known_commit(this: Pass) -> InspectedModel | None:
     return engine.model.replace(calibration=None) if engine else None
 
 
-def earlier_plan(this: Pass, choice: str) -> Plan | None:
-    engines = _made_for(this, "choice", choice)
+def earlier_plan(ctx: Context, choice: str) -> Plan | None:
+    engines = _made_for(ctx, "choice", choice)
     spec = _newest([each for each in engines if _is_restored(each) or lookup(each, "status", "sizeBytes")])
     return spec.plan if spec else None
 
 
-def _made_for(this: Pass, part: str, value: str) -> list[Object]:
-    return [each for each in this.snapshot.all("LLMEngine") if lookup(each, "spec", "origin", part) == value]
+def _made_for(ctx: Context, part: str, value: str) -> list[Object]:
+    return [each for each in ctx.snapshot.all("LLMEngine") if lookup(each, "spec", "origin", part) == value]
 
 
 def _is_restored(engine: Object) -> bool:

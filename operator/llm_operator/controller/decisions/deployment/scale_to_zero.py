@@ -10,7 +10,7 @@ from llm_operator.api.deployment import Activity
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions import pod_status
 from llm_operator.controller.decisions.conditions import State
-from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.deployment.rollout import health, replicas
 from llm_operator.controller.decisions.load import Load
 from llm_operator.controller.decisions.snapshot import lookup, timestamp
@@ -41,96 +41,96 @@ _UNMEASURED = State(
 )
 
 
-def sleep_or_wake(this: Pass, active: Revision | None, target: Revision | None) -> State | None:
+def sleep_or_wake(ctx: Context, active: Revision | None, target: Revision | None) -> State | None:
     """Records `idle`. Returns what the Autoscaling condition should say of it, if anything."""
-    spec, snapshot = this.deployment.spec, this.snapshot
+    spec, snapshot = ctx.deployment.spec, ctx.snapshot
     wanted = spec.autoscaling if spec.autoscaling and spec.autoscaling.min_replicas == 0 else None
     if not (wanted and snapshot.platform.has_gateway and active) or spec.suspend:
-        this.record(idle=False, activity=None)
+        ctx.record(idle=False, activity=None)
         return _NO_GATEWAY if wanted and not (snapshot.platform.has_gateway or spec.suspend) else None
-    asked = _wake_request(this)
-    if not this.status.activity or asked != this.status.activity.wake:
-        note_activity(this)
-    if _has_a_batch(this) or _is_needed_by_the_rollout(this, target):
-        if this.status.idle:
-            note_activity(this)
+    asked = _wake_request(ctx)
+    if not ctx.status.activity or asked != ctx.status.activity.wake:
+        note_activity(ctx)
+    if _has_a_batch(ctx) or _is_needed_by_the_rollout(ctx, target):
+        if ctx.status.idle:
+            note_activity(ctx)
         return None
-    if this.status.idle:
-        return _as_before(this, "WakeFailed") or IDLE
-    if _is_rolling_out(this, target):
+    if ctx.status.idle:
+        return _as_before(ctx, "WakeFailed") or IDLE
+    if _is_rolling_out(ctx, target):
         return None
-    if this.ready_pods(active.name):
-        return _sleep_if_quiet(this, active, wanted.idle_seconds)
-    return _sleep_if_hopeless(this, active, wanted.idle_seconds)
+    if ctx.ready_pods(active.name):
+        return _sleep_if_quiet(ctx, active, wanted.idle_seconds)
+    return _sleep_if_hopeless(ctx, active, wanted.idle_seconds)
 
 
-def note_activity(this: Pass) -> None:
+def note_activity(ctx: Context) -> None:
     """Wakes it, if it is idle, and begins the idle time anew."""
-    now, before = timestamp(this.snapshot.now), this.status.activity
-    woken_at = now if this.status.idle else (before.woken_at if before else None)
-    this.record(idle=False, activity=Activity(at=now, wake=_wake_request(this), woken_at=woken_at))
+    now, before = timestamp(ctx.snapshot.now), ctx.status.activity
+    woken_at = now if ctx.status.idle else (before.woken_at if before else None)
+    ctx.record(idle=False, activity=Activity(at=now, wake=_wake_request(ctx), woken_at=woken_at))
 
 
-def state_in_service(this: Pass, active: Revision, pods: State) -> State:
+def state_in_service(ctx: Context, active: Revision, pods: State) -> State:
     """Sleeping and waking are what the spec asks for, so neither makes it unready."""
-    if this.status.idle:
+    if ctx.status.idle:
         return IDLE
-    activity = this.status.activity
-    if not (activity and activity.woken_at) or replicas.is_being_mended(this, active):
+    activity = ctx.status.activity
+    if not (activity and activity.woken_at) or replicas.is_being_mended(ctx, active):
         return pods
     if pods.done:
         # Losing the pod from here on is a fault like any other.
-        this.record(activity=activity.replace(woken_at=None))
+        ctx.record(activity=activity.replace(woken_at=None))
         return pods
-    left = ROOM_SECONDS - this.snapshot.seconds_since(activity.woken_at)
+    left = ROOM_SECONDS - ctx.snapshot.seconds_since(activity.woken_at)
     if not (pods.level == "working" or (pods.reason in ("Unschedulable", "QuotaExceeded") and left > 0)):
         return pods
     # A warning about a pod wakes only deployments that are not Ready.
-    this.decision.recheck_in(WAKING_LOOK_SECONDS)
+    ctx.decision.recheck_in(WAKING_LOOK_SECONDS)
     return replace(pods, level="done", reason="Waking")
 
 
-def _wake_request(this: Pass) -> str | None:
+def _wake_request(ctx: Context) -> str | None:
     """A tool that removes the annotation asks for nothing."""
-    value = this.deployment.metadata.annotations.get(labels.WAKE)
+    value = ctx.deployment.metadata.annotations.get(labels.WAKE)
     if value is None:
-        return this.status.activity.wake if this.status.activity else None
+        return ctx.status.activity.wake if ctx.status.activity else None
     return digest(value, 16)
 
 
-def _has_a_batch(this: Pass) -> bool:
+def _has_a_batch(ctx: Context) -> bool:
     """A stalled one sends nothing until a person has mended it."""
     return any(
-        lookup(batch, "spec", "deployment") == this.deployment.metadata.name
+        lookup(batch, "spec", "deployment") == ctx.deployment.metadata.name
         and not lookup(batch, "status", "finishedAt")
         and not pod_status.condition_of(batch, "Stalled")
-        for batch in this.snapshot.all("LLMBatchJob")
+        for batch in ctx.snapshot.all("LLMBatchJob")
     )
 
 
-def _is_rolling_out(this: Pass, target: Revision | None) -> bool:
+def _is_rolling_out(ctx: Context, target: Revision | None) -> bool:
     """A build is no reason to hold GPUs, which it may need itself. Nor is a rollout that has stalled."""
-    rollout, before = this.status.rollout, this.deployment.status
-    stalled = before.is_true("Stalled") and before.observed_generation == this.deployment.metadata.generation
+    rollout, before = ctx.status.rollout, ctx.deployment.status
+    stalled = before.is_true("Stalled") and before.observed_generation == ctx.deployment.metadata.generation
     return bool(rollout and not rollout.rejection and not stalled and (target or rollout.stopped))
 
 
-def _is_needed_by_the_rollout(this: Pass, target: Revision | None) -> bool:
+def _is_needed_by_the_rollout(ctx: Context, target: Revision | None) -> bool:
     """Otherwise an idle revision stays so, and leaves its GPUs to the new one."""
-    if not _is_rolling_out(this, target):
+    if not _is_rolling_out(ctx, target):
         return False
-    settings = this.deployment.spec.rollout
-    compared = settings.gate and settings.gate.max_drop is not None and not this.rollout.gate_passed
-    return bool(compared or (settings.strategy == "Canary" and this.status.proven))
+    settings = ctx.deployment.spec.rollout
+    compared = settings.gate and settings.gate.max_drop is not None and not ctx.rollout.gate_passed
+    return bool(compared or (settings.strategy == "Canary" and ctx.status.proven))
 
 
-def _sleep_if_quiet(this: Pass, active: Revision, idle_seconds: int) -> State | None:
-    assert this.status.activity
-    snapshot, load = this.snapshot, this.snapshot.loads.get(active.name, Load())
-    since_activity = snapshot.seconds_since(this.status.activity.at)
+def _sleep_if_quiet(ctx: Context, active: Revision, idle_seconds: int) -> State | None:
+    assert ctx.status.activity
+    snapshot, load = ctx.snapshot, ctx.snapshot.loads.get(active.name, Load())
+    since_activity = snapshot.seconds_since(ctx.status.activity.at)
     waits_left, unread = [idle_seconds - since_activity, idle_seconds - load.idle_seconds], []
     for pod in snapshot.labelled("Pod", {labels.REVISION: active.name}):
-        is_ready, seconds = _readiness(this, pod)
+        is_ready, seconds = _readiness(ctx, pod)
         if is_ready:
             waits_left.append(idle_seconds - seconds)
             if pod["metadata"]["uid"] not in load.timed_pods:
@@ -138,43 +138,43 @@ def _sleep_if_quiet(this: Pass, active: Revision, idle_seconds: int) -> State | 
         elif seconds < LONGEST_LOAD_SECONDS and pod["status"].get("phase") not in ("Succeeded", "Failed"):
             waits_left.append(LOOK_SECONDS)
     if unread:
-        this.decision.recheck_in(LOOK_SECONDS)
-        return _UNMEASURED if max(unread) >= UNREAD_SECONDS else _as_before(this, _UNMEASURED.reason)
+        ctx.decision.recheck_in(LOOK_SECONDS)
+        return _UNMEASURED if max(unread) >= UNREAD_SECONDS else _as_before(ctx, _UNMEASURED.reason)
     if (left := max(waits_left)) > 0:
-        this.decision.recheck_in(min(max(left, LOOK_SECONDS), UNREAD_SECONDS))
+        ctx.decision.recheck_in(min(max(left, LOOK_SECONDS), UNREAD_SECONDS))
         return None
-    _sleep(this)
+    _sleep(ctx)
     return IDLE
 
 
-def _readiness(this: Pass, pod: Object) -> tuple[bool, float]:
+def _readiness(ctx: Context, pod: Object) -> tuple[bool, float]:
     """Whether it is ready, and for how long it has been as it is."""
     ready = pod_status.condition_of(pod, "Ready")
     since = ready.get("lastTransitionTime") or pod["metadata"]["creationTimestamp"]
-    return pod_status.is_ready(pod), this.snapshot.seconds_since(since)
+    return pod_status.is_ready(pod), ctx.snapshot.seconds_since(since)
 
 
-def _sleep_if_hopeless(this: Pass, active: Revision, idle_seconds: int) -> State | None:
+def _sleep_if_hopeless(ctx: Context, active: Revision, idle_seconds: int) -> State | None:
     """A pod that nobody waits for may not hold a GPU, or ask for a node, for ever."""
-    assert this.status.activity
-    available = this.deployment.status.condition("Available")
+    assert ctx.status.activity
+    available = ctx.deployment.status.condition("Available")
     lost_at = available.last_transition_time if available and available.status != "True" else None
-    since = max(this.status.activity.at, lost_at or timestamp(this.snapshot.now))
-    pods = health.state_of(this, active, 1)
+    since = max(ctx.status.activity.at, lost_at or timestamp(ctx.snapshot.now))
+    pods = health.state_of(ctx, active, 1)
     patience = idle_seconds if pods.level == "stalled" else max(idle_seconds, LONGEST_LOAD_SECONDS)
-    if (left := patience - this.snapshot.seconds_since(since)) > 0:
-        this.decision.recheck_in(left)
+    if (left := patience - ctx.snapshot.seconds_since(since)) > 0:
+        ctx.decision.recheck_in(left)
         return None
-    _sleep(this)
+    _sleep(ctx)
     message = f"No pod became ready, and it went idle. The next request tries again. {pods.message}"
     return State("waiting", "WakeFailed", message)
 
 
-def _sleep(this: Pass) -> None:
-    assert this.status.activity
-    this.record(idle=True, activity=this.status.activity.replace(woken_at=None))
+def _sleep(ctx: Context) -> None:
+    assert ctx.status.activity
+    ctx.record(idle=True, activity=ctx.status.activity.replace(woken_at=None))
 
 
-def _as_before(this: Pass, reason: Reason) -> State | None:
-    before = this.deployment.status.condition("Autoscaling")
+def _as_before(ctx: Context, reason: Reason) -> State | None:
+    before = ctx.deployment.status.condition("Autoscaling")
     return State("waiting", reason, before.message) if before and before.reason == reason else None

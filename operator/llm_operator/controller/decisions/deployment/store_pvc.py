@@ -4,7 +4,7 @@ from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.api.sources import Location
 from llm_operator.controller.decisions import pod_status, pvc_users
-from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.snapshot import lookup
 from llm_operator.hardware.nodes import Node
 from llm_operator.manifests.store_pvc import store_claim
@@ -13,30 +13,30 @@ _PROVISIONED_ON = "volume.kubernetes.io/selected-node"
 _ZONE = "topology.kubernetes.io/zone"
 
 
-def claim_name(this: Pass) -> str | None:
+def claim_name(ctx: Context) -> str | None:
     """None for a store in a bucket."""
-    return Location.parse(this.snapshot.platform.store_for(this.deployment.spec.store).uri).claim
+    return Location.parse(ctx.snapshot.platform.store_for(ctx.deployment.spec.store).uri).claim
 
 
-def access_modes(this: Pass) -> list[str]:
-    claim = this.snapshot.get("PersistentVolumeClaim", claim_name(this))
+def access_modes(ctx: Context) -> list[str]:
+    claim = ctx.snapshot.get("PersistentVolumeClaim", claim_name(ctx))
     return list(claim["spec"]["accessModes"]) if claim else ["ReadWriteMany"]
 
 
-def node_of_users(this: Pass) -> str | None:
+def node_of_users(ctx: Context) -> str | None:
     """A deployment alone on the claim may move, unless it is serving from where it is."""
-    movable = None if this.status.revision else this.deployment.metadata.name
-    return pvc_users.node_of_users(claim_name(this), this.snapshot, but=movable)
+    movable = None if ctx.status.revision else ctx.deployment.metadata.name
+    return pvc_users.node_of_users(claim_name(ctx), ctx.snapshot, but=movable)
 
 
-def is_on_the_claim(this: Pass, *uris: str | None) -> bool:
-    return any(Location.parse(uri or "")[:2] == ("pvc", claim_name(this)) for uri in uris)
+def is_on_the_claim(ctx: Context, *uris: str | None) -> bool:
+    return any(Location.parse(uri or "")[:2] == ("pvc", claim_name(ctx)) for uri in uris)
 
 
-def node_choices(this: Pass) -> list[list[Node]]:
+def node_choices(ctx: Context) -> list[list[Node]]:
     """The sets of nodes to plan a ReadWriteOnce claim's user on, in the order to try."""
-    nodes, claim = this.snapshot.nodes, this.snapshot.get("PersistentVolumeClaim", claim_name(this))
-    if pinned := node_of_users(this):
+    nodes, claim = ctx.snapshot.nodes, ctx.snapshot.get("PersistentVolumeClaim", claim_name(ctx))
+    if pinned := node_of_users(ctx):
         return [[nodes[pinned]]]
     first = nodes.get(str(claim and lookup(claim, "metadata", "annotations", _PROVISIONED_ON)))
     if first is None:
@@ -46,27 +46,27 @@ def node_choices(this: Pass) -> list[list[Node]]:
     return [[first], *([[node for node in nodes.values() if node.labels.get(_ZONE) == zone]] if zone else [])]
 
 
-def ensure_claim(this: Pass) -> None:
-    assert this.status.plan
-    claim = this.snapshot.get("PersistentVolumeClaim", claim_name(this))
-    if (name := claim_name(this)) and this.snapshot.is_being_deleted("PersistentVolumeClaim", name):
+def ensure_claim(ctx: Context) -> None:
+    assert ctx.status.plan
+    claim = ctx.snapshot.get("PersistentVolumeClaim", claim_name(ctx))
+    if (name := claim_name(ctx)) and ctx.snapshot.is_being_deleted("PersistentVolumeClaim", name):
         # Pods that serve from it go on, so nothing else would tell.
-        this.conditions["StoreAvailable"] = pod_status.absent_claim(name, this.snapshot)
-    elif claim and _is_abandoned(claim, this):
-        this.decision.deletions.append(claim)
-    elif claim_name(this):
-        this.decision.objects.append(store_claim(this.deployment, this.status.plan, this.snapshot.platform))
+        ctx.conditions["StoreAvailable"] = pod_status.absent_claim(name, ctx.snapshot)
+    elif claim and _is_abandoned(claim, ctx):
+        ctx.decision.deletions.append(claim)
+    elif claim_name(ctx):
+        ctx.decision.objects.append(store_claim(ctx.deployment, ctx.status.plan, ctx.snapshot.platform))
 
 
-def _is_abandoned(claim: Object, this: Pass) -> bool:
+def _is_abandoned(claim: Object, ctx: Context) -> bool:
     """Ours, never bound, and of a class that every user has turned from. A claim's class cannot be edited."""
     ours = lookup(claim, "metadata", "labels", labels.MANAGED_BY) == labels.MANAGER
     if not ours or claim["spec"].get("volumeName"):
         return False
-    stores = map(this.snapshot.platform.store_for, pvc_users.stores(this.snapshot))
+    stores = map(ctx.snapshot.platform.store_for, pvc_users.stores(ctx.snapshot))
     wanted = {
         store.storage_class_name or ""
         for store in stores
-        if Location.parse(store.uri).claim == claim_name(this)
+        if Location.parse(store.uri).claim == claim_name(ctx)
     }
     return lookup(claim, "metadata", "annotations", labels.STORAGE_CLASS) not in wanted

@@ -4,7 +4,7 @@ from llm_operator.api.rollout import Gate, GateStatus, Scores
 from llm_operator.controller.decisions import job_attempts
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment import store_pvc
-from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.manifests.jobs import evaluate_job
 from llm_operator.manifests.llmengine import job_settings
 from llm_operator.manifests.serving.revisions import Revision
@@ -15,16 +15,16 @@ MOST_FAILURES = 3
 _TOLERANCE = 1e-9
 
 
-def evaluate(this: Pass, gate: Gate, target: Revision, active: Revision | None) -> State:
+def evaluate(ctx: Context, gate: Gate, target: Revision, active: Revision | None) -> State:
     """Records that the gate is passed, or rejects the revision, once the Job has ended."""
-    deployment, platform, rollout = this.deployment, this.snapshot.platform, this.rollout
+    deployment, platform, rollout = ctx.deployment, ctx.snapshot.platform, ctx.rollout
     baseline = active.name if active and gate.max_drop is not None else None
-    if baseline and not (this.ready_pods(baseline) or rollout.evaluation):
+    if baseline and not (ctx.ready_pods(baseline) or rollout.evaluation):
         advice = "Remove spec.rollout.gate.maxDrop to go on without it."
         return State(
             "waiting", "NoBaseline", f"Revision {baseline} has no ready pod to compare with. {advice}"
         )
-    node = store_pvc.node_of_users(this) if store_pvc.is_on_the_claim(this, gate.dataset.uri) else None
+    node = store_pvc.node_of_users(ctx) if store_pvc.is_on_the_claim(ctx, gate.dataset.uri) else None
     task = job_attempts.Task(
         doing=f"Scoring revision {target.name}",
         reason="Evaluating",
@@ -35,22 +35,22 @@ def evaluate(this: Pass, gate: Gate, target: Revision, active: Revision | None) 
         check=lambda result: _read(result, baseline),
         most_failures=MOST_FAILURES,
     )
-    attempt = job_attempts.follow(task, rollout.evaluation, this.snapshot, this.decision)
+    attempt = job_attempts.follow(task, rollout.evaluation, ctx.snapshot, ctx.decision)
     if attempt.result is not None:
         scores = _read(attempt.result, baseline)
         shortfall = _shortfall(gate, scores)
         verdict = GateStatus(**dict(scores), revision=target.name, metric=gate.metric, passed=not shortfall)
-        this.record(gate=verdict)
-        this.record_rollout(evaluation=None, gate_passed=verdict.passed)
+        ctx.record(gate=verdict)
+        ctx.record_rollout(evaluation=None, gate_passed=verdict.passed)
         if shortfall:
-            this.reject("GateFailed", f"{shortfall} status.gate has the worst cases.")
+            ctx.reject("GateFailed", f"{shortfall} status.gate has the worst cases.")
     elif attempt.state.level == "stalled" and attempt.progress.waiting:
-        this.reject(
+        ctx.reject(
             attempt.state.reason, f"The gate could not score it. {attempt.state.message}", attempt.state.log
         )
     else:
-        this.record_rollout(evaluation=attempt.progress)
-        this.jobs.add(attempt.job_name)
+        ctx.record_rollout(evaluation=attempt.progress)
+        ctx.jobs.add(attempt.job_name)
     return attempt.state
 
 

@@ -6,7 +6,7 @@ from llm_operator.api import labels
 from llm_operator.api.rollout import Canary, CanaryStatus
 from llm_operator.controller.decisions import pod_status
 from llm_operator.controller.decisions.conditions import State
-from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.deployment.rollout import health, service
 from llm_operator.controller.decisions.load import Load, Tally
 from llm_operator.controller.decisions.pod_status import revision_of
@@ -19,68 +19,68 @@ FEWEST_REQUESTS = 20
 FEWEST_TIMINGS = 5
 
 
-def size(this: Pass, full: int, active: Revision) -> int:
+def size(ctx: Context, full: int, active: Revision) -> int:
     """Enough pods for the gateway's exact share, and as near to that share of the Service as pods allow.
 
     The old revision is never shrunk, so that a rollback is instant. Hence the Service gives at most half.
     """
-    steps, progress = this.deployment.spec.rollout.canary.resolved_steps, this.rollout.canary
+    steps, progress = ctx.deployment.spec.rollout.canary.resolved_steps, ctx.rollout.canary
     index = progress.step - 1 if progress else 0
-    if index >= len(steps) or not this.ready_pods(active.name):
+    if index >= len(steps) or not ctx.ready_pods(active.name):
         return full
     weight = steps[index].weight
     return min(max(round(full * weight / (100 - weight)), math.ceil(full * weight / 100)), full)
 
 
-def advance(this: Pass, target: Revision, active: Revision, full: int) -> State:
+def advance(ctx: Context, target: Revision, active: Revision, full: int) -> State:
     """Done once the last step has passed. Rejects the revision if it misbehaves."""
-    settings, snapshot = this.deployment.spec.rollout.canary, this.snapshot
-    steps, progress = settings.resolved_steps, this.rollout.canary or CanaryStatus(step=1)
-    this.decision.recheck_in(LOOK_SECONDS)
-    if progress.opened_at and (fault := _fault(this, target, active, progress.opened_at)):
-        this.reject("CanaryFailed", fault)
+    settings, snapshot = ctx.deployment.spec.rollout.canary, ctx.snapshot
+    steps, progress = settings.resolved_steps, ctx.rollout.canary or CanaryStatus(step=1)
+    ctx.decision.recheck_in(LOOK_SECONDS)
+    if progress.opened_at and (fault := _fault(ctx, target, active, progress.opened_at)):
+        ctx.reject("CanaryFailed", fault)
         return State("stalled", "CanaryFailed", fault)
     if progress.step > len(steps):
         return State("done", "Canary", "")
-    where, pods = f"Canary step {progress.step} of {len(steps)}", size(this, full, active)
+    where, pods = f"Canary step {progress.step} of {len(steps)}", size(ctx, full, active)
     # With no old pod to serve, the first new one is let in at once.
-    state = health.state_of(this, target, pods if this.ready_pods(active.name) else 1)
+    state = health.state_of(ctx, target, pods if ctx.ready_pods(active.name) else 1)
     if not state.done:
         return state.prefixed(f"{where}:")
     if progress.since is None:
-        if _has_strangers(this, {target.name, active.name}):
+        if _has_strangers(ctx, {target.name, active.name}):
             return State(
                 "working", "Canary", f"{where}: waiting for the pods of an earlier revision to stop."
             )
         now, weight = timestamp(snapshot.now), steps[progress.step - 1].weight
         progress = progress.replace(since=now, weight=weight, opened_at=progress.opened_at or now)
     elif snapshot.seconds_since(progress.since) >= steps[progress.step - 1].pause_seconds:
-        if not (service.is_open(this) and target.name in snapshot.loads):
+        if not (service.is_open(ctx) and target.name in snapshot.loads):
             cause = "the controller has not read the new pods' metrics. It must reach their port 8081."
             return State("waiting", "CanaryUnmeasured", f"{where}: {cause}")
         progress = progress.replace(step=progress.step + 1, since=None)
-    this.record_rollout(canary=progress)
-    share = f"{pods} of the {pods + this.ready_pods(active.name)} pods in service"
+    ctx.record_rollout(canary=progress)
+    share = f"{pods} of the {pods + ctx.ready_pods(active.name)} pods in service"
     return State("working", "Canary", f"{where}: revision {target.name} has {share}.")
 
 
-def _has_strangers(this: Pass, revisions: set[str]) -> bool:
+def _has_strangers(ctx: Context, revisions: set[str]) -> bool:
     """The open Service would lead to them too."""
-    pods = (pod for pod in this.servers() if not is_terminating(pod))
+    pods = (pod for pod in ctx.servers() if not is_terminating(pod))
     return any(revision_of(pod) not in revisions for pod in pods)
 
 
-def _fault(this: Pass, target: Revision, active: Revision, opened_at: str) -> str | None:
-    if (crashes := this.status.group_crashes) and crashes.at > opened_at:
+def _fault(ctx: Context, target: Revision, active: Revision, opened_at: str) -> str | None:
+    if (crashes := ctx.status.group_crashes) and crashes.at > opened_at:
         return f"A group was made again after a crash: {crashes.failure.message}"
-    for pod in this.snapshot.labelled("Pod", {labels.REVISION: target.name}):
+    for pod in ctx.snapshot.labelled("Pod", {labels.REVISION: target.name}):
         for container in pod["status"].get("containerStatuses", []):
             ending = pod_status.last_ending(container)
             # A node that shuts down ends containers too.
             if (ending.get("finishedAt") or "") > opened_at and container.get("restartCount"):
                 return f"Container {container['name']} of pod {pod['metadata']['name']} was restarted."
-    new, old = (this.snapshot.loads.get(each.name, Load()).tally for each in (target, active))
-    return judge(this.deployment.spec.rollout.canary, new, old)
+    new, old = (ctx.snapshot.loads.get(each.name, Load()).tally for each in (target, active))
+    return judge(ctx.deployment.spec.rollout.canary, new, old)
 
 
 def judge(bounds: Canary, new: Tally, old: Tally) -> str | None:

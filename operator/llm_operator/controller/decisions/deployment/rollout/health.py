@@ -6,30 +6,30 @@ from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions import pod_refusals, pod_status, termination
 from llm_operator.controller.decisions.conditions import State
-from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.deployment.rollout import leader_worker_set
 from llm_operator.manifests.serving import revisions
 from llm_operator.manifests.serving.revisions import Revision
 from llm_operator.portable.reasons import Reason
 
 
-def state_of(this: Pass, revision: Revision, needed: int) -> State:
-    workload = this.workload(revision.name)
+def state_of(ctx: Context, revision: Revision, needed: int) -> State:
+    workload = ctx.workload(revision.name)
     if workload is None:
         return State("working", "Starting", f"Creating revision {revision.name}.")
-    pods = this.snapshot.labelled("Pod", revisions.selector(this.deployment, revision.name))
+    pods = ctx.snapshot.labelled("Pod", revisions.selector(ctx.deployment, revision.name))
     unready = [pod for pod in pods if not pod_status.is_ready(pod)]
     ready = min(len(pods) - len(unready), workload.get("status", {}).get("readyReplicas", 0))
     if needed == 0:
         return State("done", "ScaledToZero", "spec.replicas is 0.")
-    refusal = pod_refusals.refusal_of(workload, this.snapshot)
+    refusal = pod_refusals.refusal_of(workload, ctx.snapshot)
     if ready >= needed:
         held_back = f" Further pods cannot be created: {refusal.message}" if refusal else ""
         return State("done", "Serving", f"Revision {revision.name} is serving.{held_back}")
     count = f"{ready} of {needed} pods of revision {revision.name} are ready."
-    workers = this.snapshot.labelled("Pod", {labels.WORKER_OF: revision.name})
-    troubles = (_crash(pod) or pod_status.pod_wait(pod, this.snapshot) for pod in (*workers, *unready))
-    if trouble := leader_worker_set.crash_state(this, revision) or next(filter(None, troubles), None):
+    workers = ctx.snapshot.labelled("Pod", {labels.WORKER_OF: revision.name})
+    troubles = (_crash(pod) or pod_status.pod_wait(pod, ctx.snapshot) for pod in (*workers, *unready))
+    if trouble := leader_worker_set.crash_state(ctx, revision) or next(filter(None, troubles), None):
         return trouble.prefixed(count)
     if refusal:
         return pod_refusals.refused_state(count, refusal)

@@ -8,36 +8,36 @@ from llm_operator.api.schema import Object
 from llm_operator.api.status import JobFailure
 from llm_operator.controller.decisions import pod_status, termination
 from llm_operator.controller.decisions.conditions import State
-from llm_operator.controller.decisions.deployment.context import Pass
+from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.pod_status import revision_of
 from llm_operator.controller.decisions.snapshot import is_terminating, timestamp
 from llm_operator.manifests.serving.revisions import Revision
 from llm_operator.portable.reasons import Reason
 
 
-def note_crashes(this: Pass, revision: Revision | None) -> None:
+def note_crashes(ctx: Context, revision: Revision | None) -> None:
     """A restart takes the whole group away, so the cause is kept until a later group is ready."""
-    workload = this.workload(revision.name) if revision and revision.worker else None
+    workload = ctx.workload(revision.name) if revision and revision.worker else None
     if not (revision and workload and workload["spec"]["replicas"]):
-        this.record(group_crashes=None)
+        ctx.record(group_crashes=None)
         return
-    known = this.status.group_crashes
+    known = ctx.status.group_crashes
     known = known if known and known.revision == revision.name else None
     # Pods from before the last crash belong to the group that it ended.
     later = [
         pod
-        for pod in this.servers()
+        for pod in ctx.servers()
         if revision_of(pod) == revision.name
         and pod["metadata"]["creationTimestamp"] > (known.at if known else "")
     ]
     if failure := next(filter(None, map(_failure, later)), None):
         count = known.count + 1 if known else 1
         known = GroupCrashes(
-            revision=revision.name, count=count, at=timestamp(this.snapshot.now), failure=failure
+            revision=revision.name, count=count, at=timestamp(ctx.snapshot.now), failure=failure
         )
     elif any(labels.REVISION in pod["metadata"]["labels"] and pod_status.is_ready(pod) for pod in later):
         known = None
-    this.record(group_crashes=known)
+    ctx.record(group_crashes=known)
 
 
 def _failure(pod: Object) -> JobFailure | None:
@@ -46,8 +46,8 @@ def _failure(pod: Object) -> JobFailure | None:
     return crash[1] if crash and (crash[0]["restartCount"] or not is_terminating(pod)) else None
 
 
-def crash_state(this: Pass, revision: Revision) -> State | None:
-    crashes = this.status.group_crashes
+def crash_state(ctx: Context, revision: Revision) -> State | None:
+    crashes = ctx.status.group_crashes
     if not (crashes and crashes.revision == revision.name):
         return None
     failure = crashes.failure

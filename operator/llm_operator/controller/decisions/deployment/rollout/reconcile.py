@@ -1,4 +1,7 @@
-"""Step 4: keep the revision in service running, bring in the spec's own, and point the Service."""
+"""Step 4: keep the revision in service running, roll out the spec's revision, and point the Service."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from llm_operator.api import LLMEngine, labels
 from llm_operator.api.deployment import EngineReference
@@ -6,10 +9,14 @@ from llm_operator.api.rollout import RolloutStatus
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment import quantity_spelling, scale_to_zero, served_model
 from llm_operator.controller.decisions.deployment.adapters import stored_adapters
-from llm_operator.controller.decisions.deployment.context import Pass
-from llm_operator.controller.decisions.deployment.rollout import health, leader_worker_set, strategies
-from llm_operator.controller.decisions.deployment.rollout import replicas as sizing
-from llm_operator.controller.decisions.deployment.rollout import service as routing
+from llm_operator.controller.decisions.deployment.context import Context
+from llm_operator.controller.decisions.deployment.rollout import (
+    health,
+    leader_worker_set,
+    replicas,
+    service,
+    strategies,
+)
 from llm_operator.kube import drift
 from llm_operator.kube.kinds import Reference
 from llm_operator.manifests.serving import revision_objects, revisions, services, workloads
@@ -26,141 +33,234 @@ SERVING_KINDS = (
 )
 
 
-def roll_out(this: Pass, engine: LLMEngine | None, stage: str, state: State) -> tuple[str, State]:
-    """Takes where the spec's engine has got to, and returns where the whole deployment has."""
-    routed = routing.routed_revision(this)
-    # After a restore without the status, the Service tells what was in service.
-    was_serving = not this.deployment.status.conditions or this.ready_pods(routed)
-    active = _existing(this, this.status.revision or (routed if was_serving else None))
-    spelled = quantity_spelling.as_for_its_revision(this, engine) if engine else this.deployment
-    wanted = revisions.revision_name(spelled, engine, stored_adapters(this)) if engine else None
-    target = _existing(this, wanted)
-    if engine and state.done and (not target or _is_known_only_as_edited(this, target)):
-        target = revisions.new_revision(spelled, engine, this.snapshot.platform, stored_adapters(this))
-        active = target if active and active.name == target.name else active
-    _begin(this, wanted, active)
-    leader_worker_set.note_crashes(this, target)
-    about_idleness = scale_to_zero.sleep_or_wake(this, active, target)
-    engine_state, sizes = state, {}
-    if this.status.rollout:
-        state, replicas, takes_over = strategies.next_move(this, target, active, state)
-        if target and replicas is not None:
-            sizes[target.name] = replicas
-        if takes_over:
-            active = target
-            this.record(served=None, rollout=None)
-            if this.status.activity:
-                scale_to_zero.note_activity(this)
-                about_idleness = None
-    elif target:
-        # Pods that an autoscaler has just asked for do not make a serving revision unready.
-        state = health.state_of(this, target, this.deployment.spec.least_replicas)
-        state = scale_to_zero.state_in_service(this, target, state)
-    _keep(this, active, target, sizes, _existing(this, routed) if active else None)
-    _record_service(this, active)
-    if about_idleness:
-        this.conditions["Autoscaling"] = about_idleness
-    if not target or (not state.done and sizing.is_being_mended(this, target)):
-        return stage, engine_state if target else state
-    if (
-        state.done
-        and active
-        and active.name == target.name
-        and (routed != target.name or routing.is_open(this))
-    ):
-        state = State("working", "Switching", f"Pointing the Service at revision {target.name}.")
-    if active and (active.name != target.name or state.reason == "Switching"):
+@dataclass(frozen=True)
+class Progress:
+    """What the steps know. The first fields are given, and each of the others is set by one step only."""
+
+    engine_state: State
+    # The name of the revision that the Service selects.
+    routed: str | None
+    # The revision in service when the reconcile began.
+    previous: Revision | None
+    # The name of the spec's revision, known once there is a plan, and that revision, once its engine is built.
+    wanted: str | None
+    target: Revision | None
+
+    idleness: State | None = None  # _scale_to_zero
+    move: strategies.Move | None = None  # _advance
+    pods: State | None = None  # _check_pods
+    autoscaler: State | None = None  # _keep_revisions
+
+    @property
+    def takes_over(self) -> bool:
+        return self.move is not None and self.move.takes_over
+
+    @property
+    def active(self) -> Revision | None:
+        """The revision in service."""
+        return self.target if self.takes_over else self.previous
+
+
+Step = Callable[[Context, Progress], Progress]
+
+
+def roll_out(ctx: Context, engine: LLMEngine | None, stage: str, engine_state: State) -> tuple[str, State]:
+    """Takes the stage and state of the spec's engine, and returns those of the whole deployment."""
+    steps: tuple[Step, ...] = (
+        _begin,
+        _record_group_crashes,
+        _scale_to_zero,
+        _advance,
+        _check_pods,
+        _take_over,
+        _keep_revisions,
+        _keep_service,
+        _delete_the_rest,
+        _record_status,
+        _set_conditions,
+    )
+    progress = _find_revisions(ctx, engine, engine_state)
+    for step in steps:
+        progress = step(ctx, progress)
+    return _summarize(ctx, progress, stage)
+
+
+def _summarize(ctx: Context, progress: Progress, engine_stage: str) -> tuple[str, State]:
+    active, target = progress.active, progress.target
+    state = progress.move.state if progress.move else progress.pods or progress.engine_state
+    if not target:
+        return engine_stage, state
+    if not state.done and replicas.is_being_mended(ctx, target):
+        return engine_stage, progress.engine_state
+    if not active:
+        return "Starting", state
+    if active.name != target.name:
         return "Updating", state
-    return "Degraded" if active and state.level != "working" else "Starting", state
+    if state.done and (progress.routed != target.name or service.is_open(ctx)):
+        return "Updating", State("working", "Switching", f"Pointing the Service at revision {target.name}.")
+    return "Starting" if state.level == "working" else "Degraded", state
 
 
-def _begin(this: Pass, wanted: str | None, active: Revision | None) -> None:
-    """An edit supersedes the rollout under way, and lifts a rejection."""
-    deployment, before = this.deployment, this.status.rollout
-    if wanted is None or (active and active.name == wanted):
-        this.record(rollout=None, served=None if wanted else this.status.served)
-        return
-    retry = deployment.metadata.annotations.get(labels.RETRY)
-    settings = digest([wanted, active and active.name, deployment.spec.rollout.to_json(), retry], 16)
-    if not (before and before.settings == settings):
-        this.record(rollout=RolloutStatus(revision=wanted, settings=settings))
+def _find_revisions(ctx: Context, engine: LLMEngine | None, engine_state: State) -> Progress:
+    routed = service.routed_revision(ctx)
+    # After a restore without the status, the Service tells what was in service.
+    was_serving = not ctx.deployment.status.conditions or ctx.ready_pods(routed)
+    active = _existing(ctx, ctx.status.revision or (routed if was_serving else None))
+    if engine is None:
+        return Progress(engine_state, routed, active, None, None)
+    spelled, adapters = quantity_spelling.as_for_its_revision(ctx, engine), stored_adapters(ctx)
+    wanted = revisions.revision_name(spelled, engine, adapters)
+    target = _existing(ctx, wanted)
+    if engine_state.done and (not target or _is_known_only_as_edited(ctx, target)):
+        target = revisions.new_revision(spelled, engine, ctx.snapshot.platform, adapters)
+        active = target if active and active.name == target.name else active
+    return Progress(engine_state, routed, active, wanted, target)
 
 
-def _existing(this: Pass, name: str | None) -> Revision | None:
-    if record := this.own("ControllerRevision", name):
+def _existing(ctx: Context, name: str | None) -> Revision | None:
+    if record := ctx.own("ControllerRevision", name):
         return revisions.from_record(record)
-    workload = this.workload(name)
+    workload = ctx.workload(name)
     return workloads.revision_of(workload) if workload else None
 
 
-def _is_known_only_as_edited(this: Pass, revision: Revision) -> bool:
+def _is_known_only_as_edited(ctx: Context, revision: Revision) -> bool:
     """Its record is lost, and one made from its Deployment would keep a hand edit for ever."""
-    workload = None if this.own("ControllerRevision", revision.name) else this.workload(revision.name)
+    workload = None if ctx.own("ControllerRevision", revision.name) else ctx.workload(revision.name)
     return workload is not None and drift.has_kubectl_edits(workload)
 
 
-def _keep(
-    this: Pass,
-    active: Revision | None,
-    target: Revision | None,
-    sizes: dict[str, int],
-    routed: Revision | None,
-) -> None:
-    """`sizes` holds the target's, if it should exist. The routed revision stays until the switch is seen."""
-    deployment, rollout = this.deployment, this.status.rollout
-    kept = {each.name: each for each in (routed, active) if each}
-    if target and target.name in sizes:
-        kept[target.name] = target
-    for name, revision in kept.items():
-        in_service = active is not None and name == active.name
-        replicas = sizes.get(name, 0 if rollout and rollout.stopped else sizing.in_service(this, revision))
-        if not (in_service or name in sizes) and (retiring := this.workload(name)):
-            replicas = retiring["spec"]["replicas"]
+def _begin(ctx: Context, progress: Progress) -> Progress:
+    """An edit supersedes the rollout under way, and lifts a rejection."""
+    deployment, before, wanted, active = (
+        ctx.deployment,
+        ctx.status.rollout,
+        progress.wanted,
+        progress.previous,
+    )
+    if wanted is None or (active and active.name == wanted):
+        ctx.record(rollout=None, served=None if wanted else ctx.status.served)
+        return progress
+    retry = deployment.metadata.annotations.get(labels.RETRY)
+    settings = digest([wanted, active and active.name, deployment.spec.rollout.to_json(), retry], 16)
+    if not (before and before.settings == settings):
+        ctx.record(rollout=RolloutStatus(revision=wanted, settings=settings))
+    return progress
+
+
+def _record_group_crashes(ctx: Context, progress: Progress) -> Progress:
+    leader_worker_set.note_crashes(ctx, progress.target)
+    return progress
+
+
+def _scale_to_zero(ctx: Context, progress: Progress) -> Progress:
+    return replace(progress, idleness=scale_to_zero.sleep_or_wake(ctx, progress.previous, progress.target))
+
+
+def _advance(ctx: Context, progress: Progress) -> Progress:
+    if not ctx.status.rollout:
+        return progress
+    move = strategies.next_move(ctx, progress.target, progress.previous, progress.engine_state)
+    return replace(progress, move=move)
+
+
+def _check_pods(ctx: Context, progress: Progress) -> Progress:
+    """Outside a rollout, the state is that of the revision in service."""
+    if progress.move or not progress.target:
+        return progress
+    # Pods that an autoscaler has just asked for do not make a serving revision unready.
+    pods = health.state_of(ctx, progress.target, ctx.deployment.spec.least_replicas)
+    return replace(progress, pods=scale_to_zero.state_in_service(ctx, progress.target, pods))
+
+
+def _take_over(ctx: Context, progress: Progress) -> Progress:
+    if progress.takes_over:
+        ctx.record(served=None, rollout=None)
+        if ctx.status.activity:
+            scale_to_zero.note_activity(ctx)
+    return progress
+
+
+def _keep_revisions(ctx: Context, progress: Progress) -> Progress:
+    """The revision that the Service selects stays until the switch away from it is seen."""
+    deployment, active, autoscaler = ctx.deployment, progress.active, None
+    routed = _existing(ctx, progress.routed) if active else None
+    kept = {each.name: each for each in (routed, active, _incoming(progress)) if each}
+    for revision in kept.values():
+        size = _size(ctx, progress, revision)
         # Only the revision in service is autoscaled: one without traffic would be shrunk.
-        autoscaled = in_service and replicas > 0
-        if sizing.is_being_mended(this, revision):
+        autoscaled = active is not None and revision.name == active.name and size > 0
+        if replicas.is_being_mended(ctx, revision):
             # Pods that cannot load their engine would hold the GPUs that its rebuild needs.
-            replicas, autoscaled = min(replicas, sizing.pods_with_an_engine(this, revision)), False
-        this.decision.objects += revision_objects.revision_objects(
-            deployment, revision, replicas, autoscaled=autoscaled
+            size, autoscaled = min(size, replicas.pods_with_an_engine(ctx, revision)), False
+        ctx.decision.objects += revision_objects.revision_objects(
+            deployment, revision, size, autoscaled=autoscaled
         )
         if autoscaled and deployment.spec.autoscaling:
-            this.conditions["Autoscaling"] = sizing.autoscaling_state(this, revision)
-    if kept or this.own("Service", deployment.metadata.name):
+            autoscaler = replicas.autoscaling_state(ctx, revision)
+    return replace(progress, autoscaler=autoscaler)
+
+
+def _incoming(progress: Progress) -> Revision | None:
+    """The revision being rolled out, if it should exist now."""
+    return progress.target if progress.move and progress.move.size is not None else None
+
+
+def _size(ctx: Context, progress: Progress, revision: Revision) -> int:
+    move, active, rollout = progress.move, progress.active, ctx.status.rollout
+    if move and move.size is not None and revision.name == progress.wanted:
+        return move.size
+    if not (active and revision.name == active.name) and (retiring := ctx.workload(revision.name)):
+        return int(retiring["spec"]["replicas"])
+    return 0 if rollout and rollout.stopped else replicas.in_service(ctx, revision)
+
+
+def _keep_service(ctx: Context, progress: Progress) -> Progress:
+    deployment, rollout = ctx.deployment, ctx.status.rollout
+    if progress.active or _incoming(progress) or ctx.own("Service", deployment.metadata.name):
         # A first revision needs no switch, as only pods that have answered are ready.
-        public = active or (None if deployment.spec.rollout.gate else target)
+        public = progress.active or (None if deployment.spec.rollout.gate else progress.target)
         with_canary = bool(rollout and rollout.canary and rollout.canary.opened_at)
-        service = services.public_service(
-            deployment, public.name if public else None, with_canary=with_canary
+        ctx.decision.objects.append(
+            services.public_service(deployment, public.name if public else None, with_canary=with_canary)
         )
-        this.decision.objects.append(service)
-    _retire_the_rest(this)
+    return progress
 
 
-def _retire_the_rest(this: Pass) -> None:
-    wanted = {Reference.to(item) for item in this.decision.objects}
+def _delete_the_rest(ctx: Context, progress: Progress) -> Progress:
+    wanted = {Reference.to(item) for item in ctx.decision.objects}
     for kind in SERVING_KINDS:
-        owned = this.snapshot.owned(kind, this.deployment.metadata.uid)
-        this.decision.deletions += [item for item in owned if Reference.to(item) not in wanted]
+        owned = ctx.snapshot.owned(kind, ctx.deployment.metadata.uid)
+        ctx.decision.deletions += [item for item in owned if Reference.to(item) not in wanted]
+    return progress
 
 
-def _record_service(this: Pass, active: Revision | None) -> None:
-    name = this.deployment.metadata.name
-    workload = active and this.workload(active.name)
+def _record_status(ctx: Context, progress: Progress) -> Progress:
+    name, active = ctx.deployment.metadata.name, progress.active
+    workload = active and ctx.workload(active.name)
     counts = workload.get("status", {}) if workload else {}
     pods = {labels.DEPLOYMENT: name, labels.COMPONENT: revisions.COMPONENT}
     pods |= {labels.REVISION: active.name} if active else {}
-    same = active is not None and this.status.revision == active.name
-    this.record(
-        proven=bool(counts.get("readyReplicas")) or (same and this.status.proven),
+    same = active is not None and ctx.status.revision == active.name
+    ctx.record(
+        proven=bool(counts.get("readyReplicas")) or (same and ctx.status.proven),
         revision=active and active.name,
         engine=active and EngineReference(name=active.engine),
-        offer=active and served_model.offer_of(active, this.snapshot),
+        offer=active and served_model.offer_of(active, ctx.snapshot),
         replicas=counts.get("replicas", 0),
         ready_replicas=counts.get("readyReplicas", 0),
         selector=",".join(f"{key}={value}" for key, value in pods.items()),
     )
-    if active and this.status.ready_replicas:
-        this.conditions["Available"] = State("done", "Serving", f"Revision {active.name} takes requests.")
+    return progress
+
+
+def _set_conditions(ctx: Context, progress: Progress) -> Progress:
+    # A takeover counts as activity, so what was found about idleness before it no longer holds.
+    idleness = None if progress.takes_over and ctx.status.activity else progress.idleness
+    if autoscaling := idleness or progress.autoscaler:
+        ctx.conditions["Autoscaling"] = autoscaling
+    if (active := progress.active) and ctx.ready_pods(active.name):
+        ctx.conditions["Available"] = State("done", "Serving", f"Revision {active.name} takes requests.")
     else:
-        this.conditions["Available"] = State("waiting", "NoReadyPod", "No pod takes requests.")
+        ctx.conditions["Available"] = State("waiting", "NoReadyPod", "No pod takes requests.")
+    return progress
