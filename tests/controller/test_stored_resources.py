@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from llm_operator.api import labels, tasks
+from llm_operator.api import frontend, labels, tasks
 from llm_operator.api.facts import INSPECTION_VERSION, Amendments, InspectedModel
+from llm_operator.manifests.serving import revisions
 from llm_operator.models.config import read_facts
 from llm_operator.portable.report import Report
 from tests.support.deployments import pod_of, variables_of
@@ -103,6 +104,27 @@ def test_an_edit_that_needs_no_build_keeps_the_engine(world, before):
     world.start_pods()
     assert world.status()["engine"] == before["LLMDeployment"]["status"]["engine"]
     assert world.routed_to() != before["Deployment"]["metadata"]["name"]
+
+
+def test_a_format_1_revision_opens_whole_and_is_not_rewritten(world, before):
+    stored = before["ControllerRevision"]
+    revision = revisions.from_record(stored)
+    config = json.loads(variables_of(revision.template["spec"]["containers"][1])[frontend.VARIABLE])
+    assert stored["data"]["formatVersion"] == 1
+    assert (revision.template, revision.inputs) == (stored["data"]["template"], None)
+    assert world.status()["offer"]["models"] == revision.frontend.model_names == ["chat"]
+    assert (revision.frontend.max_queue, revision.frontend.max_seq_len) == (
+        config["maxQueue"],
+        config["maxSeqLen"],
+    )
+    assert world.all("ControllerRevision")[0]["data"] == stored["data"]
+
+
+def test_the_successor_of_a_format_1_revision_is_announced_without_fields(world):
+    world.finish_inspection()
+    world.apply(SPEC | {"serving": {"maxQueue": 7}})
+    (event,) = (each for each in world.events if each["reason"] == "NewRevision")
+    assert event["message"].endswith("The old revision has no record of its inputs to compare.")
 
 
 def test_a_fresh_plan_takes_todays_defaults(world, before):

@@ -36,7 +36,7 @@ Reason = Literal[
     # Making an engine
     "Inspecting", "FetchingAdapter", "WaitingForAdapters", "Fetching", "Quantizing", "Building", "Built",
     # Rollouts
-    "Starting", "Evaluating", "Canary", "Stopping", "Switching", "Serving", "NoReadyPod",
+    "NewRevision", "Starting", "Evaluating", "Canary", "Stopping", "Switching", "Serving", "NoReadyPod",
     "GateFailed", "NoBaseline", "DatasetNotFound", "DatasetUnreadable", "RevisionUnreachable",
     "CanaryFailed", "CanaryUnmeasured",
     # Scaling

@@ -80,26 +80,27 @@ def conditions_for(
 
 
 def events_for(resource: Resource, ready: State, snapshot: Snapshot) -> list[Object]:
-    """One event when the reason changes, and none for an uneventful pass."""
-    before, metadata = resource.status.condition("Ready"), resource.metadata
-    if before and before.reason == ready.reason:
-        return []
+    """One event when the reason of Ready changes, and none otherwise."""
+    before = resource.status.condition("Ready")
+    return [] if before and before.reason == ready.reason else [event(resource, ready, snapshot)]
+
+
+def event(resource: Resource, state: State, snapshot: Snapshot) -> Object:
+    metadata = resource.metadata
     subject = {"apiVersion": resource.api_version, "kind": resource.kind, "uid": metadata.uid}
-    return [
-        {
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"generateName": f"{metadata.name}.", "namespace": metadata.namespace},
-            "involvedObject": subject | {"name": metadata.name, "namespace": metadata.namespace},
-            "type": "Normal" if ready.level in ("done", "working") else "Warning",
-            "reason": ready.reason,
-            "message": _message(ready, resource, snapshot)[:LONGEST_EVENT],
-            "source": {"component": labels.MANAGER},
-            "count": 1,
-            "firstTimestamp": timestamp(snapshot.now),
-            "lastTimestamp": timestamp(snapshot.now),
-        }
-    ]
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"generateName": f"{metadata.name}.", "namespace": metadata.namespace},
+        "involvedObject": subject | {"name": metadata.name, "namespace": metadata.namespace},
+        "type": "Normal" if state.level in ("done", "working") else "Warning",
+        "reason": state.reason,
+        "message": _message(state, resource, snapshot)[:LONGEST_EVENT],
+        "source": {"component": labels.MANAGER},
+        "count": 1,
+        "firstTimestamp": timestamp(snapshot.now),
+        "lastTimestamp": timestamp(snapshot.now),
+    }
 
 
 def unreadable(stored: Object, message: str, snapshot: Snapshot) -> Object:

@@ -3,22 +3,53 @@
 It is never rendered again, so an upgrade of the operator restarts no serving pod.
 """
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from llm_operator.api import LLMDeployment, LLMEngine, labels
+from llm_operator.api import LLMDeployment, LLMEngine, frontend, labels
 from llm_operator.api.adapters import StoredAdapter
-from llm_operator.api.schema import Object
+from llm_operator.api.schema import Object, Schema
+from llm_operator.api.serving import SamplingDefaults
 from llm_operator.api.settings import Platform
 from llm_operator.api.sources import Location
 from llm_operator.manifests.metadata import child_name, owned_by, owner_labels
 from llm_operator.manifests.pods.affinity import spread
 from llm_operator.manifests.serving.server_pod import server_pod
 from llm_operator.planning.sizing import frontend_workers
+from llm_operator.portable.digests import digest
 
-FORMAT_VERSION = 1
+# 2 added `frontend` and `inputs`.
+FORMAT_VERSION = 2
 COMPONENT = "server"
 WORKER = "worker"
+# How an event names each input of a revision's name. `serving` and `pod` are named field by field.
+_INPUT_NAMES = {
+    "engine": "the engine",
+    "image": "the runtime image",
+    "gpu": "the planned GPUs",
+    "nvlink": "spec.gpu.nvlink",
+    "node": "the node that it is pinned to",
+    "share": "its share of GPU memory",
+    "workers": "the number of frontend workers",
+    "cpuLimits": "the CPU limits that a ResourceQuota demands",
+    "adapters": "spec.adapters",
+    "pullEnv": "spec.build.env",
+    "storeSecret": "spec.store.secretName",
+    "restart": f"the annotation {labels.RESTART}",
+    "serviceAccount": "spec.serviceAccountName",
+    "pullSecrets": "spec.imagePullSecrets",
+}
+
+
+class FrontendSettings(Schema):
+    """The part of the frontend's configuration that the gateway and batches need to know."""
+
+    model_names: list[str]
+    adapters: list[str] = []
+    max_queue: int
+    max_seq_len: int
+    defaults: SamplingDefaults = SamplingDefaults()
 
 
 @dataclass(frozen=True)
@@ -32,11 +63,19 @@ class Revision:
     worker: Object | None = None
     # Set where the default autoscaling target follows less than `concurrency`.
     scaling_concurrency: int | None = None
+    # None if the revision was restored from a workload whose frontend had been edited by hand.
+    frontend: FrontendSettings | None = None
+    # A short digest of each input of the name. None in format 1, and if restored from a workload.
+    inputs: Mapping[str, str] | None = None
 
 
 def revision_name(
     deployment: LLMDeployment, engine: LLMEngine, adapters: Sequence[StoredAdapter] = ()
 ) -> str:
+    return child_name(deployment.metadata.name, _inputs(deployment, engine, adapters))
+
+
+def _inputs(deployment: LLMDeployment, engine: LLMEngine, adapters: Sequence[StoredAdapter]) -> Object:
     """Covers what users chose, and nothing that another release of the operator would render differently."""
     spec, plan, identity = deployment.spec, engine.spec.plan, engine.spec.jobs
     workers = frontend_workers.workers(plan.host, spec.pod.resources.frontend)
@@ -62,7 +101,23 @@ def revision_name(
         "serviceAccount": identity.service_account_name,
         "pullSecrets": [secret.name for secret in identity.image_pull_secrets],
     }
-    return child_name(deployment.metadata.name, {name: value for name, value in inputs.items() if value})
+    return {name: value for name, value in inputs.items() if value}
+
+
+def _digests(inputs: Object) -> dict[str, str]:
+    """No value is kept: it could be large or confidential."""
+    fields = {name: value for name, value in inputs.items() if name in _INPUT_NAMES}
+    for part in ("serving", "pod"):
+        fields |= {f"spec.{part}.{name}": value for name, value in inputs.get(part, {}).items()}
+    return {name: digest(value, 8) for name, value in fields.items()}
+
+
+def changed_inputs(old: Revision, new: Revision) -> list[str]:
+    """What made `new` differ from `old`, in words for users. Empty if either has no recorded inputs."""
+    if old.inputs is None or new.inputs is None:
+        return []
+    changed = {name for name, _ in old.inputs.items() ^ new.inputs.items()}
+    return sorted(_INPUT_NAMES.get(name, name) for name in changed)
 
 
 def selector(deployment: LLMDeployment, revision: str) -> dict[str, str]:
@@ -77,13 +132,29 @@ def new_revision(
     template = server_pod(deployment, engine, adapters, platform, owner_labels(deployment, COMPONENT) | own)
     template["spec"] = spread(template["spec"], own)
     revision = Revision(
-        name, engine.metadata.name, plan.concurrency, template, scaling_concurrency=plan.scaling_concurrency
+        name,
+        engine.metadata.name,
+        plan.concurrency,
+        template,
+        scaling_concurrency=plan.scaling_concurrency,
+        frontend=frontend_settings(template),
+        inputs=_digests(_inputs(deployment, engine, adapters)),
     )
     if plan.gpu is None or plan.gpu.nodes == 1:
         return revision
-    fellows = owner_labels(deployment, WORKER) | {labels.WORKER_OF: name}
-    worker = server_pod(deployment, engine, adapters, platform, fellows, worker=True)
+    worker_labels = owner_labels(deployment, WORKER) | {labels.WORKER_OF: name}
+    worker = server_pod(deployment, engine, adapters, platform, worker_labels, worker=True)
     return replace(revision, pods=plan.gpu.nodes, worker=worker)
+
+
+def frontend_settings(template: Object) -> FrontendSettings | None:
+    """Read when a revision is made, migrated or restored. From then on its record has them."""
+    try:
+        containers = {each["name"]: each for each in template["spec"]["containers"]}
+        variables = {each["name"]: each for each in containers["frontend"]["env"]}
+        return FrontendSettings.from_any_release(json.loads(variables[frontend.VARIABLE]["value"]))
+    except (KeyError, TypeError, ValueError):
+        return None
 
 
 def revision_metadata(deployment: LLMDeployment, revision: Revision) -> Object:
@@ -94,6 +165,8 @@ def record(deployment: LLMDeployment, revision: Revision) -> Object:
     data = {"engine": revision.engine, "concurrency": revision.concurrency, "template": revision.template}
     data |= {"pods": revision.pods, "worker": revision.worker} if revision.worker else {}
     data |= {"scalingConcurrency": revision.scaling_concurrency} if revision.scaling_concurrency else {}
+    data |= {"frontend": revision.frontend.to_json()} if revision.frontend else {}
+    data |= {"inputs": dict(revision.inputs)} if revision.inputs else {}
     return {
         "apiVersion": "apps/v1",
         "kind": "ControllerRevision",
@@ -104,8 +177,21 @@ def record(deployment: LLMDeployment, revision: Revision) -> Object:
 
 
 def from_record(stored: Object) -> Revision:
-    data = stored["data"]
-    optional = data.get("pods", 1), data.get("worker"), data.get("scalingConcurrency")
+    data = _migrated(stored["data"])
     return Revision(
-        stored["metadata"]["name"], data["engine"], data["concurrency"], data["template"], *optional
+        stored["metadata"]["name"],
+        data["engine"],
+        data["concurrency"],
+        data["template"],
+        pods=data.get("pods", 1),
+        worker=data.get("worker"),
+        scaling_concurrency=data.get("scalingConcurrency"),
+        frontend=FrontendSettings.from_any_release(data["frontend"]) if "frontend" in data else None,
+        inputs=data.get("inputs"),
     )
+
+
+def _migrated(data: Object) -> Object:
+    """Format 1 in the present format. Only in memory: a ControllerRevision's data is immutable."""
+    settings = frontend_settings(data["template"]) if data["formatVersion"] == 1 else None
+    return data | {"frontend": settings.to_json()} if settings else data

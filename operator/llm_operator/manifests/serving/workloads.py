@@ -2,7 +2,7 @@
 
 from llm_operator.api import LLMDeployment, labels
 from llm_operator.api.schema import GROUP, Object
-from llm_operator.manifests.serving.revisions import Revision, revision_metadata, selector
+from llm_operator.manifests.serving.revisions import Revision, frontend_settings, revision_metadata, selector
 
 # With these the Deployment alone is enough to restore a deleted ControllerRevision.
 _ENGINE, _CONCURRENCY = labels.ENGINE_NAME, f"{GROUP}/concurrency"
@@ -59,7 +59,8 @@ def revision_of(stored: Object) -> Revision | None:
         pods = group["leaderTemplate"], group["size"], group["workerTemplate"]
     else:
         name, pods = metadata["name"], (spec["template"], 1, None)
-    return Revision(name, engine, int(concurrency), *pods, int(scaling) if scaling.isdecimal() else None)
+    scaling_concurrency = int(scaling) if scaling.isdecimal() else None
+    return Revision(name, engine, int(concurrency), *pods, scaling_concurrency, frontend_settings(pods[0]))
 
 
 def disruption_budget(deployment: LLMDeployment, revision: Revision) -> Object:

@@ -53,7 +53,10 @@ def test_greedy_says_what_a_request_without_a_temperature_gets(world, model, def
 )
 def test_a_config_of_another_release_is_read_and_a_damaged_one_stops_nothing(world, edit, offered):
     world.serve()
-    container = world.all("ControllerRevision")[0]["data"]["template"]["spec"]["containers"][1]
+    data = world.all("ControllerRevision")[0]["data"]
+    data["formatVersion"] = 1
+    del data["frontend"], data["inputs"]
+    container = data["template"]["spec"]["containers"][1]
     (variable,) = (each for each in container["env"] if each["name"] == frontend.VARIABLE)
     variable["value"] = edit(variable["value"])
     world.settle()

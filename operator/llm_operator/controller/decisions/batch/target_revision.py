@@ -3,7 +3,6 @@
 from llm_operator.api import labels
 from llm_operator.api.batch import Target, TargetAdapter
 from llm_operator.api.schema import Object
-from llm_operator.controller.decisions.deployment.served_model import frontend_config
 from llm_operator.controller.decisions.snapshot import Snapshot, lookup
 from llm_operator.manifests.serving import revisions
 from llm_operator.manifests.serving.revisions import Revision
@@ -20,13 +19,14 @@ def in_service(deployment: Object, known: Target | None, snapshot: Snapshot) -> 
     built_from = _inputs_of(revision.engine, deployment, snapshot)
     if known and not built_from:
         return known
+    if not revision.frontend:
+        return None
     try:
-        config = frontend_config(revision)
         return Target(
             revision=revision.name,
-            model_names=config["modelNames"],
+            model_names=revision.frontend.model_names,
             model=_model_digest(built_from) if built_from else digest(revision.engine, 16),
-            adapters=_adapters(revision, config.get("adapters", [])),
+            adapters=_adapters(revision, revision.frontend.adapters),
         )
     except (AttributeError, KeyError, TypeError, ValueError):
         return None  # the record was made from a workload that had been edited by hand

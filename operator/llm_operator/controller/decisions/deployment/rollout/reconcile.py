@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from llm_operator.api import LLMEngine, labels
 from llm_operator.api.deployment import EngineReference
 from llm_operator.api.rollout import RolloutStatus
+from llm_operator.controller.decisions import conditions
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment import quantity_spelling, scale_to_zero, served_model
 from llm_operator.controller.decisions.deployment.adapters import stored_adapters
@@ -74,6 +75,7 @@ def roll_out(ctx: Context, engine: LLMEngine | None, stage: str, engine_state: S
         _check_pods,
         _take_over,
         _keep_revisions,
+        _announce_new_revision,
         _keep_service,
         _delete_the_rest,
         _record_status,
@@ -213,6 +215,22 @@ def _size(ctx: Context, progress: Progress, revision: Revision) -> int:
     if not (active and revision.name == active.name) and (retiring := ctx.workload(revision.name)):
         return int(retiring["spec"]["replicas"])
     return 0 if rollout and rollout.stopped else replicas.in_service(ctx, revision)
+
+
+def _announce_new_revision(ctx: Context, progress: Progress) -> Progress:
+    """Says why pods are replaced, in the reconcile that creates the new revision."""
+    new, superseded = _incoming(progress), ctx.deployment.status.rollout
+    if not new or _existing(ctx, new.name):
+        return progress
+    old = progress.previous or _existing(ctx, superseded.revision if superseded else None)
+    if old:
+        changed = ", ".join(revisions.changed_inputs(old, new))
+        cause = (
+            f"Changed: {changed}." if changed else "The old revision has no record of its inputs to compare."
+        )
+        state = State("working", "NewRevision", f"Revision {new.name} replaces {old.name}. {cause}")
+        ctx.decision.events.append(conditions.event(ctx.deployment, state, ctx.snapshot))
+    return progress
 
 
 def _keep_service(ctx: Context, progress: Progress) -> Progress:
