@@ -4,13 +4,12 @@ import signal
 
 from llm_operator.api import LLMBatchJob
 from llm_operator.api.batch import BatchTask, Place, Target
-from llm_operator.api.engine import JobSettings
 from llm_operator.api.frontend import Ports
-from llm_operator.api.pods import BuildSettings, Placement
 from llm_operator.api.quantities import parse_quantity
 from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
 from llm_operator.api.sources import Files
+from llm_operator.manifests.llmengine import job_settings
 from llm_operator.manifests.metadata import owned_by, owner_labels
 from llm_operator.manifests.pods import containers
 from llm_operator.manifests.pods.task_containers import job, task_container
@@ -39,7 +38,7 @@ def batch_job(
     node: str | None = None,
 ) -> Object:
     """Without a `target` it sends nothing. `together` keeps all workers on one node."""
-    spec, access, settings = batch.spec, Access(), _settings(batch, platform)
+    spec, access, settings = batch.spec, Access(), job_settings(batch, platform)
     # A digest of the Job decides whether its workers are replaced.
     pod = respelled(spec.pod)
     task = BatchTask(
@@ -82,12 +81,3 @@ def batch_job(
 def _place(name: str, files: Files, access: Access) -> Place:
     opened = access.open(name, files.uri, files.secret_name, write=name == "output")
     return Place(uri=files.uri.rstrip("/"), opened=opened, secret=files.secret_name)
-
-
-def _settings(batch: LLMBatchJob, platform: Platform) -> JobSettings:
-    spec, secrets = batch.spec, batch.spec.image_pull_secrets
-    return JobSettings(
-        service_account_name=spec.service_account_name or platform.service_account_name,
-        image_pull_secrets=platform.image_pull_secrets if secrets is None else secrets,
-        build=BuildSettings(**{name: getattr(spec.pod, name) for name in Placement.model_fields}),
-    )

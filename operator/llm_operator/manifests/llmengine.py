@@ -1,9 +1,11 @@
 """The LLMEngine that a deployment needs, and its place in the store."""
 
-from llm_operator.api import LLMDeployment, LLMEngine
+from llm_operator.api import LLMBatchJob, LLMDeployment, LLMEngine
+from llm_operator.api.batch import BatchSpec
 from llm_operator.api.engine import EngineSpec, JobSettings
 from llm_operator.api.facts import InspectedModel
 from llm_operator.api.plan import Plan, Quantization
+from llm_operator.api.pods import BuildSettings, Placement
 from llm_operator.api.schema import API_VERSION
 from llm_operator.api.settings import Platform
 from llm_operator.api.sources import Location, Store
@@ -12,17 +14,21 @@ from llm_operator.manifests.metadata import common_labels, engine_name
 from llm_operator.planning import store_keys
 
 
-def job_settings(deployment: LLMDeployment, platform: Platform) -> JobSettings:
-    spec = deployment.spec
+def job_settings(owner: LLMDeployment | LLMBatchJob, platform: Platform) -> JobSettings:
+    spec, secrets = owner.spec, owner.spec.image_pull_secrets
+    identity = JobSettings(
+        service_account_name=spec.service_account_name or platform.service_account_name,
+        image_pull_secrets=platform.image_pull_secrets if secrets is None else secrets,
+    )
+    if isinstance(spec, BatchSpec):
+        placement = {name: getattr(spec.pod, name) for name in Placement.model_fields}
+        return identity.replace(build=BuildSettings(**placement))
     # A build runs on the serving pods' kind of node, so it needs what lets them in.
     inherited = {
         "tolerations": [*spec.build.tolerations, *spec.pod.tolerations],
         "runtime_class_name": spec.build.runtime_class_name or spec.pod.runtime_class_name,
     }
-    secrets = spec.image_pull_secrets
-    return JobSettings(
-        service_account_name=spec.service_account_name or platform.service_account_name,
-        image_pull_secrets=platform.image_pull_secrets if secrets is None else secrets,
+    return identity.replace(
         store_secret_name=platform.store_for(spec.store).secret_name,
         build=spec.build.replace(**{name: value for name, value in inherited.items() if value}),
     )
