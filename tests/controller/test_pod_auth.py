@@ -11,7 +11,7 @@ from llm_operator.api.callers import CALLERS, GATEWAY_KEY
 from llm_operator.api.proofs import SigningKey
 from llm_operator.api.settings import Platform
 from llm_operator.controller.pod_auth import allowed_callers, peer_watch
-from llm_operator.controller.pod_auth.addresses import AddressBook
+from llm_operator.controller.pod_auth.addresses import AddressIndex
 from llm_operator.kube.client import ApiError
 from llm_operator.manifests.metadata import common_labels
 
@@ -39,7 +39,7 @@ def ours(component, address, deployment="chat", **spec):
 
 class Team:
     def __init__(self, peers=(), **platform):
-        self.platform, self.book = Platform.from_json({"hasGateway": True} | platform), AddressBook()
+        self.platform, self.book = Platform.from_json({"hasGateway": True} | platform), AddressIndex()
         self.objects = {"LLMDeployment": {"chat": {"spec": {"peers": peers}}}, "Pod": {}}
         self.server = self.add(ours("server", "10.0.0.1", volumes=[{"name": "callers"}]))
 

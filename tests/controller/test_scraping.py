@@ -8,12 +8,12 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 
 from llm_operator.api import frontend, labels
 from llm_operator.api.frontend import IN_FLIGHT_METRIC, KV_CACHE_METRIC
-from llm_operator.controller.decisions.load import Load, Tally
+from llm_operator.controller.decisions.load import Load, RequestStats
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.scraping import scraper
 from llm_operator.controller.scraping.parsing import Reading, parse
-from llm_operator.controller.scraping.samples import Ledger
-from llm_operator.controller.scraping.targets import Target, periods, targets
+from llm_operator.controller.scraping.samples import SampleStore
+from llm_operator.controller.scraping.targets import Target, canary_steps, targets
 
 FIRST, SECOND = ("settings", 1), ("settings", 2)
 PAGE = f"{IN_FLIGHT_METRIC} 3\n".encode()
@@ -32,7 +32,7 @@ def test_a_page_is_read_and_a_client_that_left_counts_nowhere():
     per_token.observe(0.125)
     per_token.observe(0.25)
     assert parse(generate_latest(registry)) == Reading(
-        {IN_FLIGHT_METRIC: 7, KV_CACHE_METRIC: 0.25}, Tally(111, 104, 6, 1, 0.5, 2, 0.375)
+        {IN_FLIGHT_METRIC: 7, KV_CACHE_METRIC: 0.25}, RequestStats(111, 104, 6, 1, 0.5, 2, 0.375)
     )
 
 
@@ -43,62 +43,64 @@ def test_a_value_that_is_no_count_is_left_out(value):
     assert parse(page) == Reading({IN_FLIGHT_METRIC: 3})
 
 
-def tell(ledger, at, pod="a", period=FIRST, in_flight=0, **totals):
-    ledger.record(
-        Target(pod, "team", "new", "", period), Reading({IN_FLIGHT_METRIC: in_flight}, Tally(**totals)), at
+def record(samples, at, pod="a", canary_step=FIRST, in_flight=0, **totals):
+    samples.record(
+        Target(pod, "team", "new", "", canary_step),
+        Reading({IN_FLIGHT_METRIC: in_flight}, RequestStats(**totals)),
+        at,
     )
 
 
-def tally(ledger, now, period=FIRST):
-    return ledger.loads("team", {"new": period}, now)["new"].tally
+def stats(samples, now, canary_step=FIRST):
+    return samples.loads("team", {"new": canary_step}, now)["new"].stats
 
 
 def test_the_tally_starts_at_each_pods_first_reading_and_survives_a_reset():
-    ledger = Ledger()
-    tell(ledger, 0, requests=100, failed=50)
-    tell(ledger, 2, requests=110, failed=51)
-    tell(ledger, 2, "b", requests=1000)
-    assert tally(ledger, 2) == Tally(10, 1)
-    tell(ledger, 4, "b", requests=1005)
-    tell(ledger, 60, requests=200, failed=2)
-    assert tally(ledger, 60) == Tally(215, 3)
+    samples = SampleStore()
+    record(samples, 0, requests=100, failed=50)
+    record(samples, 2, requests=110, failed=51)
+    record(samples, 2, "b", requests=1000)
+    assert stats(samples, 2) == RequestStats(10, 1)
+    record(samples, 4, "b", requests=1005)
+    record(samples, 60, requests=200, failed=2)
+    assert stats(samples, 60) == RequestStats(215, 3)
 
 
 def test_the_tally_is_of_the_present_step_only():
-    ledger = Ledger()
-    tell(ledger, 0, period=None)
-    tell(ledger, 2, requests=40, failed=40)
-    tell(ledger, 4, requests=50, failed=40)
-    assert (tally(ledger, 4), tally(ledger, 4, SECOND)) == (Tally(10), Tally())
-    tell(ledger, 6, period=SECOND, requests=53, failed=40)
-    assert tally(ledger, 6, SECOND) == Tally(3)
+    samples = SampleStore()
+    record(samples, 0, canary_step=None)
+    record(samples, 2, requests=40, failed=40)
+    record(samples, 4, requests=50, failed=40)
+    assert (stats(samples, 4), stats(samples, 4, SECOND)) == (RequestStats(10), RequestStats())
+    record(samples, 6, canary_step=SECOND, requests=53, failed=40)
+    assert stats(samples, 6, SECOND) == RequestStats(3)
 
 
 def test_the_tally_outlasts_a_pod_but_not_the_canary():
-    ledger = Ledger()
-    tell(ledger, 0)
-    tell(ledger, 2, requests=5, failed=5)
-    ledger.keep_only([], {"team": ["new"]})
-    assert ledger.loads("team", {"new": FIRST}, 2) == {}
-    tell(ledger, 4, "b")
-    assert tally(ledger, 4) == Tally(5, 5)
-    ledger.keep_only([], {})
-    tell(ledger, 6, "c")
-    assert tally(ledger, 6) == Tally()
+    samples = SampleStore()
+    record(samples, 0)
+    record(samples, 2, requests=5, failed=5)
+    samples.keep_only([], {"team": ["new"]})
+    assert samples.loads("team", {"new": FIRST}, 2) == {}
+    record(samples, 4, "b")
+    assert stats(samples, 4) == RequestStats(5, 5)
+    samples.keep_only([], {})
+    record(samples, 6, "c")
+    assert stats(samples, 6) == RequestStats()
 
 
 def test_only_what_was_said_lately_counts():
-    ledger = Ledger()
+    samples = SampleStore()
     for at, pod, in_flight in ((0, "a", 90), (10, "a", 2), (10, "b", 10), (20, "a", 4)):
-        tell(ledger, at, pod, None, in_flight)
-    assert [ledger.loads("team", {}, now) for now in (20, 30, 40)] == [
+        record(samples, at, pod, None, in_flight)
+    assert [samples.loads("team", {}, now) for now in (20, 30, 40)] == [
         {"new": Load(14)},
         {"new": Load(4)},
         {},
     ]
-    assert [ledger.mean("team", "new", "a", IN_FLIGHT_METRIC, now) for now in (20, 30, 40)] == [3, 4, None]
-    assert ledger.mean("team", "new", "a", KV_CACHE_METRIC, 20) is None
-    assert ledger.loads("other", {}, 20) == {}
+    assert [samples.mean("team", "new", "a", IN_FLIGHT_METRIC, now) for now in (20, 30, 40)] == [3, 4, None]
+    assert samples.mean("team", "new", "a", KV_CACHE_METRIC, 20) is None
+    assert samples.loads("other", {}, 20) == {}
 
 
 def stored(kind, name, namespace="team", marks=None, **parts):
@@ -139,8 +141,8 @@ def test_only_running_servers_of_autoscaled_revisions_and_open_canaries_are_read
         pod("ended", "new", phase="Failed"),
         pod("unplaced", "new", podIP=""),
     ).namespace("team")
-    step = periods(objects)["new"]
-    assert [(each.revision, each.period) for each in targets(objects)] == [
+    step = canary_steps(objects)["new"]
+    assert [(each.revision, each.canary_step) for each in targets(objects)] == [
         ("scaled", None),
         ("old", step),
         ("new", step),
@@ -150,7 +152,7 @@ def test_only_running_servers_of_autoscaled_revisions_and_open_canaries_are_read
 async def test_pods_that_misbehave_give_no_load_and_hold_up_no_other_namespace(monkeypatch, unused_tcp_port):
     monkeypatch.setattr(scraper, "INTERVAL_SECONDS", 0.01)
     monkeypatch.setattr(scraper, "TIMEOUT_SECONDS", 60)
-    monkeypatch.setattr(scraper, "AT_ONCE", 20)
+    monkeypatch.setattr(scraper, "MAX_CONCURRENT", 20)
     asked, over = [], asyncio.Event()
     answers = {
         "127.0.0.1": {"body": PAGE},
@@ -180,8 +182,8 @@ async def test_pods_that_misbehave_give_no_load_and_hold_up_no_other_namespace(m
         autoscaler("slow", namespace="other"),
         *(pod(f"slow-{number}", "slow", "other", podIP=silent) for number in range(50)),
     )
-    ledger = Ledger()
-    task = asyncio.create_task(scraper.Scraper(cache, ledger, unused_tcp_port).run())
+    samples = SampleStore()
+    task = asyncio.create_task(scraper.Scraper(cache, samples, unused_tcp_port).run())
     async with asyncio.timeout(20):
         while min(map(asked.count, answers)) < 3:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
@@ -189,5 +191,5 @@ async def test_pods_that_misbehave_give_no_load_and_hold_up_no_other_namespace(m
     await asyncio.wait([task])
     over.set()
     await runner.cleanup()
-    assert ledger.loads("team", {}, time.monotonic()) == {"127.0.0.1": Load(3)}
-    assert asked.count(silent) == scraper.AT_ONCE_PER_NAMESPACE
+    assert samples.loads("team", {}, time.monotonic()) == {"127.0.0.1": Load(3)}
+    assert asked.count(silent) == scraper.MAX_CONCURRENT_PER_NAMESPACE

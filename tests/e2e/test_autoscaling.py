@@ -151,7 +151,7 @@ def test_another_adapters_apiservice_is_left_alone(team):
         team.wait_until(lambda: not cluster.get("apiservice", API_SERVICE), "ours to be withdrawn")
         same_name = register("v1beta2")
         cluster.kubectl("delete", "apiservice", older["metadata"]["name"])
-        time.sleep(1.5 * registration.LOOK_SECONDS * registration.LOOKS_PER_READ)
+        time.sleep(1.5 * registration.POLL_SECONDS * registration.POLLS_PER_READ)
         now = cluster.get("apiservice", API_SERVICE)
         assert (now["metadata"]["uid"], now["spec"]) == (same_name["metadata"]["uid"], same_name["spec"])
     finally:

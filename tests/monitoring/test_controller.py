@@ -204,7 +204,7 @@ class Replica:
 
     def __init__(self):
         self.now, self.registry = 0, CollectorRegistry()
-        self.meter = gpu_usage.Meter(self.registry, lambda: self.now)
+        self.meter = gpu_usage.GpuMeter(self.registry, lambda: self.now)
 
     def tick(self, counts, *, leading, seconds=gpu_usage.TICK_SECONDS):
         self.now += seconds

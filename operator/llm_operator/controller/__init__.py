@@ -1,1 +1,1 @@
-"""The controller. A pass takes a Snapshot, decides in a pure function, and applies the difference."""
+"""The controller. Each reconcile takes a Snapshot, decides in a pure function, and applies the difference."""

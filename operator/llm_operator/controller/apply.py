@@ -1,4 +1,4 @@
-"""Carries out a decision, writing only what differs."""
+"""Applies a decision, writing only what differs."""
 
 import contextlib
 import logging
@@ -16,7 +16,7 @@ from llm_operator.kube.kinds import Reference
 log = logging.getLogger(__name__)
 
 CREATE_ONLY = ("Job", "PersistentVolumeClaim", "ControllerRevision")
-# None is made while its NetworkPolicy is refused.
+# These are not created while their NetworkPolicy is refused.
 _WITH_PODS = ("Job", "Deployment", "LeaderWorkerSet")
 _REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 
@@ -27,13 +27,13 @@ class Refused(Exception):
 
 def is_due(desired: Object, live: Object | None) -> bool:
     if live is None or is_terminating(live):
-        return live is None  # once it has gone, its deletion wakes us
+        return live is None  # its deletion triggers another reconcile
     if desired["kind"] in CREATE_ONLY:
         return False
     return drift.has_kubectl_edits(live) or not drift.contains(live, drift.with_applied_hash(desired))
 
 
-async def carry_out(decision: Decision, resource: Object, client: Client, cache: Cache) -> None:
+async def apply_decision(decision: Decision, resource: Object, client: Client, cache: Cache) -> None:
     if decision.status is not None and decision.status != resource.get("status"):
         cache.put(await client.replace_status(resource, decision.status))
         pods = cache.namespace(resource["metadata"]["namespace"]).get("Pod", {})
@@ -74,7 +74,7 @@ async def _is_gone(resource: Object, client: Client) -> bool:
 async def _write(item: Object, client: Client, cache: Cache) -> Object:
     reference = Reference.to(item)
     live = cache.get(reference) or await client.get(reference)
-    if live and not _may_take(live, item):
+    if live and not _may_adopt(live, item):
         cause = (
             "one of that name exists and belongs to something else. Delete it, or rename the LLMDeployment."
         )
@@ -98,8 +98,8 @@ def _owner(item: Object) -> tuple[str, str] | None:
     return next(((entry["kind"], entry["name"]) for entry in references if entry.get("controller")), None)
 
 
-def _may_take(live: Object, desired: Object) -> bool:
-    """Ours, or an orphan of a resource of the same name."""
+def _may_adopt(live: Object, desired: Object) -> bool:
+    """Whether it is ours, or was orphaned by a resource of the same name."""
     label = ("metadata", "labels", labels.DEPLOYMENT)
     orphan = (
         _owner(live) is None

@@ -1,4 +1,4 @@
-"""Passwords, keys and certificates of the release. The chart cannot make them: every render must be the same."""
+"""Generates the release's passwords, keys and certificates. The chart cannot: it must render the same each time."""
 
 import asyncio
 import base64
@@ -20,7 +20,7 @@ RETRY_SECONDS, REREAD_SECONDS = 1, 10
 
 
 def completed(data: Data) -> Data:
-    """A value that is there stays, whether an earlier release or the user made it."""
+    """Adds the missing passwords. Existing values stay, whether the operator or the user set them."""
     made = {name: base64.b64encode(secrets.token_hex(32).encode()).decode() for name in NAMES}
     return made | {name: value for name, value in data.items() if value}
 

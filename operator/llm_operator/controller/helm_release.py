@@ -1,4 +1,4 @@
-"""The installed chart. What the controller makes for itself at run time goes when the chart does."""
+"""The Helm release. Objects that the controller creates for itself are deleted when it is uninstalled."""
 
 from typing import NamedTuple
 
@@ -32,9 +32,9 @@ class Release(NamedTuple):
         return Reference("Service", self.namespace, f"{self.name}-metrics-api")
 
     async def create(self, client: Client, reference: Reference, spec: Object | None = None) -> Object:
-        """By apply, as RBAC can limit only that kind of creation to a name. It changes no one else's field."""
+        """Uses server-side apply, the only kind of creation that RBAC can limit to a name. Other fields stay."""
         metadata: Object = {"name": reference.name}
-        # Of the chart's objects, only one without a namespace can own an APIService.
+        # Only a cluster-scoped object can own an APIService.
         if role := await client.get(Reference("ClusterRole", name=self.name)):
             owner = {"apiVersion": role["apiVersion"], "kind": role["kind"], "name": self.name}
             metadata["ownerReferences"] = [owner | {"uid": role["metadata"]["uid"]}]

@@ -1,4 +1,4 @@
-"""Runs one replica of the controller. All of them watch and measure, and the leader also decides."""
+"""Runs one replica of the controller. All replicas watch and scrape; the elected leader also reconciles."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,7 @@ from llm_operator.controller.informer.watches import Watches
 from llm_operator.controller.metrics import definitions
 from llm_operator.controller.metrics.state import Census
 from llm_operator.controller.pod_auth.annotator import publish
-from llm_operator.controller.pod_auth.signing_key import KeyKeeper
+from llm_operator.controller.pod_auth.signing_key import SigningKeySync
 from llm_operator.controller.reconciler import Reconciler
 from llm_operator.controller.scraping.scraper import Scraper
 from llm_operator.kube.client import REQUEST_ERRORS, Client
@@ -30,7 +30,7 @@ from llm_operator.kube.lease import Election, Timing
 
 log = logging.getLogger(__name__)
 
-FAREWELL_SECONDS = 4
+SHUTDOWN_SECONDS = 4
 
 
 class Options(NamedTuple):
@@ -46,16 +46,16 @@ class Replica:
     def __init__(self, configuration: Configuration, platform: Platform, options: Options) -> None:
         self._configuration, self._release = configuration, options.release
         self._client = Client(configuration, on_write=lambda method: definitions.WRITES.labels(method).inc())
-        # For the Lease and the Secrets, which change while nothing else does.
+        # For the Lease and the Secrets, whose periodic writes would drown out the metric of API writes.
         self._uncounted = Client(configuration, on_write=lambda method: None)
         self._reconciler = Reconciler(self._client, platform)
-        cache, ledger, port = self._reconciler.cache, self._reconciler.ledger, options.metrics_api_port
+        cache, samples, port = self._reconciler.cache, self._reconciler.samples, options.metrics_api_port
         self._watches = Watches(self._client, cache, options.watch_namespaces)
-        self._server = Server(cache, ledger, options.address, port) if port else None
+        self._server = Server(cache, samples, options.address, port) if port else None
         self._registrar = Registrar(self._client, self._uncounted, self._release, cache, self._server)
         create = functools.partial(self._release.create, self._uncounted)
         self._election = Election(self._uncounted, self._release.lease, options.identity, create, Timing())
-        self._keeper = KeyKeeper(self._uncounted, self._release, self._use_gateway_key)
+        self._signing_key = SigningKeySync(self._uncounted, self._release, self._use_gateway_key)
         self._is_cluster_wide = not options.watch_namespaces
         self.listed = asyncio.Event()
         definitions.QUEUE_DEPTH.set_function(lambda: len(self._reconciler.queue))
@@ -67,12 +67,12 @@ class Replica:
 
     async def run(self) -> None:
         cache = self._reconciler.cache
-        await self._keeper.look()
+        await self._signing_key.sync()
         await self._watches.list_everything()
         async with asyncio.TaskGroup() as group:
             group.create_task(self._watches.follow(self._configuration))
-            group.create_task(self._keeper.run())
-            group.create_task(Scraper(cache, self._reconciler.ledger, Ports().admin).run())
+            group.create_task(self._signing_key.run())
+            group.create_task(Scraper(cache, self._reconciler.samples, Ports().admin).run())
             group.create_task(self._election.run(self._lead))
             group.create_task(definitions.GPU_METER.run(cache, lambda: self._election.is_leader))
             if self._server:
@@ -80,27 +80,27 @@ class Replica:
             self.listed.set()
 
     async def _lead(self) -> None:
-        # With a cache that lags behind the last leader's writes, a pass would make again what exists.
+        # A cache that lags behind the last leader's writes would make us create what already exists.
         await self._watches.list_everything()
         async with asyncio.TaskGroup() as group:
             group.create_task(self._reconciler.run())
-            group.create_task(self._tell_pods_their_callers())
+            group.create_task(self._annotate_pods())
             group.create_task(self._registrar.run())
             group.create_task(generated_secrets.keep(self._uncounted, self._release))
 
-    async def _tell_pods_their_callers(self) -> None:
+    async def _annotate_pods(self) -> None:
         source = self._reconciler
         await publish(
             self._client, source.cache, lambda: source.platform, is_cluster_wide=self._is_cluster_wide
         )
 
     async def close(self) -> None:
-        """This may be the last replica, so it leaves no APIService behind. A next leader registers it again."""
+        """Deletes the APIService, as this may be the last replica. The next leader registers it again."""
         for step in (self._registrar.withdraw, self._election.release) if self._election.is_leader else ():
             try:
-                await asyncio.wait_for(step(), FAREWELL_SECONDS)
+                await asyncio.wait_for(step(), SHUTDOWN_SECONDS)
             except REQUEST_ERRORS as error:
-                log.warning("Could not %s on the way out: %r", step.__name__, error)
+                log.warning("Could not %s during shutdown: %r", step.__name__, error)
         await self._client.close()
         await self._uncounted.close()
 

@@ -1,4 +1,4 @@
-"""Joins the cache, the queue, the decisions and their effects."""
+"""The reconcile loop: takes a resource from the work queue, decides, and applies the decision."""
 
 import asyncio
 import logging
@@ -26,8 +26,8 @@ from llm_operator.controller.informer import triggers
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.informer.workqueue import KeyedQueue
 from llm_operator.controller.metrics import definitions
-from llm_operator.controller.scraping.samples import Ledger
-from llm_operator.controller.scraping.targets import periods
+from llm_operator.controller.scraping.samples import SampleStore
+from llm_operator.controller.scraping.targets import canary_steps
 from llm_operator.kube.client import ApiError, Client
 from llm_operator.kube.kinds import OWN_KINDS, Reference
 
@@ -61,13 +61,13 @@ def decide(stored: Object, snapshot: Snapshot) -> Decision:
     else:
         decision = decide_engine(resource, snapshot)
     # The status has their results and the ends of their logs by now.
-    in_the_way = pvc_users.jobs_in_the_way(resource.metadata.uid, snapshot)
-    decision.deletions += [job for job in in_the_way if job not in decision.deletions]
+    blocking = pvc_users.jobs_blocking_pvc_deletion(resource.metadata.uid, snapshot)
+    decision.deletions += [job for job in blocking if job not in decision.deletions]
     return network_policies.protect(resource, snapshot, decision)
 
 
 def _new_queue() -> KeyedQueue[Reference]:
-    # One pass per namespace at a time: its deployments share engines and a store.
+    # One reconcile per namespace at a time: its deployments share engines and a store.
     return KeyedQueue(lambda reference: reference.namespace)
 
 
@@ -77,12 +77,12 @@ class Reconciler:
         self._refused: dict[Reference, str] = {}
         self._abandoned = AbandonedStores()
         self._node_timer: asyncio.TimerHandle | None = None
-        self.cache = Cache(self._wake)
-        self.ledger, self._started_at = Ledger(), time.monotonic()
+        self.cache = Cache(self._enqueue)
+        self.samples, self._started_at = SampleStore(), time.monotonic()
         self.queue, self._is_running = _new_queue(), False
 
     async def run(self) -> None:
-        """Passes over every resource, and then over those that a change concerns, until it is cancelled."""
+        """Reconciles every resource, and then those that a change affects, until it is cancelled."""
         self._is_running = True
         for kind in OWN_KINDS:
             for item in self.cache.all(kind):
@@ -92,10 +92,10 @@ class Reconciler:
                 for _ in range(WORKERS):
                     group.create_task(self._work())
         finally:
-            # The passes that were cut off have left their namespaces marked as busy.
+            # Cancelled reconciles have left their namespaces marked as busy.
             self.queue, self._is_running = _new_queue(), False
 
-    def _wake(self, item: Object) -> None:
+    def _enqueue(self, item: Object) -> None:
         if not self._is_running:
             return
         if item["kind"] == "LLMEngine" and self.cache.get(Reference.to(item)) is None:
@@ -105,10 +105,10 @@ class Reconciler:
                 self.queue.add(reference)
         elif self._node_timer is None:
             self._node_timer = asyncio.get_running_loop().call_later(
-                NODE_SETTLE_SECONDS, self._wake_for_nodes
+                NODE_SETTLE_SECONDS, self._enqueue_for_nodes
             )
 
-    def _wake_for_nodes(self) -> None:
+    def _enqueue_for_nodes(self) -> None:
         self._node_timer = None
         for reference in triggers.affected_by_nodes(self.cache):
             self.queue.add(reference)
@@ -118,18 +118,18 @@ class Reconciler:
             reference = await self.queue.take()
             result, again_in = "error", None
             try:
-                with definitions.PASS_SECONDS.labels(reference.kind).time():
-                    result, again_in = await self._pass(reference)
+                with definitions.RECONCILE_SECONDS.labels(reference.kind).time():
+                    result, again_in = await self._reconcile(reference)
             except ApiError as error:
                 if error.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
                     result = "conflict"  # the cache was behind
                 else:
                     log.warning("%s/%s: %s", reference.namespace, reference.name, error)
             except Exception:
-                log.exception("%s/%s: the pass failed", reference.namespace, reference.name)
-            definitions.PASSES.labels(reference.kind, result).inc()
+                log.exception("%s/%s: the reconcile failed", reference.namespace, reference.name)
+            definitions.RECONCILES.labels(reference.kind, result).inc()
             self.queue.done(reference, failed=result != "ok", again_in=again_in)
-            await asyncio.sleep(0)  # a pass that writes nothing never yields by itself
+            await asyncio.sleep(0)  # a reconcile that writes nothing never yields by itself
 
     async def _sweep_after(self, engine: Reference) -> float | None:
         objects = self.cache.namespace(engine.namespace)
@@ -140,14 +140,14 @@ class Reconciler:
             self.cache.put(await self._client.create(job))
         return decision.recheck_seconds
 
-    async def _pass(self, reference: Reference) -> tuple[str, float | None]:
+    async def _reconcile(self, reference: Reference) -> tuple[str, float | None]:
         refused_before = self._refused.get(reference)
         resource = self.cache.get(reference)
         if resource is None or reference.namespace in self.cache.closed:
             self._refused.pop(reference, None)
             return "ok", await self._sweep_after(reference) if reference.kind == "LLMEngine" else None
         objects = self.cache.namespace(reference.namespace)
-        loads = self.ledger.loads(reference.namespace, periods(objects), time.monotonic())
+        loads = self.samples.loads(reference.namespace, canary_steps(objects), time.monotonic())
         snapshot = Snapshot(
             objects,
             self.cache.nodes,
@@ -156,13 +156,13 @@ class Reconciler:
             refused_before,
             loads,
             self.cache.has_leader_worker_set,
-            self.ledger.shares,
+            self.samples.shares,
             time.monotonic() - self._started_at,
             metrics_outage=self.cache.metrics_outage,
         )
         decision = decide(resource, snapshot)
         try:
-            await apply.carry_out(decision, resource, self._client, self.cache)
+            await apply.apply_decision(decision, resource, self._client, self.cache)
         except apply.Refused as refusal:
             self._refused[reference] = str(refusal)
             return "refused", decision.recheck_seconds

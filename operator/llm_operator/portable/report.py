@@ -1,4 +1,4 @@
-"""What a container tells the controller, through its termination message."""
+"""The report that a container leaves for the controller in its termination message."""
 
 import errno
 import json

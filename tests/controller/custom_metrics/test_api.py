@@ -13,11 +13,11 @@ from llm_operator.api.frontend import IN_FLIGHT_METRIC, KV_CACHE_METRIC
 from llm_operator.controller.custom_metrics import GROUP, certificates
 from llm_operator.controller.custom_metrics.registration import Change, decide
 from llm_operator.controller.custom_metrics.routes import API_VERSION
-from llm_operator.controller.custom_metrics.server import Server, Trust
+from llm_operator.controller.custom_metrics.server import Server, TlsSettings
 from llm_operator.controller.helm_release import Release
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.scraping.parsing import GAUGES, Reading
-from llm_operator.controller.scraping.samples import Ledger
+from llm_operator.controller.scraping.samples import SampleStore
 from llm_operator.controller.scraping.targets import Target
 from llm_operator.local.components import pki
 
@@ -78,12 +78,12 @@ def test_the_apiservice_exists_only_while_it_is_needed_and_no_other_adapter_is_t
 class Served:
     def __init__(self, folder, port):
         self._folder, self._port = folder, port
-        self.cache, self.ledger = Cache(lambda item: None), Ledger()
-        self.server = Server(self.cache, self.ledger, "127.0.0.1", port)
+        self.cache, self.samples = Cache(lambda item: None), SampleStore()
+        self.server = Server(self.cache, self.samples, "127.0.0.1", port)
 
     async def trust(self, authority=AUTHORITY, names=("front-proxy",)):
         self.certificate = certificates.issue(HOST, datetime.now(UTC))
-        await self.server.listen(Trust(self.certificate.with_key, authority.certificate_pem, names))
+        await self.server.listen(TlsSettings(self.certificate.with_key, authority.certificate_pem, names))
 
     def add_pod(self, name, revision, *readings, ready="True", **metadata):
         metadata |= {"name": name, "namespace": "team", "uid": name, "resourceVersion": "1"}
@@ -91,7 +91,7 @@ class Served:
         status = {"conditions": [{"type": "Ready", "status": ready}]}
         self.cache.put({"kind": "Pod", "metadata": metadata, "spec": {"containers": []}, "status": status})
         for gauges in readings:
-            self.ledger.record(Target(name, "team", revision, ""), Reading(gauges), time.monotonic())
+            self.samples.record(Target(name, "team", revision, ""), Reading(gauges), time.monotonic())
 
     async def get(self, path="", caller=AGGREGATOR):
         context = ssl.create_default_context(cadata=self.certificate.public.decode())

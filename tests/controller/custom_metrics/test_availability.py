@@ -17,7 +17,7 @@ def play(is_reachable, seconds):
     for second in range(0, seconds, 5):
         now = START + timedelta(seconds=second)
         outage = observe(outage, ours, now)
-        if outage and outage.bars(now):
+        if outage and outage.blocks(now):
             ours = None
             continue
         status = str(is_reachable(second))
@@ -48,7 +48,7 @@ def test_once_it_has_answered_it_gets_the_whole_patience_again():
 
 def test_one_that_the_api_server_never_judges_is_withdrawn_too():
     ours, now = {"metadata": {"creationTimestamp": timestamp(START)}}, START + timedelta(minutes=3)
-    assert observe(None, ours, now).bars(now)
+    assert observe(None, ours, now).blocks(now)
 
 
 def test_the_default_port_is_the_kubelets_which_managed_control_planes_reach():

@@ -3,7 +3,7 @@
 import pytest
 
 from llm_operator.api.settings import Platform
-from llm_operator.controller.apply import Refused, carry_out
+from llm_operator.controller.apply import Refused, apply_decision
 from llm_operator.controller.decisions.snapshot import Decision
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.kube.client import ApiError
@@ -116,7 +116,7 @@ async def test_no_pod_is_made_while_its_policy_is_refused(world):
     client = RefusingPolicies(resource)
     objects = [world.all(kind)[0] for kind in (KIND, "Deployment", "Service")]
     with pytest.raises(Refused, match="exceeded quota"):
-        await carry_out(Decision(objects=objects), resource, client, Cache(lambda _: None))
+        await apply_decision(Decision(objects=objects), resource, client, Cache(lambda _: None))
     assert client.kinds == ["Service"]
 
 

@@ -9,21 +9,21 @@ from llm_operator.controller.decisions.pod_status import condition_of
 # Longer than a restart of the controller's pods, during which it is unavailable too.
 PATIENCE = timedelta(minutes=3)
 RETRY_AFTER = timedelta(minutes=10)
-# Each further try holds up the deletion of namespaces, so it is short.
+# Each retry blocks the deletion of namespaces, so it is short.
 TRIAL = timedelta(seconds=30)
 
 
 class Outage(NamedTuple):
-    cause: str  # in the API server's words
+    cause: str  # the API server's message
     retry_at: datetime | None = None  # None until it has been withdrawn
 
-    def bars(self, now: datetime) -> bool:
+    def blocks(self, now: datetime) -> bool:
         return self.retry_at is not None and now < self.retry_at
 
 
 def observe(outage: Outage | None, ours: Object | None, now: datetime) -> Outage | None:
     """An outage lasts until the APIService has been seen available."""
-    if ours is None or (outage and outage.bars(now)):
+    if ours is None or (outage and outage.blocks(now)):
         return outage
     available = condition_of(ours, "Available")
     if available.get("status") == "True":
@@ -33,8 +33,8 @@ def observe(outage: Outage | None, ours: Object | None, now: datetime) -> Outage
     if lasted < TRIAL:
         return outage
     cause = available.get("message") or "it reports no cause"
-    is_hopeless = lasted >= PATIENCE or (outage is not None and outage.retry_at is not None)
-    return Outage(cause, now + RETRY_AFTER if is_hopeless else None)
+    is_permanent = lasted >= PATIENCE or (outage is not None and outage.retry_at is not None)
+    return Outage(cause, now + RETRY_AFTER if is_permanent else None)
 
 
 def explain(outage: Outage, port: int) -> str:

@@ -13,7 +13,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 LIFETIME = timedelta(days=365)
 RENEW_AFTER = timedelta(days=240)
-# A successor is only trusted for this long, and then served.
+# A new certificate is trusted for this long before it is served.
 OVERLAP = timedelta(days=7)
 CLOCK_SKEW = timedelta(hours=1)
 
@@ -28,7 +28,7 @@ class Certificate(NamedTuple):
 def _parse(pem: bytes) -> Certificate:
     certificate = x509.load_pem_x509_certificate(pem)
     if serialization.load_pem_private_key(pem, None).public_key() != certificate.public_key():
-        raise ValueError("the key is another certificate's")
+        raise ValueError("the private key does not match the certificate")
     issued = certificate.not_valid_before_utc + CLOCK_SKEW
     public = certificate.public_bytes(serialization.Encoding.PEM)
     return Certificate(issued, certificate.not_valid_after_utc, public, pem)

@@ -1,4 +1,4 @@
-"""The leader's part. A dead APIService blocks every namespace's deletion: ours must be needed, and reached."""
+"""The leader registers the APIService only while it is needed and reachable: a dead one blocks namespace deletion."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ from llm_operator.kube.kinds import Reference
 log = logging.getLogger(__name__)
 
 API_SERVICE = Reference("APIService", name=f"{VERSION}.{GROUP}")
-LOOK_SECONDS, LOOKS_PER_READ = 0.5, 10
+POLL_SECONDS, POLLS_PER_READ = 0.5, 10
 
 
 class Change(NamedTuple):
@@ -40,7 +40,7 @@ def decide(existing: Sequence[Object], release: Release, bundle: str | None) -> 
     ours = next((item for item in of_group if _is_ours(item, release)), None)
     foreign = [item for item in of_group if item is not ours]
     for item in foreign:
-        # Another adapter was applied over ours, and must not go with our chart.
+        # Another metrics adapter took over our APIService, and must survive our chart's uninstall.
         owners = item["metadata"].get("ownerReferences", [])
         others = [each for each in owners if (each["kind"], each["name"]) != ("ClusterRole", release.name)]
         if others != owners:
@@ -80,8 +80,8 @@ class Registrar:
                 await self._register(bundle if needed else None)
             except REQUEST_ERRORS as error:
                 log.warning("The metrics API cannot be registered: %r", error)
-            for _ in range(LOOKS_PER_READ):
-                await asyncio.sleep(LOOK_SECONDS)
+            for _ in range(POLLS_PER_READ):
+                await asyncio.sleep(POLL_SECONDS)
                 if needed != self._is_needed():
                     break
 
@@ -101,7 +101,7 @@ class Registrar:
         return certificates.bundle(certificates.from_secret(data, now))
 
     def _watch_availability(self, existing: Sequence[Object]) -> bool:
-        """True while the APIService has to stay away."""
+        """True while the APIService must not be registered."""
         of_group, now = [item for item in existing if item["spec"].get("group") == GROUP], datetime.now(UTC)
         if self._server is None or not all(_is_ours(item, self._release) for item in of_group):
             self._outage = explanation = None  # another adapter's health is not ours to report
@@ -111,13 +111,13 @@ class Registrar:
         if explanation and explanation != self._cache.metrics_outage:
             log.warning("%s", explanation)
         self._cache.note_metrics_outage(explanation)
-        return self._outage is not None and self._outage.bars(now)
+        return self._outage is not None and self._outage.blocks(now)
 
     async def _register(self, bundle: str | None) -> None:
         pages = self._client.pages(Reference("APIService"), {})
         existing = [item async for _, page in pages for item in page]
-        is_barred = self._watch_availability(existing)
-        change = decide(existing, self._release, None if is_barred else bundle)
+        is_blocked = self._watch_availability(existing)
+        change = decide(existing, self._release, None if is_blocked else bundle)
         if change.create:
             await self._release.create(self._client, API_SERVICE, change.create)
             log.info("%s is registered.", API_SERVICE)

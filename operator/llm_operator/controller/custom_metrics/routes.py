@@ -1,4 +1,4 @@
-"""Answers from memory. The API server has authorised the user before it passes a request on."""
+"""The routes of the custom metrics API. The API server authorises the user before it proxies a request."""
 
 import time
 from collections.abc import Collection
@@ -15,7 +15,7 @@ from llm_operator.controller.decisions.pod_status import condition_of
 from llm_operator.controller.decisions.snapshot import is_terminating, timestamp
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.scraping.parsing import GAUGES
-from llm_operator.controller.scraping.samples import WINDOW_SECONDS, Ledger
+from llm_operator.controller.scraping.samples import WINDOW_SECONDS, SampleStore
 from llm_operator.kube.selectors import parse_selector
 
 API_VERSION = f"{GROUP}/{VERSION}"
@@ -37,12 +37,12 @@ def _failure(status: HTTPStatus, message: str) -> web.Response:
     return web.json_response(body | {"code": status.value}, status=status)
 
 
-def _value(pod: Object, metric: str, ledger: Ledger) -> Object | None:
+def _value(pod: Object, metric: str, samples: SampleStore) -> Object | None:
     if is_terminating(pod) or condition_of(pod, "Ready").get("status") != "True":
         return None
     metadata = pod["metadata"]
     revision = metadata["labels"].get(labels.REVISION, "")
-    mean = ledger.mean(metadata["namespace"], revision, metadata["uid"], metric, time.monotonic())
+    mean = samples.mean(metadata["namespace"], revision, metadata["uid"], metric, time.monotonic())
     if mean is None:
         return None
     described = {
@@ -60,8 +60,8 @@ def _value(pod: Object, metric: str, ledger: Ledger) -> Object | None:
     }
 
 
-def application(cache: Cache, ledger: Ledger, allowed_names: Collection[str]) -> web.Application:
-    """TLS has checked the caller's certificate. With no names, Kubernetes allows any of that authority."""
+def application(cache: Cache, samples: SampleStore, allowed_names: Collection[str]) -> web.Application:
+    """TLS has verified the client certificate. With no allowed names, any certificate of that CA is accepted."""
 
     @web.middleware
     async def only_the_api_server(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -87,7 +87,7 @@ def application(cache: Cache, ledger: Ledger, allowed_names: Collection[str]) ->
         chosen = (
             pod for key, pod in pods.items() if name in ("*", key) and selects(pod["metadata"]["labels"])
         )
-        items = [value for pod in chosen if (value := _value(pod, metric, ledger))]
+        items = [value for pod in chosen if (value := _value(pod, metric, samples))]
         if not items and name != "*":
             return _failure(HTTPStatus.NOT_FOUND, f"pod {name} is not ready, or has not reported {metric}")
         return web.json_response(

@@ -1,4 +1,4 @@
-"""Listens on every replica, with the certificate and the callers that the cluster names now."""
+"""The TLS server of the custom metrics API. It runs on every replica, and reloads certificates as they change."""
 
 import asyncio
 import json
@@ -13,7 +13,7 @@ from aiohttp import web
 from llm_operator.controller.custom_metrics import certificates, routes
 from llm_operator.controller.helm_release import Release
 from llm_operator.controller.informer.cache import Cache
-from llm_operator.controller.scraping.samples import Ledger
+from llm_operator.controller.scraping.samples import SampleStore
 from llm_operator.kube.client import REQUEST_ERRORS, Client
 from llm_operator.kube.kinds import Reference
 
@@ -23,48 +23,48 @@ AUTHENTICATION = Reference("ConfigMap", "kube-system", "extension-apiserver-auth
 FIRST_READ_SECONDS, REREAD_SECONDS = 2, 10
 
 
-class Trust(NamedTuple):
+class TlsSettings(NamedTuple):
     certificate_with_key: bytes
-    callers_authority: str
+    client_ca: str
     allowed_names: tuple[str, ...]
 
 
-def _tls(trust: Trust) -> ssl.SSLContext:
+def _tls(tls_settings: TlsSettings) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.verify_mode = ssl.CERT_REQUIRED
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the authority may be an intermediate one
-    context.load_verify_locations(cadata=trust.callers_authority)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the CA may be an intermediate one
+    context.load_verify_locations(cadata=tls_settings.client_ca)
     # `ssl` reads a key only from a file, and this one is on no disk. Not every Python has `os.memfd_create`.
     with tempfile.NamedTemporaryFile(dir="/dev/shm", buffering=0) as file:
-        file.write(trust.certificate_with_key)
+        file.write(tls_settings.certificate_with_key)
         context.load_cert_chain(file.name)
     return context
 
 
 class Server:
-    def __init__(self, cache: Cache, ledger: Ledger, address: str, port: int) -> None:
-        self._cache, self._ledger, self._address, self.port = cache, ledger, address, port
-        self._trust: Trust | None = None
+    def __init__(self, cache: Cache, samples: SampleStore, address: str, port: int) -> None:
+        self._cache, self._samples, self._address, self.port = cache, samples, address, port
+        self._tls_settings: TlsSettings | None = None
         self._runner: web.AppRunner | None = None
 
     @property
     def is_listening(self) -> bool:
-        return self._trust is not None
+        return self._tls_settings is not None
 
-    async def listen(self, trust: Trust) -> None:
-        """A change also ends the connections that were made under the earlier trust."""
-        if trust == self._trust:
+    async def listen(self, tls_settings: TlsSettings) -> None:
+        """A change also closes the connections that were made with the earlier certificates."""
+        if tls_settings == self._tls_settings:
             return
-        context = _tls(trust)
+        context = _tls(tls_settings)
         await self.close()
-        application = routes.application(self._cache, self._ledger, trust.allowed_names)
+        application = routes.application(self._cache, self._samples, tls_settings.allowed_names)
         self._runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
         await self._runner.setup()
         await web.TCPSite(self._runner, self._address, self.port, ssl_context=context).start()
-        self._trust = trust
+        self._tls_settings = tls_settings
 
     async def close(self) -> None:
-        runner, self._runner, self._trust = self._runner, None, None
+        runner, self._runner, self._tls_settings = self._runner, None, None
         if runner:
             await runner.cleanup()
 
@@ -72,8 +72,8 @@ class Server:
         try:
             while True:
                 try:
-                    if trust := await _read_trust(client, release):
-                        await self.listen(trust)
+                    if tls_settings := await _read_tls_settings(client, release):
+                        await self.listen(tls_settings)
                 except (*REQUEST_ERRORS, ValueError) as error:
                     log.warning("The metrics API cannot load its certificates: %r", error)
                 await asyncio.sleep(REREAD_SECONDS if self.is_listening else FIRST_READ_SECONDS)
@@ -81,7 +81,7 @@ class Server:
             await self.close()
 
 
-async def _read_trust(client: Client, release: Release) -> Trust | None:
+async def _read_tls_settings(client: Client, release: Release) -> TlsSettings | None:
     """None until the leader has made a certificate."""
     settings = (await client.get(AUTHENTICATION) or {}).get("data", {})
     if not (authority := settings.get("requestheader-client-ca-file")):
@@ -89,4 +89,4 @@ async def _read_trust(client: Client, release: Release) -> Trust | None:
     names = tuple(json.loads(settings.get("requestheader-allowed-names") or "[]") or ())
     secret, now = await client.get(release.secret) or {}, datetime.now(UTC)
     usable = certificates.from_secret(secret.get("data", {}), now)
-    return Trust(certificates.to_serve(usable, now).with_key, authority, names) if usable else None
+    return TlsSettings(certificates.to_serve(usable, now).with_key, authority, names) if usable else None

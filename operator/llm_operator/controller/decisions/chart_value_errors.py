@@ -1,4 +1,4 @@
-"""Says so when a tenant's trouble comes from one of the chart's values, which the tenant cannot see or change."""
+"""Points to the Helm value that may have caused a failure, as a tenant cannot see or change those."""
 
 import json
 import re
@@ -18,7 +18,7 @@ _SECRET: set[Reason] = {
     "BucketAccessDenied",
 }
 _BUCKET: set[Reason] = {"BucketSecretInvalid", "BucketAccessDenied", "BucketNotFound", "BucketUnreachable"}
-_CLAIM: set[Reason] = {"ClaimPending", "StoreUnusable"}
+_PVC: set[Reason] = {"ClaimPending", "StoreUnusable"}
 
 
 def _named_values(platform: Platform) -> Iterator[tuple[str, str | None, set[Reason]]]:
@@ -26,7 +26,7 @@ def _named_values(platform: Platform) -> Iterator[tuple[str, str | None, set[Rea
     store, registry = platform.store, platform.image_registry
     yield "platform.serviceAccountName", platform.service_account_name, {"PodNotCreated"}
     yield "platform.store.secretName", store.secret_name, _SECRET
-    yield "platform.store.storageClassName", store.storage_class_name, _CLAIM
+    yield "platform.store.storageClassName", store.storage_class_name, _PVC
     if store.uri and Location.parse(store.uri).is_bucket:
         yield "platform.store.uri", store.uri.rstrip("/"), _BUCKET
     yield "platform.multiNode.rdmaResource", platform.multi_node.rdma_resource, {"Unschedulable"}
@@ -45,7 +45,7 @@ def _named_values(platform: Platform) -> Iterator[tuple[str, str | None, set[Rea
 
 
 def _network_values(reason: Reason, own: str, platform: Platform) -> Iterator[str]:
-    """Those on a Job's way out. spec.build.env overrides them."""
+    """The values that affect a Job's outbound connections. spec.build.env overrides them."""
     transfers = platform.transfers
     if reason == "HubUnreachable" and transfers.hub_endpoint and '"HF_ENDPOINT"' not in own:
         yield "platform.transfers.hubEndpoint"
@@ -57,7 +57,7 @@ def _network_values(reason: Reason, own: str, platform: Platform) -> Iterator[st
 
 
 def attributed(reason: Reason, message: str, spec: Object, platform: Platform) -> str:
-    """A name that the resource's own spec gives too is the tenant's."""
+    """Prefixes the message if a Helm value is suspect. A name that is in the spec too is the tenant's own."""
     if message.startswith(PREFIX):
         return message  # passed on from an LLMEngine
     own = json.dumps(spec)

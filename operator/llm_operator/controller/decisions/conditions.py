@@ -1,4 +1,4 @@
-"""Turns where a pass ended into kstatus conditions, a phase and an event."""
+"""Turns the outcome of a reconcile into kstatus conditions, a phase and events."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ LONGEST_EVENT = 1000
 
 @dataclass(frozen=True)
 class State:
-    """`waiting` is trouble that may pass by itself; `stalled` needs a person."""
+    """The outcome of a step. `waiting` may resolve by itself; `stalled` needs a person."""
 
     level: Level
     reason: Reason

@@ -1,4 +1,4 @@
-"""Follows one Job through its attempts."""
+"""Runs a Job, and retries it with backoff."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,11 +23,11 @@ class Task:
     doing: str
     reason: Reason
     job: Callable[[int], Object]
-    # Digest of the settings that the Job is made from. A change ends a wait and forgives past failures.
+    # Digest of the settings that the Job is made from. A change retries at once and resets the failures.
     settings: str
     # Raises ValueError if the result that a Job reported is not what this task gives.
     check: Callable[[Object], object]
-    # None for a Job that takes no GPU: that one is tried for ever, as its cause may be mended unseen.
+    # None for a Job without a GPU: it is retried for ever, as the cause may be fixed outside the cluster.
     most_failures: int | None = None
     memory_advice: str = ""
     timeout_advice: str = "Raise spec.build.timeoutSeconds."
@@ -86,9 +86,9 @@ def _outcome(task: Task, job: Object, snapshot: Snapshot, decision: Decision) ->
     for pod in snapshot.owned("Pod", job["metadata"]["uid"]):
         if pod["status"].get("phase") in ("Succeeded", "Failed"):
             return _pod_outcome(task, pod)
-        if task.done_on_exit and (ending := _own_ending(pod)).get("exitCode") == 0:
+        if task.done_on_exit and (ending := _own_termination(pod)).get("exitCode") == 0:
             return _result(task, ending)
-    ending = pod_status.ending_of(job)
+    ending = pod_status.final_condition(job)
     if not ending:
         return None
     if snapshot.seconds_since(ending["lastTransitionTime"]) < POD_LAG_SECONDS:
@@ -101,7 +101,7 @@ def _interrupted(cause: str) -> JobFailure:
     return JobFailure(reason="Interrupted", message=f"The Job did not finish: {cause}.", retry=True)
 
 
-def _endings(pod: Object) -> dict[str, Object]:
+def _terminations(pod: Object) -> dict[str, Object]:
     return {
         container["name"]: container["state"]["terminated"]
         for container in pod_status.container_statuses(pod)
@@ -109,14 +109,14 @@ def _endings(pod: Object) -> dict[str, Object]:
     }
 
 
-def _own_ending(pod: Object) -> Object:
-    return _endings(pod).get(pod["metadata"]["labels"].get("app.kubernetes.io/component"), {})
+def _own_termination(pod: Object) -> Object:
+    return _terminations(pod).get(pod["metadata"]["labels"].get("app.kubernetes.io/component"), {})
 
 
 def _pod_outcome(task: Task, pod: Object) -> Object | JobFailure:
-    status, endings = pod["status"], _endings(pod)
+    status, terminations = pod["status"], _terminations(pod)
     if status["phase"] == "Succeeded":
-        return _result(task, _own_ending(pod))
+        return _result(task, _own_termination(pod))
     if status.get("reason") == "DeadlineExceeded":
         working = (each for each in pod_status.container_statuses(pod) if each["name"] != "launcher")
         if not any(container.get("containerID") for container in working):
@@ -128,11 +128,11 @@ def _pod_outcome(task: Task, pod: Object) -> Object | JobFailure:
     if (disruption := pod_status.condition_of(pod, "DisruptionTarget")).get("status") == "True":
         return _interrupted(disruption.get("message", "its pod was disrupted")[:1000].rstrip(". "))
     if status.get("reason"):
-        # The kubelet's verdict on the pod itself, such as for passing its own disk limit: it would recur.
+        # The kubelet failed the pod itself, as for exceeding its disk limit. That would recur.
         return JobFailure(
             reason="PodFailed", message=f"{status['reason']}: {status.get('message', '')[:1000]}", retry=True
         )
-    name, terminated = next(((name, end) for name, end in endings.items() if end["exitCode"]), ("", {}))
+    name, terminated = next(((name, end) for name, end in terminations.items() if end["exitCode"]), ("", {}))
     return termination.failure_of(name, terminated, task.memory_advice)
 
 
@@ -186,5 +186,5 @@ def _running(task: Task, progress: JobProgress, name: str, job: Object | None, s
         if refusal := pod_refusals.refusal_of(job, snapshot):
             return pod_refusals.refused_state(f"Job {name} cannot create its pod:", refusal)
     if progress.failure and not progress.failure.retry:
-        return _failed(progress)  # this attempt only looks whether the cause is gone
+        return _failed(progress)  # this attempt only checks whether the cause is gone
     return State("working", task.reason, f"{task.doing} (Job {name}).")

@@ -1,10 +1,10 @@
-"""What a revision's pods say about their traffic."""
+"""The traffic that a revision's pods report."""
 
 from typing import NamedTuple
 
 
-class Tally(NamedTuple):
-    """Counts and sums over requests that have ended. A client that left is in none of them."""
+class RequestStats(NamedTuple):
+    """Counts and sums over finished requests, without those whose client disconnected."""
 
     requests: float = 0
     # Answered with 429 or 5xx, or cut off by an error.
@@ -18,11 +18,11 @@ class Tally(NamedTuple):
 
 
 class Load(NamedTuple):
-    """Of all the pods of one revision that have answered lately."""
+    """The sum over the pods of one revision that were scraped recently."""
 
     in_flight: float = 0
     # Since the present step of a canary began.
-    tally: Tally = Tally()
-    # The uids of the pods that have told their idle time, and for how long none is known to have had work.
+    stats: RequestStats = RequestStats()
+    # The uids of the pods that report their idle time, and the time since any had a request.
     timed_pods: frozenset[str] = frozenset()
     idle_seconds: float = 0

@@ -1,4 +1,4 @@
-"""Adds to a decision the NetworkPolicies that its pods need, and retires those that no pod needs."""
+"""Adds to a decision the NetworkPolicies that its pods need, and deletes those that no pod needs."""
 
 from llm_operator.api import LLMDeployment, labels
 from llm_operator.api.schema import API_VERSION, Object
@@ -30,7 +30,7 @@ def protect(resource: Resource, snapshot: Snapshot, decision: Decision) -> Decis
 
 
 def _own(deployment: LLMDeployment, snapshot: Snapshot, decision: Decision) -> list[Object]:
-    """For the workloads that should exist, and for the pods of others until they have drained."""
+    """Policies for the workloads that should exist, and for old pods until they have drained."""
     pods = _servers(deployment.metadata.name, snapshot)
     users = [*(item for item in decision.objects if item["kind"] in WORKLOADS), *pods]
     if not users:
@@ -64,7 +64,7 @@ def _servers(deployment: str, snapshot: Snapshot) -> list[Object]:
 
 
 def _is_left_over(policy: Object, snapshot: Snapshot) -> bool:
-    """Its deployment has gone, with all that could have a pod."""
+    """Its deployment is deleted, and no workload or pod of it is left."""
     name = policy["metadata"]["labels"].get(labels.DEPLOYMENT)
     return bool(name) and not (
         name in snapshot.objects.get("LLMDeployment", {})

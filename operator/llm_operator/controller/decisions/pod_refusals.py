@@ -31,7 +31,11 @@ def refused_state(prefix: str, refusal: PodRefusal) -> State:
 
 
 def unfinished_jobs(engine: str, snapshot: Snapshot) -> list[Object]:
-    return [job for job in snapshot.labelled("Job", {labels.ENGINE: engine}) if not pod_status.ending_of(job)]
+    return [
+        job
+        for job in snapshot.labelled("Job", {labels.ENGINE: engine})
+        if not pod_status.final_condition(job)
+    ]
 
 
 def _stateful_set_warning(workload: Object, snapshot: Snapshot) -> str | None:

@@ -1,4 +1,4 @@
-"""Says what a pod that is not running is waiting for."""
+"""Reads the status of pods and Jobs, and explains why a pod is Pending."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ from llm_operator.controller.decisions.kubernetes_messages import (
 )
 from llm_operator.controller.decisions.snapshot import Snapshot
 
-# Troubles that show in no object's status, only in events.
+# Problems that show only in events, and in no object's status.
 EVENT_REASONS = (
     "FailedCreate",
     "FailedMount",
@@ -34,13 +34,13 @@ def condition_of(item: Object, kind: str) -> Object:
     )
 
 
-def ending_of(job: Object) -> Object:
+def final_condition(job: Object) -> Object:
     """FailureTarget comes first, and alone if the pod's node is lost."""
-    endings = (condition_of(job, kind) for kind in ("Complete", "FailureTarget", "Failed"))
-    return next(filter(None, endings), {})
+    terminations = (condition_of(job, kind) for kind in ("Complete", "FailureTarget", "Failed"))
+    return next(filter(None, terminations), {})
 
 
-def last_ending(container: Object) -> Object:
+def last_termination(container: Object) -> Object:
     ending: Object = (
         container.get("state", {}).get("terminated") or container.get("lastState", {}).get("terminated") or {}
     )
@@ -60,7 +60,7 @@ def is_ready(pod: Object) -> bool:
     return condition_of(pod, "Ready").get("status") == "True"
 
 
-def claims_of(pod: Object) -> list[str]:
+def pvcs_of(pod: Object) -> list[str]:
     volumes = pod["spec"].get("volumes", [])
     named = [
         each["persistentVolumeClaim"]["claimName"] for each in volumes if "persistentVolumeClaim" in each
@@ -84,13 +84,13 @@ def latest_warning(item: Object, snapshot: Snapshot) -> str | None:
     return latest_message(each for each in snapshot.all("Event") if each["involvedObject"].get("uid") == uid)
 
 
-def absent_claim(name: str, snapshot: Snapshot, advice: str = "Create it.") -> State:
+def absent_pvc(name: str, snapshot: Snapshot, advice: str = "Create it.") -> State:
     if not snapshot.is_being_deleted("PersistentVolumeClaim", name):
         return State("stalled", "ClaimNotFound", f"PersistentVolumeClaim {name} does not exist. {advice}")
     holders = sorted(
         pod["metadata"]["name"]
         for pod in snapshot.unfinished_pods()
-        if is_scheduled(pod) and name in claims_of(pod)
+        if is_scheduled(pod) and name in pvcs_of(pod)
     )
     cause = (
         f"Pod {holders[0]} still mounts it. Stop that pod, as by setting spec.suspend of its LLMDeployment."
@@ -100,16 +100,16 @@ def absent_claim(name: str, snapshot: Snapshot, advice: str = "Create it.") -> S
     return State("waiting", "ClaimTerminating", f"PersistentVolumeClaim {name} is being deleted. {cause}")
 
 
-def claim_wait(name: str, snapshot: Snapshot) -> State | None:
-    claim = snapshot.get("PersistentVolumeClaim", name)
-    if claim is None:
-        return absent_claim(name, snapshot, "Create it, or fix the uri.")
-    if claim.get("status", {}).get("phase") == "Bound":
+def pvc_wait(name: str, snapshot: Snapshot) -> State | None:
+    pvc = snapshot.get("PersistentVolumeClaim", name)
+    if pvc is None:
+        return absent_pvc(name, snapshot, "Create it, or fix the uri.")
+    if pvc.get("status", {}).get("phase") == "Bound":
         return None
-    spec = claim["spec"]
+    spec = pvc["spec"]
     wanted = f"storage class {spec.get('storageClassName') or '(none)'}, {' '.join(spec['accessModes'])}"
-    cause = latest_warning(claim, snapshot) or "no volume has been provisioned or bound"
-    ours = labels.STORAGE_CLASS in claim["metadata"].get("annotations", {})
+    cause = latest_warning(pvc, snapshot) or "no volume has been provisioned or bound"
+    ours = labels.STORAGE_CLASS in pvc["metadata"].get("annotations", {})
     advice = " Name a class that offers ReadWriteMany in spec.store.storageClassName." if ours else ""
     return State(
         "waiting", "ClaimPending", f"PersistentVolumeClaim {name} ({wanted}) is Pending: {cause}.{advice}"
@@ -120,14 +120,14 @@ def pod_wait(pod: Object, snapshot: Snapshot) -> State | None:
     name = pod["metadata"]["name"]
     if not is_scheduled(pod):
         failure = parse_scheduling_failure(condition_of(pod, "PodScheduled").get("message", ""))
-        for claim in claims_of(pod):
-            stored = snapshot.get("PersistentVolumeClaim", claim)
-            # A claim that waits for its first consumer is Pending too, whatever keeps the pod back.
+        for pvc in pvcs_of(pod):
+            stored = snapshot.get("PersistentVolumeClaim", pvc)
+            # A WaitForFirstConsumer PVC is Pending too, whatever keeps the pod from being scheduled.
             blamed = failure.blames_pvc or (stored and latest_warning(stored, snapshot))
-            # A scratch volume's claim is made a moment after its pod.
-            if stored is None and claim.startswith(f"{name}-"):
+            # A scratch volume's PVC is created a moment after its pod.
+            if stored is None and pvc.startswith(f"{name}-"):
                 continue
-            if blamed and (wait := claim_wait(claim, snapshot)):
+            if blamed and (wait := pvc_wait(pvc, snapshot)):
                 return wait
         if failure.message:
             message = f"Pod {name} cannot be scheduled: {failure.message}"

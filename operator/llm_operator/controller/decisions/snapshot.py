@@ -1,4 +1,4 @@
-"""What a pass sees, and what it decides."""
+"""The input and the output of a reconcile: Snapshot and Decision."""
 
 import math
 from collections.abc import Mapping
@@ -41,15 +41,15 @@ class Snapshot:
     nodes: Mapping[str, Node]
     platform: Platform
     now: datetime
-    # Why the API server refused a write of this resource's last pass.
+    # Why the API server refused a write in this resource's last reconcile.
     refused_write: str | None = None
     # By revision, for those that are autoscaled or take part in a canary.
     loads: Mapping[str, Load] = field(default_factory=dict)
     # The cluster has the LeaderWorkerSet CRD.
     has_leader_worker_set: bool = False
-    # What batches' workers last said, by their pods' uids.
+    # The latest progress of each batch worker, by its pod's uid.
     shares: Mapping[str, Share] = field(default_factory=dict)
-    # For how long this controller has been reading pods.
+    # For how long this controller has been scraping pods.
     measured_seconds: float = math.inf
     # Why the API server cannot reach the controller's metrics API.
     metrics_outage: str | None = None
@@ -62,7 +62,7 @@ class Snapshot:
         return name in self.objects.get(kind, {}) and self.get(kind, name) is None
 
     def all(self, kind: str) -> list[Object]:
-        """Sorted, so that a message about "the first" does not change from pass to pass."""
+        """Sorted, so that a message about "the first" is the same in each reconcile."""
         items = self.objects.get(kind, {})
         return [items[name] for name in sorted(items) if not is_terminating(items[name])]
 
@@ -75,7 +75,7 @@ class Snapshot:
         ]
 
     def unfinished_pods(self) -> list[Object]:
-        """Those being deleted too, until their grace period is over: on a lost node they stay for ever."""
+        """Includes terminating pods until their grace period is over: on a lost node they stay for ever."""
         return [
             pod
             for pod in self.objects.get("Pod", {}).values()
@@ -92,7 +92,7 @@ class Decision:
     """The status is written first: it records what the other writes rely on."""
 
     status: Object | None = None
-    # These should exist as given. Jobs, claims and ControllerRevisions are created but never changed.
+    # These should exist as given. Jobs, PVCs and ControllerRevisions are created but never changed.
     objects: list[Object] = field(default_factory=list)
     deletions: list[Object] = field(default_factory=list)
     # Recorded if the status changed.

@@ -59,13 +59,13 @@ def with_last_line(failure: JobFailure) -> str:
 
 def last_crash(server: Object) -> tuple[Object, JobFailure] | None:
     """The status of the serving pod's container that failed last, and why."""
-    endings = []
+    terminations = []
     for container in pod_status.container_statuses(server):
-        ending = pod_status.last_ending(container)
+        ending = pod_status.last_termination(container)
         if ending and (ending["exitCode"] or container["name"] not in ("launcher", "pull")):
-            endings.append((container, ending))
-    if not endings:
+            terminations.append((container, ending))
+    if not terminations:
         return None
-    container, ending = max(endings, key=lambda pair: pair[1].get("finishedAt") or "")
+    container, ending = max(terminations, key=lambda pair: pair[1].get("finishedAt") or "")
     advice = f"Raise spec.pod.resources.{container['name']}.requests.memory."
     return container, failure_of(container["name"], ending, advice)

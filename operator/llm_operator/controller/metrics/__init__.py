@@ -1,1 +1,1 @@
-"""What the controller tells Prometheus about the resources. None of it asks the API server."""
+"""The controller's Prometheus metrics. Collecting them makes no call to the API server."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
 
-# What is older than this at its first scrape did not happen just now.
+# A series that is older than this at its first scrape is shown with its value.
 NEW_SECONDS = 300
 
 
@@ -23,9 +23,9 @@ class CounterFromZero(Collector):
     """Shows a new series as 0 once, because `increase` never counts a series' first sample."""
 
     def __init__(
-        self, name: str, meaning: str, labels: Sequence[str], clock: Callable[[], float] = time.monotonic
+        self, name: str, help_text: str, labels: Sequence[str], clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self._name, self._meaning, self._labels, self._clock = name, meaning, labels, clock
+        self._name, self._help_text, self._labels, self._clock = name, help_text, labels, clock
         self._series: dict[tuple[str, ...], _Series] = {}
 
     def add(self, labels: tuple[str, ...], amount: float = 1) -> None:
@@ -38,7 +38,7 @@ class CounterFromZero(Collector):
         self._series = {labels: each for labels, each in self._series.items() if each.touched_at >= since}
 
     def collect(self) -> Iterator[CounterMetricFamily]:
-        family = CounterMetricFamily(self._name, self._meaning, labels=self._labels)
+        family = CounterMetricFamily(self._name, self._help_text, labels=self._labels)
         for labels, series in self._series.items():
             held_back = not series.scraped and self._clock() - series.made_at < NEW_SECONDS
             family.add_metric(labels, 0 if held_back else series.value)

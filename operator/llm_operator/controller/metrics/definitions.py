@@ -1,18 +1,18 @@
-"""The controller's Prometheus metrics. The help texts are also the manual's."""
+"""The controller's Prometheus metrics. The manual's reference is generated from the help texts."""
 
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram, disable_created_metrics
 
-from llm_operator.controller.metrics.gpu_usage import Meter
+from llm_operator.controller.metrics.gpu_usage import GpuMeter
 from llm_operator.controller.metrics.outcomes import Outcomes
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
-PASSES = Counter(
+RECONCILES = Counter(
     "llm_operator_reconciles_total",
     "Passes over a resource, by `result`: `ok`, `conflict`, `refused` or `error`.",
     ["kind", "result"],
 )
-PASS_SECONDS = Histogram("llm_operator_reconcile_seconds", "Time that one pass takes.", ["kind"])
+RECONCILE_SECONDS = Histogram("llm_operator_reconcile_seconds", "Time that one pass takes.", ["kind"])
 WRITES = Counter(
     "llm_operator_api_writes_total",
     "Writes to the API server, apart from the Lease and the Secret. Flat while nothing changes.",
@@ -21,4 +21,4 @@ WRITES = Counter(
 QUEUE_DEPTH = Gauge("llm_operator_queue_depth", "Resources that wait for a pass.")
 LEADER = Gauge("llm_operator_leader", "1 on the replica that holds the Lease and runs the passes.")
 OUTCOMES = Outcomes(REGISTRY)
-GPU_METER = Meter(REGISTRY)
+GPU_METER = GpuMeter(REGISTRY)

@@ -17,7 +17,7 @@ from llm_operator.hardware.nodes import Node
 from llm_operator.hardware.offers import RESOURCE, SHARED_KINDS
 
 TICK_SECONDS = 5
-# A replica that stood still for longer may have lost the Lease, and another has counted that time.
+# A replica that paused for longer may have lost leadership, and another has counted that time.
 LONGEST_TICK_SECONDS = 10
 FORGET_SECONDS = 600
 
@@ -38,7 +38,7 @@ def held(pods: Iterable[Object], now: datetime) -> Iterator[tuple[Object, str, i
 
 
 def product_of(node: Node | None, resource: str) -> str:
-    """Spelled as GPU Feature Discovery does, since `nvidia.com/gpu` may be a card, a slice or a share."""
+    """As GPU Feature Discovery spells it, since `nvidia.com/gpu` may be a whole GPU, a MIG slice or a shared GPU."""
     for offer in node.offers if node else ():
         if offer.resource == resource:
             part = f"-MIG-{offer.mig_profile}" if offer.mig_profile else ""
@@ -55,8 +55,8 @@ def by_tenant(pods: Iterable[Object], nodes: Mapping[str, Node], now: datetime) 
     return counts
 
 
-class Meter:
-    """Only the leader counts. The others keep the same series still, so one that takes over has a baseline."""
+class GpuMeter:
+    """Counts GPU seconds on the leader. Other replicas export flat series, so a new leader has a baseline."""
 
     def __init__(self, registry: CollectorRegistry, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock, self._ticked_at = clock, clock()
@@ -71,8 +71,8 @@ class Meter:
     def tick(self, counts: Mapping[tuple[str, ...], int], *, leading: bool) -> None:
         before, self._ticked_at = self._ticked_at, self._clock()
         seconds = min(self._ticked_at - before, LONGEST_TICK_SECONDS) if leading else 0
-        for who, count in counts.items():
-            self._seconds.add(who, count * seconds)
+        for series, count in counts.items():
+            self._seconds.add(series, count * seconds)
         self._seconds.forget_untouched(FORGET_SECONDS)
 
     async def run(self, cache: Cache, is_leader: Callable[[], bool]) -> None:

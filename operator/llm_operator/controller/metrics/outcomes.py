@@ -16,8 +16,8 @@ from llm_operator.controller.metrics.counters import CounterFromZero
 
 BUILD_BUCKETS = (10, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 14400)
 _STRATEGY = Rollout.model_fields["strategy"]
-# The field of an engine's status that each step sets.
-_MARKS = {"fetch": "fetched", "quantize": "quantized", "build": "sizeBytes"}
+# The field of an engine's status that shows each step as done.
+_DONE_FIELDS = {"fetch": "fetched", "quantize": "quantized", "build": "sizeBytes"}
 
 
 def plan_outcome(before: Object, after: Object) -> tuple[str, str] | None:
@@ -51,12 +51,16 @@ def rollout_outcomes(before: Object, after: Object) -> Iterator[str]:
 
 def build_outcomes(before: Object, after: Object) -> Iterator[tuple[str, str]]:
     """Each step whose Job has ended, and how."""
-    for step, mark in _MARKS.items():
+    for step, done_field in _DONE_FIELDS.items():
         was, now = before.get(step) or {}, after.get(step) or {}
         if now.get("waiting") and not (was.get("waiting") and was["attempt"] == now["attempt"]):
             yield step, "interrupted" if now["failure"]["reason"] == "Interrupted" else "failed"
-        # The fetch Job sets a later step's mark too, if it finds that step's work in the store.
-        elif after.get(mark) and not before.get(mark) and (step == "fetch" or before.get("fetched")):
+        # The fetch Job sets a later step's field too, if it finds that step's output in the store.
+        elif (
+            after.get(done_field)
+            and not before.get(done_field)
+            and (step == "fetch" or before.get("fetched"))
+        ):
             yield step, "succeeded"
 
 
@@ -68,7 +72,8 @@ def seconds_taken(engine: str, step: str, pods: Mapping[str, Object]) -> float |
         for pod in pods.values()
         if wanted <= pod["metadata"]["labels"].items() and pod["status"].get("phase") == "Succeeded"
         for container in pod_status.container_statuses(pod)
-        if (ended := pod_status.last_ending(container).get("finishedAt")) and "startTime" in pod["status"]
+        if (ended := pod_status.last_termination(container).get("finishedAt"))
+        and "startTime" in pod["status"]
     ]
     if not spans:
         return None
@@ -113,7 +118,7 @@ class Outcomes:
             self._build_seconds.labels(step)
 
     def count(self, resource: Object, status: Object, pods: Mapping[str, Object]) -> None:
-        """`status` has just taken the place of the resource's own. `pods` are those of its namespace."""
+        """`status` has just replaced the resource's. `pods` are those of its namespace."""
         before = resource.get("status", {})
         if status.get("phase") == "Unreadable":
             return

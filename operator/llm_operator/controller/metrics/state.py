@@ -1,4 +1,4 @@
-"""The state of each deployment and build, read from the cache at a scrape. What is deleted leaves no series."""
+"""Gauges for each deployment and build, read from the cache at scrape time. Deleted resources leave no series."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -15,9 +15,9 @@ from llm_operator.controller.metrics import gpu_usage
 _STEPS = {stage: step for step, stage in STAGES.items()}
 
 
-def _per_deployment(name: str, meaning: str, *more: str) -> GaugeMetricFamily:
+def _per_deployment(name: str, help_text: str, *more: str) -> GaugeMetricFamily:
     return GaugeMetricFamily(
-        f"llm_operator_deployment_{name}", meaning, labels=["namespace", "deployment", *more]
+        f"llm_operator_deployment_{name}", help_text, labels=["namespace", "deployment", *more]
     )
 
 
@@ -46,11 +46,11 @@ class Census(Collector):
         for pod, _, count in gpu_usage.held(self._all("Pod"), self._now()):
             counts[_name(pod, labels.DEPLOYMENT)] += count
         for deployment in self._all("LLMDeployment"):
-            who, status = _name(deployment), deployment.get("status", {})
-            phase.add_metric([*who, status.get("phase", "Pending")], 1)
-            replicas.add_metric(who, status.get("replicas", 0))
-            ready.add_metric(who, status.get("readyReplicas", 0))
-            held.add_metric(who, counts[who])
+            series, status = _name(deployment), deployment.get("status", {})
+            phase.add_metric([*series, status.get("phase", "Pending")], 1)
+            replicas.add_metric(series, status.get("replicas", 0))
+            ready.add_metric(series, status.get("readyReplicas", 0))
+            held.add_metric(series, counts[series])
         yield from (phase, replicas, ready, held)
 
     def _builds(self) -> GaugeMetricFamily:
@@ -61,11 +61,11 @@ class Census(Collector):
         )
         made_at: dict[tuple[str, ...], str] = {}
         for job in self._all("Job"):
-            who = *_name(job, labels.ENGINE), job["metadata"]["labels"].get(labels.COMPONENT)
-            made_at[who] = max(made_at.get(who, ""), job["metadata"]["creationTimestamp"])
+            series = *_name(job, labels.ENGINE), job["metadata"]["labels"].get(labels.COMPONENT)
+            made_at[series] = max(made_at.get(series, ""), job["metadata"]["creationTimestamp"])
         for engine in self._all("LLMEngine"):
             if step := _STEPS.get(engine.get("status", {}).get("phase")):
-                since = made_at.get(who := (*_name(engine), step))
+                since = made_at.get(series := (*_name(engine), step))
                 age = (self._now() - datetime.fromisoformat(since)).total_seconds() if since else 0
-                ages.add_metric(who, max(age, 0))
+                ages.add_metric(series, max(age, 0))
         return ages

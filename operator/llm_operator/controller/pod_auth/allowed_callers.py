@@ -1,4 +1,4 @@
-"""Which annotations each serving pod of a namespace should have. They admit whom its NetworkPolicy admits."""
+"""The annotations that list each serving pod's allowed callers. They match its NetworkPolicy."""
 
 import contextlib
 import json
@@ -12,7 +12,7 @@ from llm_operator.api.peers import Peer
 from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
 from llm_operator.controller.decisions.snapshot import is_terminating, lookup
-from llm_operator.controller.pod_auth.addresses import resident, select
+from llm_operator.controller.pod_auth.addresses import addresses_of, select
 from llm_operator.controller.scraping.targets import Objects
 from llm_operator.manifests import network_policies
 from llm_operator.manifests.serving.revisions import COMPONENT
@@ -47,7 +47,7 @@ def _named_peers(deployment: str, objects: Objects, platform: Platform) -> list[
         return []
     own = []
     for each in (objects.get("LLMDeployment", {}).get(deployment, {}).get("spec", {})).get("peers", []):
-        # One with a field of a later release may admit fewer pods than this release would think.
+        # Skip a peer with an unknown field: that field may narrow what it admits.
         with contextlib.suppress(ValueError):
             own.append(Peer.from_json(each))
     return [peer for peer in network_policies.named_peers(own, platform) if _ports(peer)]
@@ -60,7 +60,7 @@ def peer_namespaces(namespace: str, objects: Objects, platform: Platform) -> set
 
 def _callers(pod: Object, found: Sequence[tuple[Peer, list[str] | None]], platform: Platform) -> str:
     policy = platform.network_policies
-    # A proxy inside the pod may pass on every caller under the pod's own address.
+    # A sidecar proxy may forward every caller from the pod's own address.
     own = {each["ip"] for each in pod.get("status", {}).get("podIPs", [])}
     grants, room = [], MOST_ADDRESSES
     for peer, addresses in found if policy.enabled else ():
@@ -82,7 +82,7 @@ def changes(
     pods = (
         each for each in objects["Pod"].values() if not lookup(each, "metadata", "labels", labels.REVISION)
     )
-    jobs = [each for each in map(resident, pods) if each]
+    jobs = [each for each in map(addresses_of, pods) if each]
     for name, members in servers.items():
         found: list[tuple[Peer, list[str] | None]] = [
             (peer, select(jobs, peer.pod_labels)) for peer in network_policies.job_peers(name)

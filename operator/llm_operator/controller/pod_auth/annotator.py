@@ -1,4 +1,4 @@
-"""The leader's part: writes the annotations. A namespace whose writes are slow holds up no other."""
+"""The leader writes the allowed callers to the pods' annotations. Slow writes in one namespace delay no other."""
 
 import asyncio
 import logging
@@ -42,13 +42,15 @@ async def _write(client: Client, cache: Cache, due: Sequence[tuple[Object, dict[
     has_failed = False
     for pod, annotations in due:
         reference = Reference.to(pod)
-        # The uid makes it fail on a successor of the same name.
+        # With the uid, the patch fails on a newer pod of the same name.
         metadata = {"uid": pod["metadata"]["uid"], "annotations": annotations}
         try:
             cache.put(await client.patch(reference, {"metadata": metadata}))
         except REQUEST_ERRORS as error:
             has_failed = True
             if not (isinstance(error, ApiError) and error.status == HTTPStatus.NOT_FOUND):
-                log.warning("Pod %s/%s cannot be told its callers: %r", *reference[1:], error)
+                log.warning(
+                    "Pod %s/%s cannot be annotated with its allowed callers: %r", *reference[1:], error
+                )
     if has_failed:
         await asyncio.sleep(RETRY_SECONDS)

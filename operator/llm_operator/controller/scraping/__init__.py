@@ -1,1 +1,1 @@
-"""Reads the serving pods' metrics, for autoscalers and canaries, and the progress of batches' workers."""
+"""Scrapes the serving pods' metrics, for autoscalers and canaries, and the progress of batch workers."""

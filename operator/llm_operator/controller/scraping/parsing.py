@@ -1,4 +1,4 @@
-"""One page of a frontend's metrics. A tenant can make that port say anything."""
+"""Parses a frontend's metrics page. It is untrusted: a tenant controls that port."""
 
 import collections
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from llm_operator.api import frontend
-from llm_operator.controller.decisions.load import Tally
+from llm_operator.controller.decisions.load import RequestStats
 
 GAUGES = (frontend.IN_FLIGHT_METRIC, frontend.KV_CACHE_METRIC)
 # No sum of such values overflows.
@@ -27,7 +27,7 @@ _CODE = re.compile(r'[{,]code="([1-5][0-9][0-9])"')
 class Reading(NamedTuple):
     gauges: Mapping[str, float]
     # Since the frontend started.
-    totals: Tally = Tally()
+    totals: RequestStats = RequestStats()
 
 
 def _samples(page: bytes) -> Iterator[tuple[str, str, float]]:
@@ -60,11 +60,11 @@ def parse(page: bytes) -> Reading | None:
         elif code := _CODE.search(labels):
             for field in _counted_as(int(code[1])):
                 totals[field] += value
-    return Reading(gauges, Tally(**totals)) if frontend.IN_FLIGHT_METRIC in gauges else None
+    return Reading(gauges, RequestStats(**totals)) if frontend.IN_FLIGHT_METRIC in gauges else None
 
 
-def grown(tally: Tally, before: Tally, after: Tally) -> Tally:
-    """Adds what a pod counted between two readings. If any total fell, all began again at zero."""
+def add_increase(stats: RequestStats, before: RequestStats, after: RequestStats) -> RequestStats:
+    """Adds a pod's increase between two readings. If any counter fell, the pod restarted from zero."""
     if any(new < old for old, new in zip(before, after, strict=True)):
-        before = Tally()
-    return Tally(*(total + (new - old) for total, old, new in zip(tally, before, after, strict=True)))
+        before = RequestStats()
+    return RequestStats(*(total + (new - old) for total, old, new in zip(stats, before, after, strict=True)))

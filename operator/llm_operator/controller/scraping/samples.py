@@ -1,4 +1,4 @@
-"""What the pods have said lately. Times are seconds of a monotonic clock."""
+"""The recent samples of each pod. Times are seconds of a monotonic clock."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -7,16 +7,16 @@ from statistics import fmean
 
 from llm_operator.api.batch import Share
 from llm_operator.api.frontend import IDLE_METRIC, IN_FLIGHT_METRIC
-from llm_operator.controller.decisions.load import Load, Tally
-from llm_operator.controller.scraping.parsing import Reading, grown
-from llm_operator.controller.scraping.targets import Period, Target
+from llm_operator.controller.decisions.load import Load, RequestStats
+from llm_operator.controller.scraping.parsing import Reading, add_increase
+from llm_operator.controller.scraping.targets import CanaryStep, Target
 
 WINDOW_SECONDS = 15
 
 
 @dataclass
 class _Pod:
-    period: Period | None
+    canary_step: CanaryStep | None
     readings: list[tuple[float, Reading]]  # never empty
 
     def recent(self, now: float) -> list[tuple[float, Reading]]:
@@ -25,34 +25,34 @@ class _Pod:
 
 @dataclass
 class _Revision:
-    period: Period | None = None
-    tally: Tally = field(default_factory=Tally)
+    canary_step: CanaryStep | None = None
+    stats: RequestStats = field(default_factory=RequestStats)
     pods: dict[str, _Pod] = field(default_factory=dict)
-    # Outlasts the pod that had the work, which an autoscaler may remove first.
+    # Kept for the revision, as an autoscaler may remove the pod that had the last request.
     worked_at: float = -math.inf
 
 
-class Ledger:
+class SampleStore:
     def __init__(self) -> None:
         self._revisions: dict[str, dict[str, _Revision]] = {}  # by namespace and name
         self.shares: dict[str, Share] = {}  # of batches' workers, by uid
 
     def record(self, target: Target, reading: Reading, now: float) -> None:
         revision = self._revisions.setdefault(target.namespace, {}).setdefault(target.revision, _Revision())
-        if revision.period != target.period:
-            revision.period, revision.tally = target.period, Tally()
+        if revision.canary_step != target.canary_step:
+            revision.canary_step, revision.stats = target.canary_step, RequestStats()
         if IDLE_METRIC in reading.gauges:
             revision.worked_at = max(revision.worked_at, now - reading.gauges[IDLE_METRIC])
         known = revision.pods.get(target.uid)
         # A pod's first reading in a canary is its baseline: what came before, such as the gate, is no traffic.
-        if known and known.period and target.period:
-            revision.tally = grown(revision.tally, known.readings[-1][1].totals, reading.totals)
+        if known and known.canary_step and target.canary_step:
+            revision.stats = add_increase(revision.stats, known.readings[-1][1].totals, reading.totals)
         revision.pods[target.uid] = _Pod(
-            target.period, [*(known.recent(now) if known else ()), (now, reading)]
+            target.canary_step, [*(known.recent(now) if known else ()), (now, reading)]
         )
 
     def keep_only(self, targets: Collection[Target], canaries: Mapping[str, Collection[str]]) -> None:
-        """`canaries` names, by namespace, the revisions whose tally must outlast their pods."""
+        """`canaries` names, by namespace, the revisions whose request stats must outlast their pods."""
         uids = {target.uid for target in targets}
         self.shares = {uid: share for uid, share in self.shares.items() if uid in uids}
         for namespace, revisions in list(self._revisions.items()):
@@ -63,8 +63,8 @@ class Ledger:
             if not revisions:
                 del self._revisions[namespace]
 
-    def loads(self, namespace: str, periods: Mapping[str, Period], now: float) -> dict[str, Load]:
-        """A tally of another step than the present one is left out."""
+    def loads(self, namespace: str, canary_steps: Mapping[str, CanaryStep], now: float) -> dict[str, Load]:
+        """Request stats from an earlier canary step are left out."""
         loads = {}
         for name, revision in self._revisions.get(namespace, {}).items():
             latest = {uid: recent[-1] for uid, pod in revision.pods.items() if (recent := pod.recent(now))}
@@ -73,7 +73,7 @@ class Ledger:
             timed = {uid: at for uid, (at, reading) in latest.items() if IDLE_METRIC in reading.gauges}
             loads[name] = Load(
                 sum(reading.gauges[IN_FLIGHT_METRIC] for _, reading in latest.values()),
-                revision.tally if revision.period == periods.get(name) else Tally(),
+                revision.stats if revision.canary_step == canary_steps.get(name) else RequestStats(),
                 frozenset(timed),
                 # Nothing is known of a pod's time since its last reading.
                 max(min(timed.values()) - revision.worked_at, 0) if timed else 0,

@@ -1,4 +1,4 @@
-"""Fills the ledger. A pod that is slow to answer holds up no other namespace's."""
+"""Scrapes the pods into the SampleStore. A slow pod delays no other namespace."""
 
 import asyncio
 import logging
@@ -10,23 +10,23 @@ from yarl import URL
 from llm_operator.api.batch import PROGRESS_PATH, Share
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.scraping import parsing
-from llm_operator.controller.scraping.samples import Ledger
-from llm_operator.controller.scraping.targets import Target, periods, targets
+from llm_operator.controller.scraping.samples import SampleStore
+from llm_operator.controller.scraping.targets import Target, canary_steps, targets
 
 log = logging.getLogger(__name__)
 
 INTERVAL_SECONDS = 2.0
 TIMEOUT_SECONDS = 3.0
 LARGEST_PAGE = 64 * 1024
-AT_ONCE, AT_ONCE_PER_NAMESPACE = 256, 16
+MAX_CONCURRENT, MAX_CONCURRENT_PER_NAMESPACE = 256, 16
 
 
 class Scraper:
-    def __init__(self, cache: Cache, ledger: Ledger, port: int) -> None:
-        self._cache, self._ledger, self._port = cache, ledger, port
-        self._places = asyncio.Semaphore(AT_ONCE)
-        self._shares: dict[str, asyncio.Semaphore] = {}
-        self._under_way: set[str] = set()
+    def __init__(self, cache: Cache, samples: SampleStore, port: int) -> None:
+        self._cache, self._samples, self._port = cache, samples, port
+        self._slots = asyncio.Semaphore(MAX_CONCURRENT)
+        self._namespace_slots: dict[str, asyncio.Semaphore] = {}
+        self._in_progress: set[str] = set()
         self._targets: dict[str, Target] = {}
 
     async def run(self) -> None:
@@ -40,25 +40,25 @@ class Scraper:
         async with session, asyncio.TaskGroup() as group:
             while True:
                 self._choose()
-                for uid in self._targets.keys() - self._under_way:
-                    self._under_way.add(uid)
-                    share = self._shares[self._targets[uid].namespace]
-                    group.create_task(self._visit(session, uid, share))
+                for uid in self._targets.keys() - self._in_progress:
+                    self._in_progress.add(uid)
+                    slots = self._namespace_slots[self._targets[uid].namespace]
+                    group.create_task(self._scrape(session, uid, slots))
                 await asyncio.sleep(INTERVAL_SECONDS)
 
     def _choose(self) -> None:
         namespaces = self._cache.namespaces()
         self._targets = {each.uid: each for objects in namespaces.values() for each in targets(objects)}
-        canaries = {name: periods(objects) for name, objects in namespaces.items()}
-        self._ledger.keep_only(self._targets.values(), canaries)
-        self._shares = {
-            name: self._shares.get(name) or asyncio.Semaphore(AT_ONCE_PER_NAMESPACE)
+        canaries = {name: canary_steps(objects) for name, objects in namespaces.items()}
+        self._samples.keep_only(self._targets.values(), canaries)
+        self._namespace_slots = {
+            name: self._namespace_slots.get(name) or asyncio.Semaphore(MAX_CONCURRENT_PER_NAMESPACE)
             for name in {each.namespace for each in self._targets.values()}
         }
 
-    async def _visit(self, session: aiohttp.ClientSession, uid: str, share: asyncio.Semaphore) -> None:
+    async def _scrape(self, session: aiohttp.ClientSession, uid: str, slots: asyncio.Semaphore) -> None:
         try:
-            async with share, self._places:
+            async with slots, self._slots:
                 # While this waited, the pod may have gone and left its address to another.
                 page = await self._read(session, self._targets[uid]) if uid in self._targets else b""
             if target := self._targets.get(uid):
@@ -66,13 +66,13 @@ class Scraper:
         except Exception as error:  # whatever a tenant's port does, the controller goes on
             log.debug("Pod %s gave no metrics: %r", uid, error)
         finally:
-            self._under_way.remove(uid)
+            self._in_progress.remove(uid)
 
     def _record(self, target: Target, page: bytes) -> None:
         if not target.revision:
-            self._ledger.shares[target.uid] = Share.model_validate_json(page)
+            self._samples.shares[target.uid] = Share.model_validate_json(page)
         elif reading := parsing.parse(page):
-            self._ledger.record(target, reading, time.monotonic())
+            self._samples.record(target, reading, time.monotonic())
 
     async def _read(self, session: aiohttp.ClientSession, target: Target) -> bytes:
         path = "/metrics" if target.revision else PROGRESS_PATH

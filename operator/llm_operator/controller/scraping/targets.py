@@ -1,4 +1,4 @@
-"""Which pods are read."""
+"""Which pods are scraped."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -11,8 +11,8 @@ from llm_operator.manifests.serving.revisions import COMPONENT
 
 # One namespace's, by kind and name.
 Objects = Mapping[str, Mapping[str, Object]]
-# Stands for one step of one canary.
-Period = tuple[object, ...]
+# Identifies one step of one canary.
+CanaryStep = tuple[object, ...]
 
 
 class Target(NamedTuple):
@@ -21,30 +21,30 @@ class Target(NamedTuple):
     # Empty for a batch's worker.
     revision: str
     address: str
-    period: Period | None = None
+    canary_step: CanaryStep | None = None
 
 
 def has_pods_metric(autoscaler: Object) -> bool:
     return any(metric["type"] == "Pods" for metric in autoscaler["spec"].get("metrics", []))
 
 
-def periods(objects: Objects) -> dict[str, Period]:
+def canary_steps(objects: Objects) -> dict[str, CanaryStep]:
     """By revision, for both sides of each open canary."""
-    found: dict[str, Period] = {}
+    found: dict[str, CanaryStep] = {}
     for deployment in objects.get("LLMDeployment", {}).values():
         if opened_at := lookup(deployment, "status", "rollout", "canary", "openedAt"):
             status, rollout = deployment["status"], deployment["status"]["rollout"]
-            period = (rollout["settings"], rollout["canary"]["step"], opened_at)
-            found |= dict.fromkeys(filter(None, (status.get("revision"), rollout["revision"])), period)
+            canary_step = (rollout["settings"], rollout["canary"]["step"], opened_at)
+            found |= dict.fromkeys(filter(None, (status.get("revision"), rollout["revision"])), canary_step)
     return found
 
 
 def targets(objects: Objects) -> Iterator[Target]:
-    canaries = periods(objects)
+    canaries = canary_steps(objects)
     autoscalers = objects.get("HorizontalPodAutoscaler", {})
     wanted = canaries.keys() | {name for name, each in autoscalers.items() if has_pods_metric(each)}
     statuses = (each.get("status", {}) for each in objects.get("LLMDeployment", {}).values())
-    # Those that may go idle.
+    # Revisions that may scale to zero.
     wanted |= {status["revision"] for status in statuses if status.get("activity") and status.get("revision")}
     if not (wanted or objects.get("LLMBatchJob")):
         return

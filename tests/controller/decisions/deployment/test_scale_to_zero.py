@@ -11,7 +11,7 @@ from llm_operator.controller.decisions.snapshot import timestamp
 from llm_operator.controller.informer import triggers
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.scraping.parsing import parse
-from llm_operator.controller.scraping.samples import Ledger
+from llm_operator.controller.scraping.samples import SampleStore
 from llm_operator.controller.scraping.targets import Target, targets
 from llm_operator.kube.kinds import Reference
 from llm_operator.portable.report import Report
@@ -303,10 +303,10 @@ def test_pods_that_may_go_idle_are_read_whatever_they_scale_on(world, serving, l
 
 
 def test_the_ledger_keeps_the_work_of_a_pod_that_has_gone_and_assumes_nothing_since_a_reading():
-    ledger, pods = Ledger(), {uid: Target(uid, "team", "chat", "") for uid in "abc"}
+    samples, pods = SampleStore(), {uid: Target(uid, "team", "chat", "") for uid in "abc"}
     for uid, idle in {"a": f"{IDLE_METRIC} 5", "b": f"{IDLE_METRIC} 900", "c": ""}.items():
-        ledger.record(pods[uid], parse(f"{IN_FLIGHT_METRIC} 0\n{idle}\n".encode()), 1000)
-    assert ledger.loads("team", {}, 1010)["chat"] == Load(timed_pods=frozenset("ab"), idle_seconds=5)
-    ledger.keep_only([pods["b"]], {})
-    ledger.record(pods["b"], parse(f"{IN_FLIGHT_METRIC} 0\n{IDLE_METRIC} 920\n".encode()), 1020)
-    assert ledger.loads("team", {}, 1020)["chat"] == Load(timed_pods=frozenset("b"), idle_seconds=25)
+        samples.record(pods[uid], parse(f"{IN_FLIGHT_METRIC} 0\n{idle}\n".encode()), 1000)
+    assert samples.loads("team", {}, 1010)["chat"] == Load(timed_pods=frozenset("ab"), idle_seconds=5)
+    samples.keep_only([pods["b"]], {})
+    samples.record(pods["b"], parse(f"{IN_FLIGHT_METRIC} 0\n{IDLE_METRIC} 920\n".encode()), 1020)
+    assert samples.loads("team", {}, 1020)["chat"] == Load(timed_pods=frozenset("b"), idle_seconds=25)

@@ -1,4 +1,4 @@
-"""The decision for an LLMBatchJob: keep its workers running until one says that all results are stored."""
+"""Reconciles an LLMBatchJob: keeps its workers running until one reports that all results are stored."""
 
 from llm_operator.api import LLMBatchJob, labels
 from llm_operator.api.batch import RESULTS_FILE, BatchStatus, Share, Target
@@ -13,7 +13,7 @@ from llm_operator.manifests.batch_job import COMPONENT, batch_job
 from llm_operator.manifests.metadata import child_name
 from llm_operator.portable.digests import digest
 
-# The progress is written no more often.
+# The shortest time between two writes of the progress.
 PROGRESS_SECONDS = 10
 
 
@@ -41,7 +41,7 @@ def _jobs(batch: LLMBatchJob, snapshot: Snapshot) -> list[Object]:
 
 
 def _is_left_over(job: Object, snapshot: Snapshot) -> bool:
-    return not pod_status.ending_of(job) and pod_status.is_stuck(job, snapshot)
+    return not pod_status.final_condition(job) and pod_status.is_stuck(job, snapshot)
 
 
 def _finished(batch: LLMBatchJob, status: BatchStatus) -> State:
@@ -73,7 +73,7 @@ def _run(batch: LLMBatchJob, snapshot: Snapshot, decision: Decision) -> tuple[Ba
     decision.deletions += [
         job for job in _jobs(batch, snapshot) if job["metadata"]["name"] != attempt.job_name
     ]
-    decision.recheck_in(PROGRESS_SECONDS / 2)  # what the workers say wakes nobody
+    decision.recheck_in(PROGRESS_SECONDS / 2)  # scraped progress triggers no reconcile
     status = status.replace(job=attempt.progress, target=target)
     if not status.progress_at or snapshot.seconds_since(status.progress_at) >= PROGRESS_SECONDS:
         summed = workers.summed(shares, batch.spec.workers, status.progress)
@@ -85,9 +85,9 @@ def _run(batch: LLMBatchJob, snapshot: Snapshot, decision: Decision) -> tuple[Ba
 def _task(batch: LLMBatchJob, target: Target | None, snapshot: Snapshot) -> job_attempts.Task:
     on_one_node = [
         name
-        for name in _claims(batch)
-        if (claim := snapshot.get("PersistentVolumeClaim", name))
-        and not {"ReadWriteMany", "ReadOnlyMany"} & {*claim["spec"]["accessModes"]}
+        for name in _pvc_names(batch)
+        if (pvc := snapshot.get("PersistentVolumeClaim", name))
+        and not {"ReadWriteMany", "ReadOnlyMany"} & {*pvc["spec"]["accessModes"]}
     ]
     node = next(filter(None, (pvc_users.node_of_users(name, snapshot) for name in on_one_node)), None)
 
@@ -117,7 +117,7 @@ def _waits_for_an_edit(batch: LLMBatchJob, deployment: Object | None) -> bool:
     return bool(status.get("revision") and (unseen or under_way))
 
 
-def _claims(batch: LLMBatchJob) -> list[str]:
+def _pvc_names(batch: LLMBatchJob) -> list[str]:
     return [
         name for files in (batch.spec.input, batch.spec.output) if (name := Location.parse(files.uri).claim)
     ]
@@ -133,9 +133,9 @@ def _state(
             "DeploymentNotFound",
             f"LLMDeployment {name} does not exist in this namespace. Create it.",
         )
-    for claim in _claims(batch):
-        if not snapshot.get("PersistentVolumeClaim", claim):
-            return pod_status.absent_claim(claim, snapshot)
+    for pvc in _pvc_names(batch):
+        if not snapshot.get("PersistentVolumeClaim", pvc):
+            return pod_status.absent_pvc(pvc, snapshot)
     if _waits_for_an_edit(batch, deployment):
         return State(
             "waiting", "DeploymentUnavailable", f"The batch starts once LLMDeployment {name} is updated."

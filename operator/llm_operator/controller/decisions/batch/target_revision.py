@@ -1,4 +1,4 @@
-"""The revision that a batch's workers send to, and what tells its model from another."""
+"""The revision that a batch's workers send to, and the digests that identify its model and adapters."""
 
 from llm_operator.api import labels
 from llm_operator.api.batch import Target, TargetAdapter
@@ -10,7 +10,7 @@ from llm_operator.portable.digests import digest
 
 
 def in_service(deployment: Object, known: Target | None, snapshot: Snapshot) -> Target | None:
-    """Never a canary, which may be rolled back. `known` stands in while a deleted record is made again."""
+    """Never a canary, which may be rolled back. `known` is used while a deleted ControllerRevision is restored."""
     name = deployment.get("status", {}).get("revision")
     known = known if known and known.revision == name else None
     if not (record := snapshot.get("ControllerRevision", name)):
@@ -40,7 +40,7 @@ def _inputs_of(engine: str, deployment: Object, snapshot: Snapshot) -> Object | 
 
 
 def _model_digest(inputs: Object) -> str:
-    """The weights and their quantization. An engine's limits, its GPU and its pods make no other model."""
+    """Covers the weights and their quantization, but not the engine's limits, its GPU or its pods."""
     quantization = inputs["plan"]["engine"].get("quantization", {})
     formats = {name: value for name, value in quantization.items() if value and name != "calibration"}
     return digest([inputs["model"]["content"], inputs["model"].get("calibration"), formats], 16)
@@ -49,7 +49,7 @@ def _model_digest(inputs: Object) -> str:
 def _adapters(revision: Revision, names: list[str]) -> list[TargetAdapter]:
     entries = revision.template["metadata"]["annotations"].get(labels.ENTRIES, "").split()
     stored = [entry for entry in entries if entry.startswith("adapters/")]
-    # Names that share an entry cannot be matched with theirs, so each stands for all.
+    # Where adapters share a store entry, names cannot be matched to entries, so each gets the digest of all.
     contents = stored if len(stored) == len(names) else [" ".join(stored)] * len(names)
     return [
         TargetAdapter(name=name, content=digest(content, 16))

@@ -1,4 +1,4 @@
-"""Before the engine: each adapter is fetched and checked in a Job of its own, so a wrong one costs no GPU."""
+"""Fetches and checks each LoRA adapter in its own Job before the build, so a wrong one costs no GPU time."""
 
 from llm_operator.api import labels
 from llm_operator.api.adapters import Adapter, AdapterStatus, StoredAdapter

@@ -1,4 +1,4 @@
-"""What the steps of one decision share."""
+"""What the steps of one deployment's reconcile share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -35,7 +35,7 @@ class Context:
     status: DeploymentStatus
     decision: Decision = field(default_factory=Decision)
     conditions: dict[ConditionType, State] = field(default_factory=dict)
-    # The names of the Jobs that are still of use. The others are deleted.
+    # The names of the Jobs that are still needed. The others are deleted.
     jobs: set[str] = field(default_factory=set)
 
     def record(self, **changes: Any) -> None:
@@ -59,7 +59,7 @@ class Context:
         return item if item and owner_uid(item) == self.deployment.metadata.uid else None
 
     def workload(self, revision: str | None) -> Object | None:
-        """Both kinds count their replicas under the same names."""
+        """The revision's Deployment or LeaderWorkerSet. Both have the same fields for replica counts."""
         return self.own("Deployment", revision) or self.own("LeaderWorkerSet", group_name(revision or ""))
 
     def ready_pods(self, revision: str | None) -> int:
@@ -67,7 +67,7 @@ class Context:
         return int(workload.get("status", {}).get("readyReplicas", 0)) if workload else 0
 
     def servers(self) -> list[Object]:
-        """The pods of all revisions that hold, or wait for, a place on a node."""
+        """The running and Pending serving pods of all revisions."""
         return [
             pod
             for pod in self.snapshot.unfinished_pods()

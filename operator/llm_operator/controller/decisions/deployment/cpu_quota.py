@@ -1,4 +1,4 @@
-"""A quota on limits.cpu that came after the plan."""
+"""Adds CPU limits to a plan when a ResourceQuota that was created later demands limits.cpu."""
 
 from llm_operator.api import LLMDeployment
 from llm_operator.controller.decisions import pod_refusals

@@ -1,4 +1,4 @@
-"""Step 3: ask for the plan's engine, and pass on how it fares."""
+"""Step 3: create the plan's LLMEngine, and report its progress."""
 
 from typing import cast
 
@@ -15,7 +15,7 @@ from llm_operator.portable.reasons import Reason
 
 
 def release_engine(ctx: Context) -> None:
-    """The spec has no plan now. A build under way goes on, as the mended spec may well need that engine."""
+    """The spec has no plan now. A running build goes on, as the corrected spec may well need that engine."""
     record = ctx.status.planned
     if record and record.engine:
         pods = ctx.snapshot.labelled("Pod", {labels.ENGINE: record.engine})
@@ -34,10 +34,12 @@ def ensure_engine(ctx: Context) -> tuple[str, State, LLMEngine]:
     ctx.record(planned=planned.replace(engine=name))
     stored = ctx.snapshot.get("LLMEngine", name)
     status = EngineStatus.from_json(stored.get("status", {}) if stored else {})
-    # One user's settings count at a time, or two would overwrite each other for ever.
+    # Only one deployment's settings apply at a time, or two would overwrite each other for ever.
     requester = stored["spec"]["requestedBy"] if stored else None
-    in_charge = requester == ctx.deployment.metadata.name or requester not in planning_on(name, ctx.snapshot)
-    if in_charge:
+    is_requester = requester == ctx.deployment.metadata.name or requester not in planning_on(
+        name, ctx.snapshot
+    )
+    if is_requester:
         ctx.decision.objects.append(wanted.to_json())
     if status.size_bytes is not None:
         return "Building", State("done", "Built", f"LLMEngine {name} is in the store."), wanted
@@ -45,7 +47,7 @@ def ensure_engine(ctx: Context) -> tuple[str, State, LLMEngine]:
     stage, ready = STAGES[step], status.condition("Ready")
     outdated = stored and (
         status.observed_generation != stored["metadata"]["generation"]
-        or (in_charge and stored["spec"] != wanted.spec.to_json())
+        or (is_requester and stored["spec"] != wanted.spec.to_json())
     )
     if ready is None or outdated or ready.reason in ("Unused", "Evicting", "Suspended"):
         return stage, State("working", stage, f"Waiting for LLMEngine {name}."), wanted
@@ -53,7 +55,7 @@ def ensure_engine(ctx: Context) -> tuple[str, State, LLMEngine]:
     log = progress.failure.log if progress and progress.failure else []
     if ready.reason in (stage, AFTER_EVICTION):
         return stage, State("working", ready.reason, ready.message, log), wanted
-    note = "" if in_charge else f" The engine's Jobs use the settings of LLMDeployment {requester}."
+    note = "" if is_requester else f" The engine's Jobs use the settings of LLMDeployment {requester}."
     level: Level = "stalled" if status.is_true("Stalled") else "waiting"
     insufficient = ready.reason == "Unschedulable" and _lacks_resources(name, ctx.snapshot)
     return stage, State(level, cast(Reason, ready.reason), ready.message + note, log, insufficient), wanted

@@ -12,18 +12,18 @@ from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.snapshot import lookup
 
-# Nothing wakes a deployment when another one makes room.
+# No reconcile is triggered when another deployment's filter shrinks.
 RECHECK_SECONDS = 30
 _SHRINK = r"A repetition counts in full, and \pL about 1,200 each time: write \pL+ for \pL{1,100}."
 
 
 def without_gateway(stored: Object) -> Object:
-    """`configure` reads spec.gateway by itself, so that nothing in it stops or slows the rest of a pass."""
+    """`configure` parses spec.gateway separately, so that nothing in it stops or slows the rest of a reconcile."""
     return stored | {"spec": {name: value for name, value in stored["spec"].items() if name != "gateway"}}
 
 
 def configure(ctx: Context) -> State | None:
-    """Records the settings in effect. Returns what keeps the spec's from being those."""
+    """Records the settings in effect. Returns the problem, if the spec's cannot be used."""
     stored = ctx.snapshot.objects["LLMDeployment"][ctx.deployment.metadata.name]
     given, before = stored["spec"].get("gateway", {}), ctx.status.gateway
     try:
@@ -52,7 +52,7 @@ def configure(ctx: Context) -> State | None:
 
 
 def _refuse(ctx: Context, problem: State, before: GatewayStatus | None) -> State:
-    """A model that has never had good settings stays closed: its owner did not want it served unfiltered."""
+    """A model that never had valid settings stays blocked: its owner did not want it served unfiltered."""
     kept = before or GatewayStatus(blocked=True)
     if kept.blocked:
         outcome = "Until then the gateway refuses this model's requests."
@@ -70,7 +70,7 @@ def _refuse(ctx: Context, problem: State, before: GatewayStatus | None) -> State
 
 
 def _problem_with(wanted: GatewayStatus, ctx: Context) -> State | None:
-    """The work is bounded too: it ends at the first pattern past the namespace's limit."""
+    """Stops at the first pattern past the namespace's limit, which also bounds the time that this takes."""
     if not wanted.filter:
         return None
     if wanted.filter.moderation and not ctx.snapshot.platform.has_moderation:

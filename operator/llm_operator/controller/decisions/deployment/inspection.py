@@ -1,4 +1,4 @@
-"""Step 1: pin the model and learn its shape."""
+"""Step 1: pin the model's version, and read its architecture and size."""
 
 from dataclasses import replace
 
@@ -45,7 +45,7 @@ def _known_model(ctx: Context, source: str, pinned: InspectedModel | None) -> In
 
 
 def _inspected_again(ctx: Context, known: InspectedModel) -> InspectedModel:
-    """An earlier release may have missed what makes its engine wrong. That engine serves meanwhile."""
+    """An earlier release may have misread the model and built a wrong engine. That engine serves meanwhile."""
     found = _run_job(ctx, known)
     if isinstance(found, InspectedModel):
         return found.replace(calibration=known.calibration)
@@ -57,10 +57,10 @@ def _inspected_again(ctx: Context, known: InspectedModel) -> InspectedModel:
 def _run_job(
     ctx: Context, pinned: InspectedModel | None, *, only_calibration: bool = False
 ) -> InspectedModel | State:
-    """`pinned` keeps the Job to that model."""
+    """With `pinned`, the Job inspects exactly that version of the model."""
     content = pinned.content if pinned else None
     deployment, platform, source = ctx.deployment, ctx.snapshot.platform, ctx.deployment.spec.model
-    on_store = store_pvc.is_on_the_claim(
+    on_store = store_pvc.is_on_store_pvc(
         ctx, source.uri, calibration_uri(deployment.spec.engine.quantization)
     )
     node = store_pvc.node_of_users(ctx) if on_store else None

@@ -1,4 +1,4 @@
-"""Whether the spec still names the model that is pinned, whatever became of its calibration uri."""
+"""Whether the spec still names the pinned model, even if its calibration uri has changed."""
 
 from llm_operator.api.deployment import DeploymentStatus, Pin
 from llm_operator.api.facts import InspectedModel
@@ -25,7 +25,7 @@ def _is_same_model(ctx: Context) -> bool:
 
 
 def next_pin(ctx: Context) -> Pin | None:
-    """For the spec that has just been inspected. None where `status.source` says it all."""
+    """The pin for the spec that was just inspected. None if `status.source` is enough."""
     model, source = model_digest(ctx.deployment), source_digest(ctx.deployment)
     first = first_source(ctx.status) if _is_same_model(ctx) else source
     return None if model == source == first else Pin(model=model, source=first)

@@ -25,17 +25,17 @@ _PVC_REASONS: set[Reason] = {"ClaimNotFound", "ClaimPending", "ClaimTerminating"
 
 
 def plan(ctx: Context) -> State:
-    modes, claim = store_pvc.access_modes(ctx), store_pvc.claim_name(ctx)
+    modes, pvc = store_pvc.access_modes(ctx), store_pvc.pvc_name(ctx)
     if not {"ReadWriteMany", "ReadWriteOnce"}.intersection(modes):
-        advice = "Name a ReadWriteMany or ReadWriteOnce claim in spec.store.uri."
-        return State("stalled", "StoreUnusable", f"PersistentVolumeClaim {claim} is {modes[0]}. {advice}")
+        advice = "Name a ReadWriteMany or ReadWriteOnce PVC in spec.store.uri."
+        return State("stalled", "StoreUnusable", f"PersistentVolumeClaim {pvc} is {modes[0]}. {advice}")
     if objection := _refresh(ctx, single_node="ReadWriteMany" not in modes):
         return State("stalled", objection.reason, objection.message)
     chosen = ctx.status.plan
     assert chosen
     if chosen.node:
-        cause = f"PersistentVolumeClaim {claim} is ReadWriteOnce, so all its users run on node {chosen.node}."
-        message = f"{cause} Use a ReadWriteMany claim to spread them."
+        cause = f"PersistentVolumeClaim {pvc} is ReadWriteOnce, so all its users run on node {chosen.node}."
+        message = f"{cause} Use a ReadWriteMany PVC to spread them."
         ctx.conditions["PinnedToNode"] = State("done", "ReadWriteOnce", message)
     return State("done", "Planned", options.describe_plan(chosen))
 
@@ -46,15 +46,15 @@ def _refresh(ctx: Context, *, single_node: bool) -> Objection | None:
     choice = spec_edits.choice_digest(
         spec, [ctx.status.source, ctx.status.model.content, ctx.status.model.calibration]
     )
-    context = spec_edits.context_digest(spec, store_pvc.claim_name(ctx) if single_node else None)
+    context = spec_edits.context_digest(spec, store_pvc.pvc_name(ctx) if single_node else None)
     previous, passed_over = None, []
     if record and present and record.choice == choice and not _has_outdated_image(ctx, present):
-        # A plan that stands is not judged again, but the platform team may have withdrawn its image.
+        # An existing plan is not checked again, but the platform team may have disallowed its image.
         if withdrawn := runtime_images.object_to(spec.image, present.backend, ctx.snapshot.platform):
             return withdrawn
         previous, passed_over = present, record.passed_over
         stays = present.node is None or pvc_users.can_stay_on(
-            present.node, store_pvc.claim_name(ctx), ctx.snapshot
+            present.node, store_pvc.pvc_name(ctx), ctx.snapshot
         )
         if record.context == context and stays and _suits_the_model(ctx, present):
             if not (stuck := _never_scheduled(ctx, record, present)):
@@ -117,7 +117,7 @@ def _make(ctx: Context, single_node: bool, previous: Plan | None, passed_over: l
         outcome = make_plan(replace(request, nodes=nodes))
         if isinstance(outcome, Objection) and len(nodes) < len(request.nodes):
             which = f"node {nodes[0].name} was" if len(nodes) == 1 else "the nodes in the volume's zone were"
-            where = f"Only {which} considered, as the store's claim is ReadWriteOnce."
+            where = f"Only {which} considered, as the store's PVC is ReadWriteOnce."
             outcome = Objection(outcome.reason, f"{outcome.message} {where}")
         if isinstance(outcome, Plan):
             break
@@ -125,7 +125,7 @@ def _make(ctx: Context, single_node: bool, previous: Plan | None, passed_over: l
 
 
 def _own_pods(ctx: Context) -> list[Object]:
-    """Its servers, and its engine's Jobs."""
+    """Its serving pods, and the pods of its engine's Jobs."""
     engine = ctx.status.planned and ctx.status.planned.engine
     ours = {(labels.DEPLOYMENT, ctx.deployment.metadata.name), (labels.ENGINE, engine)}
     pods = ctx.snapshot.unfinished_pods()
@@ -154,13 +154,13 @@ def _never_scheduled(ctx: Context, record: PlanRecord, plan: Plan) -> list[str]:
         return []
     step = waiting[0]["metadata"]["labels"][labels.COMPONENT]
     gpus = plan.calibration if plan.calibration and step == "quantize" else plan.gpu
-    # Where these could not be had, better linked ones of the same kind cannot either.
+    # If these GPUs are unavailable, so are better linked ones of the same kind.
     worst = options.LINKS_BEST_FIRST.index(plan.gpu.nvlink if step == "server" else "None")
     return [options.capacity_name(gpus, link) for link in options.LINKS_BEST_FIRST[: worst + 1]]
 
 
 def _has_served(ctx: Context, record: PlanRecord, plan: Plan) -> bool:
-    """Also if its engine only replaces one that was made from misread files."""
+    """Also true if the new engine only replaces one that was built from misread files."""
     if ctx.status.engine is None:
         return False
     if ctx.status.engine.name == record.engine:
@@ -195,6 +195,6 @@ def _waiting_for_gpus(ctx: Context, engine: str) -> list[Object]:
         return [group for group in groups if not group.get("status", {}).get("readyReplicas")]
     if pods := of_the_plan(_own_pods(ctx)):
         causes = (pod_status.pod_wait(pod, ctx.snapshot) for pod in pods)
-        for_a_claim = any(cause and cause.reason in _PVC_REASONS for cause in causes)
-        return [] if for_a_claim or any(map(pod_status.is_scheduled, pods)) else pods
+        for_a_pvc = any(cause and cause.reason in _PVC_REASONS for cause in causes)
+        return [] if for_a_pvc or any(map(pod_status.is_scheduled, pods)) else pods
     return others if refused else []

@@ -1,4 +1,4 @@
-"""What exists is named by digests of the spec as it was spelled then. A quantity keeps that spelling."""
+"""Keeps a quantity's old spelling (1Gi or 1024Mi), as existing objects are named by digests of it."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ from llm_operator.planning.quantity_spelling import respelled, spelled_like
 
 
 def as_for_its_engine(deployment: LLMDeployment, snapshot: Snapshot) -> LLMDeployment:
-    """spec.build, which decides on new attempts of Jobs and on checking the plan again."""
+    """Respells spec.build, whose digest decides when Jobs are retried and the plan is checked again."""
     spec, status = deployment.spec, deployment.status
     name = (status.planned and status.planned.engine) or (status.engine and status.engine.name)
     engine = snapshot.get("LLMEngine", name or None)
@@ -22,7 +22,7 @@ def as_for_its_engine(deployment: LLMDeployment, snapshot: Snapshot) -> LLMDeplo
 
 
 def as_for_its_revision(ctx: Context, engine: LLMEngine) -> LLMDeployment:
-    """spec.pod, spelled so that it names a known revision if it can. A new revision takes the canonical form."""
+    """Respells spec.pod to match an existing revision, if it can. A new revision takes the canonical form."""
     deployment, rollout = ctx.deployment, ctx.status.rollout
 
     def with_pod(pod: PodSettings) -> LLMDeployment:
@@ -53,6 +53,6 @@ def _as_settings(pod: Object) -> Object:
     settings: Object = {"resources": {each["name"]: each["resources"] for each in pod["containers"]}}
     for volume in pod["volumes"]:
         if "ephemeral" in volume:
-            claim = volume["ephemeral"]["volumeClaimTemplate"]["spec"]
-            settings["scratch"] = {"size": claim["resources"]["requests"]["storage"]}
+            pvc = volume["ephemeral"]["volumeClaimTemplate"]["spec"]
+            settings["scratch"] = {"size": pvc["resources"]["requests"]["storage"]}
     return settings

@@ -1,4 +1,4 @@
-"""The decision for an LLMDeployment: inspect, plan, get an engine, roll out."""
+"""Reconciles an LLMDeployment: inspect, plan, get an engine, roll out."""
 
 from llm_operator.api import LLMDeployment, LLMEngine
 from llm_operator.controller.decisions import conditions
@@ -59,7 +59,7 @@ def _prepare(ctx: Context) -> tuple[str, State, LLMEngine | None]:
         ctx.conditions["EngineReady"] = State("working", "NotPlanned", "The spec has no plan yet.")
         release_engine(ctx)
         return stage, state, None
-    store_pvc.ensure_claim(ctx)
+    store_pvc.ensure_pvc(ctx)
     if not (state := adapters.fetch_adapters(ctx)).done:
         ctx.conditions["EngineReady"] = State(
             "working", "WaitingForAdapters", "The adapters are checked first."

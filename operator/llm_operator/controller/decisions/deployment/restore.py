@@ -1,4 +1,4 @@
-"""What the namespace's LLMEngines remember of a spec, so that a restore or a revert builds nothing."""
+"""Recovers a spec's pinned model and plan from existing LLMEngines, so that a restore or a revert builds nothing."""
 
 from llm_operator.api import labels
 from llm_operator.api.engine import EngineSpec
@@ -11,7 +11,7 @@ from llm_operator.manifests.llmengine import calibration_uri
 
 
 def earlier_model(ctx: Context, source: str) -> InspectedModel | None:
-    """The pin from before a restore or an edit that was undone. The hub's branch may have moved since."""
+    """The pin from before a restore or a reverted edit. The Hugging Face branch may have moved since."""
     engines, status = _made_for(ctx, "source", source), ctx.status
     if status.model is None:
         known = [each for each in engines if _is_restored(each)]
@@ -30,7 +30,7 @@ def earlier_model(ctx: Context, source: str) -> InspectedModel | None:
 
 
 def known_commit(ctx: Context) -> InspectedModel | None:
-    """A commit cannot change, so what a built engine knows of it needs no second look. A calibration file can."""
+    """A commit cannot change, so a built engine's inspection of it is reused. A calibration file can change."""
     spec = ctx.deployment.spec
     if calibration_uri(spec.engine.quantization) or labels.REPLAN in ctx.deployment.metadata.annotations:
         return None

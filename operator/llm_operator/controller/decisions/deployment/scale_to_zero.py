@@ -19,10 +19,10 @@ from llm_operator.manifests.serving.server_pod import LONGEST_LOAD_SECONDS
 from llm_operator.portable.digests import digest
 from llm_operator.portable.reasons import Reason
 
-# What the pods say wakes nobody, so the controller looks again, but no more often than it reads them.
-LOOK_SECONDS = 2
-WAKING_LOOK_SECONDS = 10
-# A pod that has given no reading for this long is reported.
+# Scraped metrics trigger no reconcile, so the controller polls, at most as often as it scrapes.
+POLL_SECONDS = 2
+WAKING_POLL_SECONDS = 10
+# A pod that could not be scraped for this long is reported.
 UNREAD_SECONDS = 30
 # A woken pod may wait this long for a node to be added or freed, before Ready turns false.
 ROOM_SECONDS = 600
@@ -36,8 +36,7 @@ _NO_GATEWAY = State(
 _UNMEASURED = State(
     "waiting",
     "IdleUnmeasured",
-    "It cannot go idle, as the controller cannot read a pod's idle time. It must reach port 8081. Pods that an"
-    f" earlier release made do not tell: give the annotation {labels.RESTART} a new value.",
+    "It cannot go idle, as the controller cannot read a pod's idle time. It must reach port 8081.",
 )
 
 
@@ -50,10 +49,10 @@ def sleep_or_wake(ctx: Context, active: Revision | None, target: Revision | None
         return _NO_GATEWAY if wanted and not (snapshot.platform.has_gateway or spec.suspend) else None
     asked = _wake_request(ctx)
     if not ctx.status.activity or asked != ctx.status.activity.wake:
-        note_activity(ctx)
+        record_activity(ctx)
     if _has_a_batch(ctx) or _is_needed_by_the_rollout(ctx, target):
         if ctx.status.idle:
-            note_activity(ctx)
+            record_activity(ctx)
         return None
     if ctx.status.idle:
         return _as_before(ctx, "WakeFailed") or IDLE
@@ -61,22 +60,22 @@ def sleep_or_wake(ctx: Context, active: Revision | None, target: Revision | None
         return None
     if ctx.ready_pods(active.name):
         return _sleep_if_quiet(ctx, active, wanted.idle_seconds)
-    return _sleep_if_hopeless(ctx, active, wanted.idle_seconds)
+    return _sleep_if_never_ready(ctx, active, wanted.idle_seconds)
 
 
-def note_activity(ctx: Context) -> None:
-    """Wakes it, if it is idle, and begins the idle time anew."""
+def record_activity(ctx: Context) -> None:
+    """Wakes the deployment if it is idle, and restarts the idle timer."""
     now, before = timestamp(ctx.snapshot.now), ctx.status.activity
     woken_at = now if ctx.status.idle else (before.woken_at if before else None)
     ctx.record(idle=False, activity=Activity(at=now, wake=_wake_request(ctx), woken_at=woken_at))
 
 
 def state_in_service(ctx: Context, active: Revision, pods: State) -> State:
-    """Sleeping and waking are what the spec asks for, so neither makes it unready."""
+    """Scaling to and from zero is what the spec asks for, so neither makes Ready false."""
     if ctx.status.idle:
         return IDLE
     activity = ctx.status.activity
-    if not (activity and activity.woken_at) or replicas.is_being_mended(ctx, active):
+    if not (activity and activity.woken_at) or replicas.is_engine_being_repaired(ctx, active):
         return pods
     if pods.done:
         # Losing the pod from here on is a fault like any other.
@@ -85,13 +84,13 @@ def state_in_service(ctx: Context, active: Revision, pods: State) -> State:
     left = ROOM_SECONDS - ctx.snapshot.seconds_since(activity.woken_at)
     if not (pods.level == "working" or (pods.reason in ("Unschedulable", "QuotaExceeded") and left > 0)):
         return pods
-    # A warning about a pod wakes only deployments that are not Ready.
-    ctx.decision.recheck_in(WAKING_LOOK_SECONDS)
+    # A pod's warning event triggers a reconcile only for deployments that are not Ready.
+    ctx.decision.recheck_in(WAKING_POLL_SECONDS)
     return replace(pods, level="done", reason="Waking")
 
 
 def _wake_request(ctx: Context) -> str | None:
-    """A tool that removes the annotation asks for nothing."""
+    """Removing the annotation is not a request to wake."""
     value = ctx.deployment.metadata.annotations.get(labels.WAKE)
     if value is None:
         return ctx.status.activity.wake if ctx.status.activity else None
@@ -99,7 +98,7 @@ def _wake_request(ctx: Context) -> str | None:
 
 
 def _has_a_batch(ctx: Context) -> bool:
-    """A stalled one sends nothing until a person has mended it."""
+    """A stalled batch does not count: it sends nothing until a person fixes it."""
     return any(
         lookup(batch, "spec", "deployment") == ctx.deployment.metadata.name
         and not lookup(batch, "status", "finishedAt")
@@ -109,14 +108,14 @@ def _has_a_batch(ctx: Context) -> bool:
 
 
 def _is_rolling_out(ctx: Context, target: Revision | None) -> bool:
-    """A build is no reason to hold GPUs, which it may need itself. Nor is a rollout that has stalled."""
+    """A build does not count, as it may need the idle pods' GPUs. Nor does a stalled rollout."""
     rollout, before = ctx.status.rollout, ctx.deployment.status
     stalled = before.is_true("Stalled") and before.observed_generation == ctx.deployment.metadata.generation
     return bool(rollout and not rollout.rejection and not stalled and (target or rollout.stopped))
 
 
 def _is_needed_by_the_rollout(ctx: Context, target: Revision | None) -> bool:
-    """Otherwise an idle revision stays so, and leaves its GPUs to the new one."""
+    """A gate with maxDrop or a canary needs the old pods. Otherwise they stay at zero and free their GPUs."""
     if not _is_rolling_out(ctx, target):
         return False
     settings = ctx.deployment.spec.rollout
@@ -136,26 +135,26 @@ def _sleep_if_quiet(ctx: Context, active: Revision, idle_seconds: int) -> State 
             if pod["metadata"]["uid"] not in load.timed_pods:
                 unread.append(min(seconds, since_activity, snapshot.measured_seconds))
         elif seconds < LONGEST_LOAD_SECONDS and pod["status"].get("phase") not in ("Succeeded", "Failed"):
-            waits_left.append(LOOK_SECONDS)
+            waits_left.append(POLL_SECONDS)
     if unread:
-        ctx.decision.recheck_in(LOOK_SECONDS)
+        ctx.decision.recheck_in(POLL_SECONDS)
         return _UNMEASURED if max(unread) >= UNREAD_SECONDS else _as_before(ctx, _UNMEASURED.reason)
     if (left := max(waits_left)) > 0:
-        ctx.decision.recheck_in(min(max(left, LOOK_SECONDS), UNREAD_SECONDS))
+        ctx.decision.recheck_in(min(max(left, POLL_SECONDS), UNREAD_SECONDS))
         return None
     _sleep(ctx)
     return IDLE
 
 
 def _readiness(ctx: Context, pod: Object) -> tuple[bool, float]:
-    """Whether it is ready, and for how long it has been as it is."""
+    """Whether the pod is ready, and the seconds since that last changed."""
     ready = pod_status.condition_of(pod, "Ready")
     since = ready.get("lastTransitionTime") or pod["metadata"]["creationTimestamp"]
     return pod_status.is_ready(pod), ctx.snapshot.seconds_since(since)
 
 
-def _sleep_if_hopeless(ctx: Context, active: Revision, idle_seconds: int) -> State | None:
-    """A pod that nobody waits for may not hold a GPU, or ask for a node, for ever."""
+def _sleep_if_never_ready(ctx: Context, active: Revision, idle_seconds: int) -> State | None:
+    """Without requests, a pod that never gets ready must not hold a GPU or stay Pending for ever."""
     assert ctx.status.activity
     available = ctx.deployment.status.condition("Available")
     lost_at = available.last_transition_time if available and available.status != "True" else None

@@ -1,4 +1,4 @@
-"""The store's claim: making it, and living with one that only one node can mount."""
+"""The store's PVC: creates it, and picks the node if it is ReadWriteOnce."""
 
 from llm_operator.api import labels
 from llm_operator.api.schema import Object
@@ -13,32 +13,32 @@ _PROVISIONED_ON = "volume.kubernetes.io/selected-node"
 _ZONE = "topology.kubernetes.io/zone"
 
 
-def claim_name(ctx: Context) -> str | None:
+def pvc_name(ctx: Context) -> str | None:
     """None for a store in a bucket."""
     return Location.parse(ctx.snapshot.platform.store_for(ctx.deployment.spec.store).uri).claim
 
 
 def access_modes(ctx: Context) -> list[str]:
-    claim = ctx.snapshot.get("PersistentVolumeClaim", claim_name(ctx))
-    return list(claim["spec"]["accessModes"]) if claim else ["ReadWriteMany"]
+    pvc = ctx.snapshot.get("PersistentVolumeClaim", pvc_name(ctx))
+    return list(pvc["spec"]["accessModes"]) if pvc else ["ReadWriteMany"]
 
 
 def node_of_users(ctx: Context) -> str | None:
-    """A deployment alone on the claim may move, unless it is serving from where it is."""
+    """A PVC's only user may move to another node, unless it is already serving."""
     movable = None if ctx.status.revision else ctx.deployment.metadata.name
-    return pvc_users.node_of_users(claim_name(ctx), ctx.snapshot, but=movable)
+    return pvc_users.node_of_users(pvc_name(ctx), ctx.snapshot, but=movable)
 
 
-def is_on_the_claim(ctx: Context, *uris: str | None) -> bool:
-    return any(Location.parse(uri or "")[:2] == ("pvc", claim_name(ctx)) for uri in uris)
+def is_on_store_pvc(ctx: Context, *uris: str | None) -> bool:
+    return any(Location.parse(uri or "")[:2] == ("pvc", pvc_name(ctx)) for uri in uris)
 
 
 def node_choices(ctx: Context) -> list[list[Node]]:
-    """The sets of nodes to plan a ReadWriteOnce claim's user on, in the order to try."""
-    nodes, claim = ctx.snapshot.nodes, ctx.snapshot.get("PersistentVolumeClaim", claim_name(ctx))
+    """The sets of nodes to plan on with a ReadWriteOnce PVC, in the order to try."""
+    nodes, pvc = ctx.snapshot.nodes, ctx.snapshot.get("PersistentVolumeClaim", pvc_name(ctx))
     if pinned := node_of_users(ctx):
         return [[nodes[pinned]]]
-    first = nodes.get(str(claim and lookup(claim, "metadata", "annotations", _PROVISIONED_ON)))
+    first = nodes.get(str(pvc and lookup(pvc, "metadata", "annotations", _PROVISIONED_ON)))
     if first is None:
         return [list(nodes.values())]
     # A local volume stays on the node that it was made for; a cloud's disk goes anywhere in its zone.
@@ -46,27 +46,25 @@ def node_choices(ctx: Context) -> list[list[Node]]:
     return [[first], *([[node for node in nodes.values() if node.labels.get(_ZONE) == zone]] if zone else [])]
 
 
-def ensure_claim(ctx: Context) -> None:
+def ensure_pvc(ctx: Context) -> None:
     assert ctx.status.plan
-    claim = ctx.snapshot.get("PersistentVolumeClaim", claim_name(ctx))
-    if (name := claim_name(ctx)) and ctx.snapshot.is_being_deleted("PersistentVolumeClaim", name):
-        # Pods that serve from it go on, so nothing else would tell.
-        ctx.conditions["StoreAvailable"] = pod_status.absent_claim(name, ctx.snapshot)
-    elif claim and _is_abandoned(claim, ctx):
-        ctx.decision.deletions.append(claim)
-    elif claim_name(ctx):
+    pvc = ctx.snapshot.get("PersistentVolumeClaim", pvc_name(ctx))
+    if (name := pvc_name(ctx)) and ctx.snapshot.is_being_deleted("PersistentVolumeClaim", name):
+        # Running pods keep serving from it, so nothing else would show the problem.
+        ctx.conditions["StoreAvailable"] = pod_status.absent_pvc(name, ctx.snapshot)
+    elif pvc and _is_abandoned(pvc, ctx):
+        ctx.decision.deletions.append(pvc)
+    elif pvc_name(ctx):
         ctx.decision.objects.append(store_claim(ctx.deployment, ctx.status.plan, ctx.snapshot.platform))
 
 
-def _is_abandoned(claim: Object, ctx: Context) -> bool:
-    """Ours, never bound, and of a class that every user has turned from. A claim's class cannot be edited."""
-    ours = lookup(claim, "metadata", "labels", labels.MANAGED_BY) == labels.MANAGER
-    if not ours or claim["spec"].get("volumeName"):
+def _is_abandoned(pvc: Object, ctx: Context) -> bool:
+    """Ours, never bound, and of a storage class that no deployment wants now. A PVC's class is immutable."""
+    ours = lookup(pvc, "metadata", "labels", labels.MANAGED_BY) == labels.MANAGER
+    if not ours or pvc["spec"].get("volumeName"):
         return False
     stores = map(ctx.snapshot.platform.store_for, pvc_users.stores(ctx.snapshot))
     wanted = {
-        store.storage_class_name or ""
-        for store in stores
-        if Location.parse(store.uri).claim == claim_name(ctx)
+        store.storage_class_name or "" for store in stores if Location.parse(store.uri).claim == pvc_name(ctx)
     }
-    return lookup(claim, "metadata", "annotations", labels.STORAGE_CLASS) not in wanted
+    return lookup(pvc, "metadata", "annotations", labels.STORAGE_CLASS) not in wanted

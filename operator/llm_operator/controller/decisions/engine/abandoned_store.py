@@ -13,7 +13,7 @@ from llm_operator.controller.decisions.engine import orphaned_files, removal_job
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, lookup
 from llm_operator.manifests import jobs
 
-# The Job has no owner to delete it, and must not hold the claim.
+# The Job has no owner to delete it, and must not block the PVC's deletion.
 KEEP_FINISHED_SECONDS = 10
 
 
@@ -32,7 +32,7 @@ class AbandonedStores:
         self._deleted[engine.spec.store] = engine.replace(metadata=engine.metadata.replace(uid=None)), now
 
     def decide(self, namespace: str, name: str, snapshot: Snapshot) -> Decision:
-        """For the engine of that name, which does not exist. It gives its Job once."""
+        """Decides for a deleted engine. The sweep Job is returned only once."""
         decision = Decision()
         for store, (engine, deleted_at) in list(self._deleted.items()):
             if (engine.metadata.namespace, engine.metadata.name) != (namespace, name):

@@ -61,7 +61,7 @@ def make(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> tuple[Eng
             alarms = status.false_alarms + 1 if found_whole else 0
             status = status.replace(stored_at=timestamp(snapshot.now), damaged=False, false_alarms=alarms)
         return status, BUILT
-    if step != "fetch" and _has_just_missed_its_input(getattr(engine.status, step), getattr(status, step)):
+    if step != "fetch" and _just_lost_its_input(getattr(engine.status, step), getattr(status, step)):
         assert status.fetch
         status = status.replace(
             fetched=False, quantized=False, damaged=True, fetch=_next_attempt(status.fetch)
@@ -71,7 +71,7 @@ def make(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> tuple[Eng
     return status, state
 
 
-def _has_just_missed_its_input(before: JobProgress | None, after: JobProgress) -> bool:
+def _just_lost_its_input(before: JobProgress | None, after: JobProgress) -> bool:
     ended_now = after.waiting and not (before and before.waiting)
     return bool(ended_now and after.retry_at and after.failure and after.failure.reason in LOST_ENTRY)
 
@@ -80,8 +80,8 @@ def _next_attempt(progress: JobProgress) -> JobProgress:
     return JobProgress(attempt=progress.attempt + 1, settings=progress.settings)
 
 
-def from_the_start(status: EngineStatus) -> EngineStatus:
-    """Nothing in the store is relied on any more. The fetch Job will find what is still there."""
+def reset_steps(status: EngineStatus) -> EngineStatus:
+    """Forgets all finished steps. The fetch Job will find what is still in the store."""
     attempts_made = {step: progress for step in STAGES if (progress := getattr(status, step))}
     fresh = {step: _next_attempt(progress) for step, progress in attempts_made.items()}
     return status.replace(fetched=False, quantized=False, size_bytes=None, **fresh)
@@ -150,8 +150,8 @@ def _fetch(
 
 
 def _wait_for_eviction(snapshot: Snapshot, decision: Decision) -> State | None:
-    """An evict or sweep Job spares only what was needed when it was made. One that is stuck has to give way."""
-    live = [job for job in snapshot.all("Job") if _removes(job) and not pod_status.ending_of(job)]
+    """An evict or sweep Job keeps only what was needed when it was created. A stuck one is deleted."""
+    live = [job for job in snapshot.all("Job") if _removes(job) and not pod_status.final_condition(job)]
     decision.deletions += [job for job in live if pod_status.is_stuck(job, snapshot)]
     if not (live or any(map(_removes, snapshot.unfinished_pods()))):
         return None
@@ -167,7 +167,9 @@ def _running_fetch(engine: LLMEngine, snapshot: Snapshot) -> str | None:
     """Another engine's Job that is getting the same weights, and is not stuck."""
     for job in snapshot.labelled("Job", {labels.WEIGHTS: jobs.weights_label(engine)}):
         if not (
-            pod_status.ending_of(job) or pod_status.is_stuck(job, snapshot) or job["spec"].get("suspend")
+            pod_status.final_condition(job)
+            or pod_status.is_stuck(job, snapshot)
+            or job["spec"].get("suspend")
         ):
             return str(job["metadata"]["name"])
     return None

@@ -25,10 +25,12 @@ def _parse(message: str) -> Loss:
 
 def losses(pods: Iterable[Object], since: str | None) -> list[Loss]:
     """What the containers that started after `since` found missing or damaged."""
-    endings = (
-        pod_status.last_ending(container) for pod in pods for container in pod_status.container_statuses(pod)
+    terminations = (
+        pod_status.last_termination(container)
+        for pod in pods
+        for container in pod_status.container_statuses(pod)
     )
-    recent = (ending for ending in endings if (ending.get("startedAt") or "") > (since or ""))
+    recent = (ending for ending in terminations if (ending.get("startedAt") or "") > (since or ""))
     return [
         _parse(report.message)
         for report in map(termination.read_report, recent)

@@ -16,7 +16,7 @@ _EVICTING = "Removing the unused engine from the store"
 
 
 def retention_seconds(engine: LLMEngine, snapshot: Snapshot) -> int:
-    """Once the store's last deployment has gone, what it asked for stands."""
+    """After the store's last deployment is deleted, its retention time still applies."""
     platform = snapshot.platform
     stores = [
         store
@@ -28,30 +28,32 @@ def retention_seconds(engine: LLMEngine, snapshot: Snapshot) -> int:
     return max(platform.store_for(store).retention_seconds for store in stores or [platform.store])
 
 
-def let_go(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> tuple[EngineStatus, State] | None:
+def evict_when_due(
+    engine: LLMEngine, snapshot: Snapshot, decision: Decision
+) -> tuple[EngineStatus, State] | None:
     """None once nothing of it is left in the store."""
     status = engine.status.replace(unused_since=engine.status.unused_since or timestamp(snapshot.now))
     left = (status.retention_seconds or 0) - snapshot.seconds_since(str(status.unused_since))
-    # One that was never looked for may have been restored ahead of its claim and its user.
+    # An engine that was never fetched may have been restored before its PVC and its deployment.
     if not removal_job.can_have_files(engine, snapshot) and (status.fetch or left <= 0):
         return None
     if status.evict:
         return _evict(engine, snapshot, decision)
-    if left > 0 and not full_store.is_asked_for(engine.metadata.name, snapshot):
+    if left > 0 and not full_store.is_removal_requested(engine.metadata.name, snapshot):
         decision.recheck_in(left)
         message = (
             f"No deployment uses it. It is removed {status.retention_seconds} s after {status.unused_since}."
         )
         return status, State("waiting" if status.size_bytes is None else "done", "Unused", message)
     # The mark is stored before the Job is made, so from here on no deployment takes the engine for built.
-    marked = build_steps.from_the_start(status).replace(evict=JobProgress(attempt=1, settings=""))
+    marked = build_steps.reset_steps(status).replace(evict=JobProgress(attempt=1, settings=""))
     return marked, State("working", "Evicting", f"{_EVICTING}.")
 
 
-def take_back(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> EngineStatus:
-    """An evict Job under way is left to end, and the fetch waits for that."""
+def cancel_eviction(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> EngineStatus:
+    """Cancels an eviction. A running evict Job is left to finish, and the fetch waits for it."""
     decision.deletions += [
-        job for job in removal_job.jobs_of(engine, "evict", snapshot) if pod_status.ending_of(job)
+        job for job in removal_job.jobs_of(engine, "evict", snapshot) if pod_status.final_condition(job)
     ]
     return engine.status.replace(unused_since=None, evict=None)
 

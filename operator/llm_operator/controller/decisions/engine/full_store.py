@@ -25,7 +25,7 @@ _ORPHANS_OF = "orphans/"
 def follow(
     task: job_attempts.Task, progress: JobProgress | None, store: str, snapshot: Snapshot, decision: Decision
 ) -> job_attempts.Attempt:
-    """As attempts.follow, for a Job that writes to the store."""
+    """Like job_attempts.follow, for a Job that writes to the store."""
     sources: list[str] = []
     if progress and progress.room_from:
         if _has_made_room(progress.room_from, snapshot):
@@ -62,19 +62,19 @@ def _has_made_room(source: str, snapshot: Snapshot) -> bool:
 
 def _sources(store: str, snapshot: Snapshot, decision: Decision) -> list[str]:
     """What could be removed from the store's volume, in the order to do so."""
-    claim = Location.parse(store).claim
+    pvc = Location.parse(store).claim
     engines = [
         engine
         for engine in snapshot.all("LLMEngine")
-        if claim and Location.parse(engine["spec"]["store"]).claim == claim
+        if pvc and Location.parse(engine["spec"]["store"]).claim == pvc
     ]
-    leaving, unused = [], []
+    departing, unused = [], []
     for engine in engines:
         name, since = engine["metadata"]["name"], lookup(engine, "status", "unusedSince")
         if not since or users.is_held(name, snapshot):
             continue
         if store_contents.is_evicted(engine):
-            leaving.append(name)
+            departing.append(name)
         elif (left := _seconds_for_its_user(engine, snapshot)) > 0:
             decision.recheck_in(left)
         else:
@@ -85,7 +85,7 @@ def _sources(store: str, snapshot: Snapshot, decision: Decision) -> list[str]:
         if lookup(engine, "status", "sweep", "orphanedAt")
         and not (store_contents.is_evicted(engine) or lookup(engine, "status", "sweep", "job", "failure"))
     ]
-    return [*leaving, *orphans, *(name for *_, name in sorted(unused))]
+    return [*departing, *orphans, *(name for *_, name in sorted(unused))]
 
 
 def _seconds_for_its_user(engine: Object, snapshot: Snapshot) -> float:
@@ -99,11 +99,11 @@ def orphans_of(sweeper: str) -> str:
     return f"{_ORPHANS_OF}{sweeper}"
 
 
-def is_asked_for(source: str, snapshot: Snapshot) -> bool:
-    return source in _asked_for(snapshot)
+def is_removal_requested(source: str, snapshot: Snapshot) -> bool:
+    return source in _requested_removals(snapshot)
 
 
-def _asked_for(snapshot: Snapshot) -> Iterator[object]:
+def _requested_removals(snapshot: Snapshot) -> Iterator[object]:
     for engine in snapshot.all("LLMEngine"):
         steps = (lookup(engine, "status", step, "roomFrom") for step in ("fetch", "quantize", "build"))
         if (sources := [*filter(None, steps)]) and users.needing(engine["metadata"]["name"], snapshot):

@@ -13,21 +13,21 @@ from llm_operator.portable.digests import digest
 
 # Time for a restore to bring back the resources whose files are there already.
 GRACE_SECONDS = 3600
-# A claim this new was made for the engine that first finds it.
-NEW_CLAIM_SECONDS = 60
+# A PVC this new was created for the engine that first finds it.
+NEW_PVC_SECONDS = 60
 
 
 class _Swept(Schema):
     removed: Count
 
 
-def look_after(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> Sweep | None:
+def sweep_when_due(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> Sweep | None:
     """The engine's next `status.sweep`."""
     store, own_jobs = engine.spec.store, removal_job.jobs_of(engine, "sweep", snapshot)
     sweeper = store_contents.sweeper(store, snapshot)
     if sweeper is None or sweeper["metadata"]["name"] != engine.metadata.name:
         decision.deletions += own_jobs
-        # Its successor takes the record over.
+        # The next sweeper copies the record.
         return None if sweeper and lookup(sweeper, "status", "sweep") else engine.status.sweep
     sweep = _noting_orphans(engine, store_contents.needed_entries(store, snapshot), snapshot)
     if sweep.orphaned_at and removal_job.can_have_files(engine, snapshot):
@@ -43,11 +43,11 @@ def look_after(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> Swe
 
 
 def grace_seconds(engine: LLMEngine, snapshot: Snapshot) -> int:
-    """Files that may be somebody's are kept as long as an unused engine is, unless the store is full."""
+    """Files that may belong to someone else are kept as long as an unused engine, unless the store is full."""
     retention = engine.status.retention_seconds
     if retention is None:
         retention = snapshot.platform.store_for(Store.model_construct()).retention_seconds
-    if full_store.is_asked_for(full_store.orphans_of(engine.metadata.name), snapshot):
+    if full_store.is_removal_requested(full_store.orphans_of(engine.metadata.name), snapshot):
         return min(retention, full_store.RESTORE_SECONDS)
     # A restored deployment finds its engine only once it has a plan.
     all_planned = all(lookup(each, "status", "planned") for each in snapshot.all("LLMDeployment"))
@@ -57,9 +57,9 @@ def grace_seconds(engine: LLMEngine, snapshot: Snapshot) -> int:
 
 
 def _is_ours(store: str, snapshot: Snapshot) -> bool:
-    """Another cluster of the same name may use a bucket, or a claim that the operator did not make."""
-    claim = snapshot.get("PersistentVolumeClaim", Location.parse(store).claim) or {}
-    return bool(lookup(claim, "metadata", "labels", labels.MANAGED_BY) == labels.MANAGER)
+    """Another cluster of the same name may share a bucket, or a PVC that the operator did not create."""
+    pvc = snapshot.get("PersistentVolumeClaim", Location.parse(store).claim) or {}
+    return bool(lookup(pvc, "metadata", "labels", labels.MANAGED_BY) == labels.MANAGER)
 
 
 def _short(entries: set[str]) -> set[str]:
@@ -84,8 +84,8 @@ def _noting_orphans(engine: LLMEngine, needed: set[str], snapshot: Snapshot) -> 
 def _is_new(store: str, snapshot: Snapshot) -> bool:
     if Location.parse(store).is_bucket:
         return False
-    claim = snapshot.get("PersistentVolumeClaim", Location.parse(store).claim)
-    return claim is None or snapshot.seconds_since(claim["metadata"]["creationTimestamp"]) < NEW_CLAIM_SECONDS
+    pvc = snapshot.get("PersistentVolumeClaim", Location.parse(store).claim)
+    return pvc is None or snapshot.seconds_since(pvc["metadata"]["creationTimestamp"]) < NEW_PVC_SECONDS
 
 
 def _next_attempt(progress: JobProgress | None) -> JobProgress:

@@ -1,4 +1,4 @@
-"""The decision for an LLMEngine: make it while it is needed, and remove it some time after."""
+"""Reconciles an LLMEngine: builds it while it is needed, and removes it some time after."""
 
 from llm_operator.api import LLMEngine, labels
 from llm_operator.api.engine import EngineStatus
@@ -9,22 +9,22 @@ from llm_operator.controller.decisions.engine import build_steps, eviction, orph
 from llm_operator.controller.decisions.engine.damage import losses
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot
 
-# One node's bad mount must not have a sound engine read again and again.
+# One node's bad mount must not cause an intact engine to be verified again and again.
 FALSE_ALARM_SECONDS = 600
 
 
 def decide_engine(engine: LLMEngine, snapshot: Snapshot) -> Decision:
     decision = Decision()
-    status = _as_far_as_known(engine, snapshot)
+    status = _revalidated_status(engine, snapshot)
     engine = engine.replace(
         status=status.replace(retention_seconds=eviction.retention_seconds(engine, snapshot))
     )
     if users.is_held(engine.metadata.name, snapshot):
         if not users.needing(engine.metadata.name, snapshot):
             decision.recheck_in(600)  # a pod on a lost node ends with no event
-        engine = engine.replace(status=eviction.take_back(engine, snapshot, decision))
+        engine = engine.replace(status=eviction.cancel_eviction(engine, snapshot, decision))
         status, state = _make_if_needed(engine, snapshot, decision)
-    elif outcome := eviction.let_go(engine, snapshot, decision):
+    elif outcome := eviction.evict_when_due(engine, snapshot, decision):
         status, state = outcome
         _stop_jobs(engine, snapshot, decision)
     else:
@@ -36,7 +36,7 @@ def decide_engine(engine: LLMEngine, snapshot: Snapshot) -> Decision:
     )
     state = conditions.with_refused_write(state, snapshot)
     decision.status = status.replace(
-        sweep=orphaned_files.look_after(engine, snapshot, decision),
+        sweep=orphaned_files.sweep_when_due(engine, snapshot, decision),
         observed_generation=engine.metadata.generation,
         phase=conditions.phase_of(stage, state),
         conditions=conditions.conditions_for(engine, state, (), snapshot),
@@ -57,19 +57,19 @@ def _stop_jobs(engine: LLMEngine, snapshot: Snapshot, decision: Decision) -> Non
         job
         for job in snapshot.owned("Job", engine.metadata.uid)
         if job["metadata"]["labels"].get(labels.COMPONENT) in build_steps.STAGES
-        and not pod_status.ending_of(job)
+        and not pod_status.final_condition(job)
     ]
 
 
-def _as_far_as_known(engine: LLMEngine, snapshot: Snapshot) -> EngineStatus:
-    """The engine has to be looked for again on a new claim of the same name, or after a pod missed it."""
+def _revalidated_status(engine: LLMEngine, snapshot: Snapshot) -> EngineStatus:
+    """The engine has to be looked for again if the PVC was recreated, or if a pod found it missing or damaged."""
     status = engine.status
-    claim = snapshot.get("PersistentVolumeClaim", Location.parse(engine.spec.store).claim)
-    if claim and status.claim_uid != claim["metadata"]["uid"]:
-        status = build_steps.from_the_start(status) if status.claim_uid else status
-        status = status.replace(claim_uid=claim["metadata"]["uid"])
+    pvc = snapshot.get("PersistentVolumeClaim", Location.parse(engine.spec.store).claim)
+    if pvc and status.claim_uid != pvc["metadata"]["uid"]:
+        status = build_steps.reset_steps(status) if status.claim_uid else status
+        status = status.replace(claim_uid=pvc["metadata"]["uid"])
     if status.size_bytes is not None and _is_lost(engine, snapshot):
-        status = build_steps.from_the_start(status).replace(damaged=True)
+        status = build_steps.reset_steps(status).replace(damaged=True)
     return status
 
 

@@ -16,13 +16,13 @@ def is_evicted(engine: Object) -> bool:
 
 
 def sweeper(store: str, snapshot: Snapshot) -> Object | None:
-    """A store has no resource of its own, so its oldest engine looks after the orphaned files."""
+    """A store has no resource of its own, so its oldest engine sweeps the orphaned files."""
     staying = (engine for engine in engines_in(store, snapshot) if not is_evicted(engine))
     return min(staying, key=lambda engine: engine["metadata"]["creationTimestamp"], default=None)
 
 
 def has_orphans(store: str, snapshot: Snapshot) -> bool:
-    """It may hold entries whose resources could still come back."""
+    """Whether the store may hold entries whose resources could still be restored."""
     return bool(lookup(sweeper(store, snapshot) or {}, "status", "sweep", "orphanedAt"))
 
 

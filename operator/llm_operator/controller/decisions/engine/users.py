@@ -1,4 +1,4 @@
-"""Who uses an engine."""
+"""Which deployments and pods use an engine."""
 
 from llm_operator.api import labels
 from llm_operator.api.schema import Object

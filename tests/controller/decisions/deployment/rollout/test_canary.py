@@ -2,7 +2,7 @@ import pytest
 
 from llm_operator.api.rollout import Canary
 from llm_operator.controller.decisions.deployment.rollout.canary import judge
-from llm_operator.controller.decisions.load import Load, Tally
+from llm_operator.controller.decisions.load import Load, RequestStats
 from llm_operator.portable.report import Report
 
 STEPS = [{"weight": 10, "pauseSeconds": 60}, {"weight": 40, "pauseSeconds": 30}]
@@ -10,8 +10,8 @@ BASE = {"replicas": 9, "rollout": {"strategy": "Canary", "canary": {"steps": STE
 EDITED = BASE | {"serving": {"maxQueue": 1}}
 
 
-def measure(world, **tally):
-    world.loads[world.status()["rollout"]["revision"]] = Load(tally=Tally(**tally))
+def measure(world, **stats):
+    world.loads[world.status()["rollout"]["revision"]] = Load(stats=RequestStats(**stats))
     world.settle()
 
 
@@ -150,23 +150,23 @@ def test_the_gate_comes_before_the_first_step(world):
     assert world.routed_to() == "every revision"
 
 
-CALM = Tally(requests=100)
+CALM = RequestStats(requests=100)
 
 
 @pytest.mark.parametrize(
     ("bounds", "new", "old", "fault"),
     [
-        ({}, Tally(requests=1, failed=1), CALM, None),
-        ({}, Tally(requests=2, failed=2), CALM, "2 of its 2"),
-        ({}, Tally(requests=100, failed=5), CALM, None),
-        ({"maxErrorRate": 0}, Tally(requests=1000, failed=1), CALM, "maxErrorRate is 0"),
-        ({}, Tally(requests=100, refused=50), CALM, "50 of its 100"),
-        ({}, Tally(requests=100, refused=50), Tally(requests=100, refused=40), None),
-        ({}, Tally(requests=100, refused=50), Tally(), None),
-        ({"maxTtftMs": 200}, Tally(first_token_count=10, first_token_seconds=2.5), CALM, "250 ms"),
-        ({"maxTtftMs": 200}, Tally(first_token_count=1, first_token_seconds=9), CALM, None),
-        ({"maxTtftMs": 200}, Tally(per_token_count=10, per_token_seconds=9), CALM, None),
-        ({"maxTpotMs": 30}, Tally(per_token_count=10, per_token_seconds=0.4), CALM, "maxTpotMs is 30"),
+        ({}, RequestStats(requests=1, failed=1), CALM, None),
+        ({}, RequestStats(requests=2, failed=2), CALM, "2 of its 2"),
+        ({}, RequestStats(requests=100, failed=5), CALM, None),
+        ({"maxErrorRate": 0}, RequestStats(requests=1000, failed=1), CALM, "maxErrorRate is 0"),
+        ({}, RequestStats(requests=100, refused=50), CALM, "50 of its 100"),
+        ({}, RequestStats(requests=100, refused=50), RequestStats(requests=100, refused=40), None),
+        ({}, RequestStats(requests=100, refused=50), RequestStats(), None),
+        ({"maxTtftMs": 200}, RequestStats(first_token_count=10, first_token_seconds=2.5), CALM, "250 ms"),
+        ({"maxTtftMs": 200}, RequestStats(first_token_count=1, first_token_seconds=9), CALM, None),
+        ({"maxTtftMs": 200}, RequestStats(per_token_count=10, per_token_seconds=9), CALM, None),
+        ({"maxTpotMs": 30}, RequestStats(per_token_count=10, per_token_seconds=0.4), CALM, "maxTpotMs is 30"),
     ],
 )
 def test_the_bounds(bounds, new, old, fault):

@@ -1,1 +1,1 @@
-"""Brings a new revision into service."""
+"""Rolls out a new revision."""

@@ -24,7 +24,7 @@ def evaluate(ctx: Context, gate: Gate, target: Revision, active: Revision | None
         return State(
             "waiting", "NoBaseline", f"Revision {baseline} has no ready pod to compare with. {advice}"
         )
-    node = store_pvc.node_of_users(ctx) if store_pvc.is_on_the_claim(ctx, gate.dataset.uri) else None
+    node = store_pvc.node_of_users(ctx) if store_pvc.is_on_store_pvc(ctx, gate.dataset.uri) else None
     task = job_attempts.Task(
         doing=f"Scoring revision {target.name}",
         reason="Evaluating",

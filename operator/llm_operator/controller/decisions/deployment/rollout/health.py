@@ -1,4 +1,4 @@
-"""How a revision's pods fare."""
+"""Whether a revision's pods are ready, and if not, why."""
 
 from typing import cast
 
@@ -28,9 +28,9 @@ def state_of(ctx: Context, revision: Revision, needed: int) -> State:
         return State("done", "Serving", f"Revision {revision.name} is serving.{held_back}")
     count = f"{ready} of {needed} pods of revision {revision.name} are ready."
     workers = ctx.snapshot.labelled("Pod", {labels.WORKER_OF: revision.name})
-    troubles = (_crash(pod) or pod_status.pod_wait(pod, ctx.snapshot) for pod in (*workers, *unready))
-    if trouble := leader_worker_set.crash_state(ctx, revision) or next(filter(None, troubles), None):
-        return trouble.prefixed(count)
+    problems = (_crash(pod) or pod_status.pod_wait(pod, ctx.snapshot) for pod in (*workers, *unready))
+    if problem := leader_worker_set.crash_state(ctx, revision) or next(filter(None, problems), None):
+        return problem.prefixed(count)
     if refusal:
         return pod_refusals.refused_state(count, refusal)
     return State("working", "Starting", count)
@@ -40,14 +40,14 @@ def _crash(pod: Object) -> State | None:
     if not (crash := termination.last_crash(pod)):
         return None
     container, failure = crash
-    ending = pod_status.last_ending(container)
+    ending = pod_status.last_termination(container)
     history = f"restarts: {container['restartCount']}, last termination: {ending.get('reason', 'Error')}"
     message = f"Pod {pod['metadata']['name']} ({history}): {termination.with_last_line(failure)}"
     # One crash may be chance, and the container may be loading its engine again right now.
-    hopeless = not failure.retry and container["restartCount"] > 1
-    return State("stalled" if hopeless else "waiting", cast(Reason, failure.reason), message, failure.log)
+    is_permanent = not failure.retry and container["restartCount"] > 1
+    return State("stalled" if is_permanent else "waiting", cast(Reason, failure.reason), message, failure.log)
 
 
-def lacks_room(state: State) -> bool:
+def lacks_capacity(state: State) -> bool:
     """Whether stopping other pods could help."""
     return state.reason == "QuotaExceeded" or state.insufficient_resources

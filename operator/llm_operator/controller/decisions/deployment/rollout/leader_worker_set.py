@@ -1,4 +1,4 @@
-"""What a LeaderWorkerSet's status does not tell: why it has no pods, or why they were made again."""
+"""Records why a LeaderWorkerSet recreated a group of pods, which its status does not show."""
 
 from typing import cast
 
@@ -15,8 +15,8 @@ from llm_operator.manifests.serving.revisions import Revision
 from llm_operator.portable.reasons import Reason
 
 
-def note_crashes(ctx: Context, revision: Revision | None) -> None:
-    """A restart takes the whole group away, so the cause is kept until a later group is ready."""
+def record_crashes(ctx: Context, revision: Revision | None) -> None:
+    """A restart deletes the whole group, so the cause is kept until a later group is ready."""
     workload = ctx.workload(revision.name) if revision and revision.worker else None
     if not (revision and workload and workload["spec"]["replicas"]):
         ctx.record(group_crashes=None)
@@ -51,6 +51,7 @@ def crash_state(ctx: Context, revision: Revision) -> State | None:
     if not (crashes and crashes.revision == revision.name):
         return None
     failure = crashes.failure
-    message = f"A group was made again after a crash (crashes: {crashes.count}): {termination.with_last_line(failure)}"
-    hopeless = not failure.retry and crashes.count > 1
-    return State("stalled" if hopeless else "waiting", cast(Reason, failure.reason), message, failure.log)
+    cause = termination.with_last_line(failure)
+    message = f"A group of pods was recreated after a crash (crashes: {crashes.count}): {cause}"
+    is_permanent = not failure.retry and crashes.count > 1
+    return State("stalled" if is_permanent else "waiting", cast(Reason, failure.reason), message, failure.log)

@@ -92,13 +92,13 @@ def _summarize(ctx: Context, progress: Progress, engine_stage: str) -> tuple[str
     state = progress.move.state if progress.move else progress.pods or progress.engine_state
     if not target:
         return engine_stage, state
-    if not state.done and replicas.is_being_mended(ctx, target):
+    if not state.done and replicas.is_engine_being_repaired(ctx, target):
         return engine_stage, progress.engine_state
     if not active:
         return "Starting", state
     if active.name != target.name:
         return "Updating", state
-    if state.done and (progress.routed != target.name or service.is_open(ctx)):
+    if state.done and (progress.routed != target.name or service.selects_all_revisions(ctx)):
         return "Updating", State("working", "Switching", f"Pointing the Service at revision {target.name}.")
     return "Starting" if state.level == "working" else "Degraded", state
 
@@ -113,7 +113,7 @@ def _find_revisions(ctx: Context, engine: LLMEngine | None, engine_state: State)
     spelled, adapters = quantity_spelling.as_for_its_revision(ctx, engine), stored_adapters(ctx)
     wanted = revisions.revision_name(spelled, engine, adapters)
     target = _existing(ctx, wanted)
-    if engine_state.done and (not target or _is_known_only_as_edited(ctx, target)):
+    if engine_state.done and (not target or _is_unrecorded_and_edited(ctx, target)):
         target = revisions.new_revision(spelled, engine, ctx.snapshot.platform, adapters)
         active = target if active and active.name == target.name else active
     return Progress(engine_state, routed, active, wanted, target)
@@ -126,8 +126,8 @@ def _existing(ctx: Context, name: str | None) -> Revision | None:
     return workloads.revision_of(workload) if workload else None
 
 
-def _is_known_only_as_edited(ctx: Context, revision: Revision) -> bool:
-    """Its record is lost, and one made from its Deployment would keep a hand edit for ever."""
+def _is_unrecorded_and_edited(ctx: Context, revision: Revision) -> bool:
+    """Its ControllerRevision is lost, and one restored from its Deployment would keep a manual edit for ever."""
     workload = None if ctx.own("ControllerRevision", revision.name) else ctx.workload(revision.name)
     return workload is not None and drift.has_kubectl_edits(workload)
 
@@ -151,7 +151,7 @@ def _begin(ctx: Context, progress: Progress) -> Progress:
 
 
 def _record_group_crashes(ctx: Context, progress: Progress) -> Progress:
-    leader_worker_set.note_crashes(ctx, progress.target)
+    leader_worker_set.record_crashes(ctx, progress.target)
     return progress
 
 
@@ -179,7 +179,7 @@ def _take_over(ctx: Context, progress: Progress) -> Progress:
     if progress.takes_over:
         ctx.record(served=None, rollout=None)
         if ctx.status.activity:
-            scale_to_zero.note_activity(ctx)
+            scale_to_zero.record_activity(ctx)
     return progress
 
 
@@ -192,7 +192,7 @@ def _keep_revisions(ctx: Context, progress: Progress) -> Progress:
         size = _size(ctx, progress, revision)
         # Only the revision in service is autoscaled: one without traffic would be shrunk.
         autoscaled = active is not None and revision.name == active.name and size > 0
-        if replicas.is_being_mended(ctx, revision):
+        if replicas.is_engine_being_repaired(ctx, revision):
             # Pods that cannot load their engine would hold the GPUs that its rebuild needs.
             size, autoscaled = min(size, replicas.pods_with_an_engine(ctx, revision)), False
         ctx.decision.objects += revision_objects.revision_objects(

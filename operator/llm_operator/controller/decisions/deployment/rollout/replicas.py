@@ -1,4 +1,4 @@
-"""How many pods a revision has, and whether its autoscaler can tell."""
+"""The replica count of each revision, and the state of its HorizontalPodAutoscaler."""
 
 import math
 
@@ -26,7 +26,7 @@ def in_service(ctx: Context, revision: Revision) -> int:
     return max(int(count), spec.least_replicas)
 
 
-def to_take_over(ctx: Context, target: Revision, active: Revision | None) -> int:
+def for_takeover(ctx: Context, target: Revision, active: Revision | None) -> int:
     """As large as the revision in service, or larger if one of its pods takes fewer requests."""
     spec = ctx.deployment.spec
     if spec.suspend or not spec.autoscaling:
@@ -41,8 +41,8 @@ def to_take_over(ctx: Context, target: Revision, active: Revision | None) -> int
     return min(max(sizes), spec.autoscaling.max_replicas)
 
 
-def held_for_a_while(ctx: Context, needed: int) -> int:
-    """The new revision has no HPA yet, and shrinks as slowly as one would let it."""
+def with_scale_down_delay(ctx: Context, needed: int) -> int:
+    """The new revision has no HPA yet, so it is scaled down only after the HPA's stabilization window."""
     scaling, rollout = ctx.deployment.spec.autoscaling, ctx.rollout
     if scaling and needed < (held := min(rollout.replicas, scaling.max_replicas)):
         since = rollout.lower_since or timestamp(ctx.snapshot.now)
@@ -55,13 +55,13 @@ def held_for_a_while(ctx: Context, needed: int) -> int:
 
 
 def pods_with_an_engine(ctx: Context, revision: Revision) -> int:
-    """Those that have not found it missing or damaged."""
+    """The number of pods that have not found their engine missing or damaged."""
     stored_at = lookup(ctx.snapshot.get("LLMEngine", revision.engine) or {}, "status", "storedAt")
     pods = ctx.snapshot.labelled("Pod", {labels.REVISION: revision.name})
     return sum(not losses([pod], str(stored_at or "")) for pod in pods)
 
 
-def is_being_mended(ctx: Context, revision: Revision) -> bool:
+def is_engine_being_repaired(ctx: Context, revision: Revision) -> bool:
     return bool(lookup(ctx.snapshot.get("LLMEngine", revision.engine) or {}, "status", "damaged"))
 
 
@@ -71,7 +71,7 @@ def autoscaling_state(ctx: Context, revision: Revision) -> State:
         return State("waiting", "MetricsApiUnavailable", f"The number of replicas is not adjusted. {outage}")
     active = pod_status.condition_of(autoscaler, "ScalingActive")
     if not active:
-        return State("working", "Starting", "The HorizontalPodAutoscaler has not looked yet.")
+        return State("working", "Starting", "The HorizontalPodAutoscaler has not read its metrics yet.")
     if active["status"] == "True":
         return State("done", "MetricFound", "The HorizontalPodAutoscaler reads its metrics.")
     advice = (

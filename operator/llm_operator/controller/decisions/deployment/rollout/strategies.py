@@ -1,4 +1,4 @@
-"""A new revision's way into service: room for it, its first pods, the gate, the canary, and its full size."""
+"""The stages of a rollout: stop the old pods (Recreate), start new ones, run the gate and the canary, scale up."""
 
 from dataclasses import replace
 from typing import NamedTuple, cast
@@ -17,8 +17,8 @@ from llm_operator.controller.decisions.pod_status import revision_of
 from llm_operator.manifests.serving.revisions import Revision
 from llm_operator.portable.reasons import Reason
 
-_AGAIN = f"Edit the spec, or give the annotation {labels.RETRY} a new value, to try again."
-_MAKE_ROOM = "The revision in service goes on. On a full cluster, set spec.rollout.strategy to Recreate."
+_HOW_TO_RETRY = f"Edit the spec, or give the annotation {labels.RETRY} a new value, to try again."
+_USE_RECREATE = "The revision in service goes on. On a full cluster, set spec.rollout.strategy to Recreate."
 
 
 class Move(NamedTuple):
@@ -29,30 +29,30 @@ class Move(NamedTuple):
 
 
 def next_move(ctx: Context, target: Revision | None, active: Revision | None, engine: State) -> Move:
-    """`target` is None until its engine is built, and `engine` says how that fares."""
+    """`target` is None until its engine is built. `engine` is the state of that build."""
     recreating = active is not None and ctx.deployment.spec.rollout.strategy == "Recreate"
     move = Move(engine)
     if not ctx.rollout.rejection:
         if recreating and active:
-            _make_room(ctx, target, active, engine)
+            _stop_old_pods_if_needed(ctx, target, active, engine)
         if target:
-            move = _bring_in(ctx, target, active)
+            move = _start_target(ctx, target, active)
         if recreating and target and move.state.level == "stalled" and not ctx.rollout.rejection:
             ctx.reject(move.state.reason, move.state.message, move.state.log)
     if rejection := ctx.rollout.rejection:
         outcome = "was rolled back" if active else "gets no traffic"
-        message = f"Revision {ctx.rollout.revision} {outcome}. {rejection.message} {_AGAIN}"
+        message = f"Revision {ctx.rollout.revision} {outcome}. {rejection.message} {_HOW_TO_RETRY}"
         return Move(State("stalled", cast(Reason, rejection.reason), message, rejection.log))
-    if active and not recreating and health.lacks_room(move.state):
-        return move._replace(state=replace(move.state, message=f"{move.state.message} {_MAKE_ROOM}"))
+    if active and not recreating and health.lacks_capacity(move.state):
+        return move._replace(state=replace(move.state, message=f"{move.state.message} {_USE_RECREATE}"))
     return move
 
 
-def _make_room(ctx: Context, target: Revision | None, active: Revision, engine: State) -> None:
+def _stop_old_pods_if_needed(ctx: Context, target: Revision | None, active: Revision, engine: State) -> None:
     """The old pods serve through a build that has a GPU of its own, and come back if the build fails."""
     gpu_jobs = ({labels.COMPONENT: step} for step in ("quantize", "build"))
     planned = {labels.ENGINE: str(ctx.status.planned and ctx.status.planned.engine)}
-    held_up = health.lacks_room(engine) and any(
+    held_up = health.lacks_capacity(engine) and any(
         ctx.snapshot.labelled("Job", planned | job) for job in gpu_jobs
     )
     stopped = target is not None or held_up or (ctx.rollout.stopped and engine.level != "stalled")
@@ -61,21 +61,21 @@ def _make_room(ctx: Context, target: Revision | None, active: Revision, engine: 
     ctx.record_rollout(stopped=stopped)
 
 
-def _bring_in(ctx: Context, target: Revision, active: Revision | None) -> Move:
+def _start_target(ctx: Context, target: Revision, active: Revision | None) -> Move:
     rollout = ctx.deployment.spec.rollout
-    full = replicas.to_take_over(ctx, target, active)
+    full = replicas.for_takeover(ctx, target, active)
     if full == 0:
         idle = State("done", "ScaledToZero", "spec.replicas is 0.")
-        # With no pods it can show nothing, so it replaces only a revision that has shown nothing either.
-        unopposed = rollout.gate is None and not (active and ctx.status.proven)
-        return Move(idle, 0, takes_over=True) if unopposed else Move(idle)
+        # With no pods it cannot be tested, so it replaces only a revision that never had a ready pod.
+        may_take_over = rollout.gate is None and not (active and ctx.status.proven)
+        return Move(idle, 0, takes_over=True) if may_take_over else Move(idle)
     if not ctx.workload(target.name) and (wait := _wait_to_start(ctx)):
         return Move(wait)
-    full = replicas.held_for_a_while(ctx, full)
+    full = replicas.with_scale_down_delay(ctx, full)
     stepwise = rollout.strategy == "Canary" and active is not None and ctx.status.proven
     size = canary.size(ctx, full, active) if stepwise and active else full
     if rollout.gate and not ctx.rollout.gate_passed:
-        # A Job under way is followed to its end, as its questions may be what ends the pods.
+        # A running Job is followed to its end, as its requests may be what crashes the pods.
         if not (ctx.ready_pods(target.name) or ctx.rollout.evaluation):
             return Move(health.state_of(ctx, target, size), size)
         state = accuracy_gate.evaluate(ctx, rollout.gate, target, active)
@@ -90,7 +90,7 @@ def _bring_in(ctx: Context, target: Revision, active: Revision | None) -> Move:
 
 
 def _wait_to_start(ctx: Context) -> State | None:
-    if service.is_open(ctx) and not ctx.rollout.canary:
+    if service.selects_all_revisions(ctx) and not ctx.rollout.canary:
         return State("working", "Switching", "Taking an earlier canary out of the Service.")
     if ctx.rollout.stopped and any(revision_of(pod) != ctx.rollout.revision for pod in ctx.servers()):
         ctx.decision.recheck_in(30)
