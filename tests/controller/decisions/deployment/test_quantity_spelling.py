@@ -39,7 +39,7 @@ def as_written():
     """The release that named revisions and attempts by the spec as the user spelled it."""
     with (
         mock.patch.object(reconciler, "as_for_its_engine", lambda deployment, _: deployment),
-        mock.patch.object(quantity_spelling, "as_for_its_revision", lambda this, _: this.deployment),
+        mock.patch.object(quantity_spelling, "as_for_its_revision", lambda ctx, _: ctx.deployment),
     ):
         yield
 
