@@ -3,7 +3,7 @@
 from prometheus_client import REGISTRY
 
 from llm_operator.controller.metrics import definitions  # noqa: F401 (it fills REGISTRY)
-from llm_operator.controller.metrics.state import Census
+from llm_operator.controller.metrics.state import StateCollector
 from llm_operator.frontend.admission import AdmissionControl
 from llm_operator.gateway.accounting import Accounting
 from llm_operator.gateway.discovery.directory import Directory
@@ -43,7 +43,7 @@ def programs():
     collectors = {
         "Serving pods": (SERVERS, frontend._collector_to_names),
         "Gateway": (GATEWAY, gateway._collector_to_names),
-        "Controller": (CONTROLLER, [*REGISTRY._collector_to_names, Census(lambda kind: [])]),
+        "Controller": (CONTROLLER, [*REGISTRY._collector_to_names, StateCollector(lambda kind: [])]),
     }
     return {
         title: (about, sorted(family for collector in each for family in families(collector)))

@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry
 from llm_operator.controller.decisions.snapshot import timestamp
 from llm_operator.controller.metrics import gpu_usage
 from llm_operator.controller.metrics.outcomes import Outcomes
-from llm_operator.controller.metrics.state import Census
+from llm_operator.controller.metrics.state import StateCollector
 from llm_operator.portable.report import Report
 from tests.standins.nodes import H100
 from tests.support.world import World
@@ -29,7 +29,7 @@ class Observed(World):
         super().__init__()
         self.registry = CollectorRegistry()
         self.outcomes = Outcomes(self.registry)
-        self.registry.register(Census(self.all, lambda: self.now))
+        self.registry.register(StateCollector(self.all, lambda: self.now))
 
     def _pass(self, resource):
         before, pods = copy.deepcopy(resource), dict(self.objects.get("Pod", {}))

@@ -19,7 +19,7 @@ from llm_operator.controller.custom_metrics.server import Server
 from llm_operator.controller.helm_release import Release
 from llm_operator.controller.informer.watches import Watches
 from llm_operator.controller.metrics import definitions
-from llm_operator.controller.metrics.state import Census
+from llm_operator.controller.metrics.state import StateCollector
 from llm_operator.controller.pod_auth.annotator import publish
 from llm_operator.controller.pod_auth.signing_key import SigningKeySync
 from llm_operator.controller.reconciler import Reconciler
@@ -60,7 +60,7 @@ class Replica:
         self.listed = asyncio.Event()
         definitions.QUEUE_DEPTH.set_function(lambda: len(self._reconciler.queue))
         definitions.LEADER.set_function(lambda: self._election.is_leader)
-        REGISTRY.register(Census(cache.all))
+        REGISTRY.register(StateCollector(cache.all))
 
     def _use_gateway_key(self, public: str) -> None:
         self._reconciler.platform = self._reconciler.platform.replace(gateway_key=public)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from llm_operator.api.schema import Object
 from llm_operator.controller.custom_metrics import GROUP, VERSION, availability, certificates
 from llm_operator.controller.custom_metrics.server import Server
+from llm_operator.controller.decisions.load import has_pods_metric
 from llm_operator.controller.generated_secrets import Data, fill
 from llm_operator.controller.helm_release import Release
 from llm_operator.controller.informer.cache import Cache
-from llm_operator.controller.scraping.targets import has_pods_metric
 from llm_operator.kube.client import REQUEST_ERRORS, Client
 from llm_operator.kube.kinds import Reference
 

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from llm_operator.api.schema import Object
+
 
 class RequestStats(NamedTuple):
     """Counts and sums over finished requests, without those whose client disconnected."""
@@ -26,3 +28,8 @@ class Load(NamedTuple):
     # The uids of the pods that report their idle time, and the time since any had a request.
     timed_pods: frozenset[str] = frozenset()
     idle_seconds: float = 0
+
+
+def has_pods_metric(autoscaler: Object) -> bool:
+    """Whether the HorizontalPodAutoscaler scales on the load that the pods report."""
+    return any(metric["type"] == "Pods" for metric in autoscaler["spec"].get("metrics", []))

@@ -27,7 +27,7 @@ def _name(item: Object, label: str | None = None) -> tuple[str, str]:
     return metadata["namespace"], metadata["labels"].get(label, "") if label else metadata["name"]
 
 
-class Census(Collector):
+class StateCollector(Collector):
     def __init__(
         self, all_of: Callable[[str], list[Object]], now: Callable[[], datetime] = lambda: datetime.now(UTC)
     ) -> None:

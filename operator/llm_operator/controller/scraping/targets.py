@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from llm_operator.api import labels
 from llm_operator.api.schema import Object
+from llm_operator.controller.decisions.load import has_pods_metric
 from llm_operator.controller.decisions.snapshot import lookup
 from llm_operator.manifests import batch_job
 from llm_operator.manifests.serving.revisions import COMPONENT
@@ -22,10 +23,6 @@ class Target(NamedTuple):
     revision: str
     address: str
     canary_step: CanaryStep | None = None
-
-
-def has_pods_metric(autoscaler: Object) -> bool:
-    return any(metric["type"] == "Pods" for metric in autoscaler["spec"].get("metrics", []))
 
 
 def canary_steps(objects: Objects) -> dict[str, CanaryStep]:

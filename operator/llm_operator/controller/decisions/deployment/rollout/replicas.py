@@ -7,8 +7,8 @@ from llm_operator.controller.decisions import pod_status
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.engine.damage import losses
+from llm_operator.controller.decisions.load import has_pods_metric
 from llm_operator.controller.decisions.snapshot import lookup, timestamp
-from llm_operator.controller.scraping.targets import has_pods_metric
 from llm_operator.manifests.serving import hpa
 from llm_operator.manifests.serving.revisions import Revision
 
