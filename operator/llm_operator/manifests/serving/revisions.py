@@ -65,7 +65,7 @@ class Revision:
     scaling_concurrency: int | None = None
     # None if the revision was restored from a workload whose frontend had been edited by hand.
     frontend: FrontendSettings | None = None
-    # A short digest of each input of the name. None in format 1, and if restored from a workload.
+    # A short digest of each input of the name. None in format 1, or if the record was lost after an edit.
     inputs: Mapping[str, str] | None = None
 
 
@@ -104,8 +104,11 @@ def _inputs(deployment: LLMDeployment, engine: LLMEngine, adapters: Sequence[Sto
     return {name: value for name, value in inputs.items() if value}
 
 
-def _digests(inputs: Object) -> dict[str, str]:
+def input_digests(
+    deployment: LLMDeployment, engine: LLMEngine, adapters: Sequence[StoredAdapter]
+) -> dict[str, str]:
     """No value is kept: it could be large or confidential."""
+    inputs = _inputs(deployment, engine, adapters)
     fields = {name: value for name, value in inputs.items() if name in _INPUT_NAMES}
     for part in ("serving", "pod"):
         fields |= {f"spec.{part}.{name}": value for name, value in inputs.get(part, {}).items()}
@@ -138,7 +141,7 @@ def new_revision(
         template,
         scaling_concurrency=plan.scaling_concurrency,
         frontend=frontend_settings(template),
-        inputs=_digests(_inputs(deployment, engine, adapters)),
+        inputs=input_digests(deployment, engine, adapters),
     )
     if plan.gpu is None or plan.gpu.nodes == 1:
         return revision

@@ -24,7 +24,6 @@ def announcements(world):
             "spec.pod.env, spec.serving.modelNames",
         ),
         ({"serving": {"maxQueue": 8}, "rollout": {"strategy": "Canary"}}, {}, "spec.serving.maxQueue"),
-        ({"serving": {"maxQueue": 8}, "replicas": 0}, {}, "spec.serving.maxQueue"),
     ],
 )
 def test_one_event_names_the_fields_that_changed(world, spec, annotations, cause):

@@ -115,7 +115,10 @@ def _find_revisions(ctx: Context, engine: LLMEngine | None, engine_state: State)
     target = _existing(ctx, wanted)
     if engine_state.done and (not target or _is_unrecorded_and_edited(ctx, target)):
         target = revisions.new_revision(spelled, engine, ctx.snapshot.platform, adapters)
-        active = target if active and active.name == target.name else active
+    elif target and not ctx.own("ControllerRevision", wanted):
+        # Restored from its workload. It has the spec's name, so it has the spec's inputs.
+        target = replace(target, inputs=revisions.input_digests(spelled, engine, adapters))
+    active = target if target and active and active.name == target.name else active
     return Progress(engine_state, routed, active, wanted, target)
 
 
