@@ -37,7 +37,7 @@ def batch_job(
     together: bool = False,
     node: str | None = None,
 ) -> Object:
-    """Without a `target` it sends nothing. `together` keeps all workers on one node."""
+    """Without a `target` it sends no requests. `together` keeps all workers on one node."""
     spec, access, settings = batch.spec, Access(), job_settings(batch, platform)
     # A digest of the Job decides whether its workers are replaced.
     pod = respelled(spec.pod)
@@ -67,7 +67,7 @@ def batch_job(
         affinity = template["spec"].setdefault("affinity", {})
         affinity["podAffinity"] = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
     made = job(owned_by(batch, name, COMPONENT, spec.pod.labels), template, 0)
-    # A batch gives way to live traffic for as long as that lasts.
+    # No deadline: a batch yields to live traffic for as long as that lasts.
     del template["spec"]["activeDeadlineSeconds"]
     made["spec"] |= {
         "completionMode": "Indexed",

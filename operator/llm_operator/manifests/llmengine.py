@@ -1,4 +1,4 @@
-"""The LLMEngine that a deployment needs, and its place in the store."""
+"""The LLMEngine that a deployment needs, and its paths in the store."""
 
 from llm_operator.api import LLMBatchJob, LLMDeployment, LLMEngine
 from llm_operator.api.batch import BatchSpec
@@ -23,7 +23,7 @@ def job_settings(owner: LLMDeployment | LLMBatchJob, platform: Platform) -> JobS
     if isinstance(spec, BatchSpec):
         placement = {name: getattr(spec.pod, name) for name in Placement.model_fields}
         return identity.replace(build=BuildSettings(**placement))
-    # A build runs on the serving pods' kind of node, so it needs what lets them in.
+    # A build runs on the serving pods' kind of node, so it needs their tolerations and runtime class.
     inherited = {
         "tolerations": [*spec.build.tolerations, *spec.pod.tolerations],
         "runtime_class_name": spec.build.runtime_class_name or spec.pod.runtime_class_name,
@@ -78,7 +78,7 @@ def calibration_entry(spec: EngineSpec) -> str:
 
 
 def entries_of(spec: EngineSpec) -> list[str]:
-    """All that the engine and its making take up in the store."""
+    """The store entries of the engine and of its build's inputs."""
     calibrated = [calibration_entry(spec), checkpoint_entry(spec)] if spec.plan.calibration else []
     return [engine_entry(spec), *calibrated, weights_entry(spec)]
 

@@ -10,7 +10,7 @@ _SCALING_CONCURRENCY = f"{GROUP}/scaling-concurrency"
 
 
 def group_name(revision: str) -> str:
-    """A LeaderWorkerSet makes a Service of its own name, and the revision has one of its."""
+    """A LeaderWorkerSet creates a Service with its own name, which must not clash with the revision's."""
     return f"{revision}-group"
 
 
