@@ -55,7 +55,7 @@ def stats(samples, now, canary_step=FIRST):
     return samples.loads("team", {"new": canary_step}, now)["new"].stats
 
 
-def test_the_tally_starts_at_each_pods_first_reading_and_survives_a_reset():
+def test_request_stats_start_at_each_pods_first_reading_and_survive_a_reset():
     samples = SampleStore()
     record(samples, 0, requests=100, failed=50)
     record(samples, 2, requests=110, failed=51)
@@ -66,7 +66,7 @@ def test_the_tally_starts_at_each_pods_first_reading_and_survives_a_reset():
     assert stats(samples, 60) == RequestStats(215, 3)
 
 
-def test_the_tally_is_of_the_present_step_only():
+def test_request_stats_are_of_the_present_step_only():
     samples = SampleStore()
     record(samples, 0, canary_step=None)
     record(samples, 2, requests=40, failed=40)
@@ -76,7 +76,7 @@ def test_the_tally_is_of_the_present_step_only():
     assert stats(samples, 6, SECOND) == RequestStats(3)
 
 
-def test_the_tally_outlasts_a_pod_but_not_the_canary():
+def test_request_stats_outlast_a_pod_but_not_the_canary():
     samples = SampleStore()
     record(samples, 0)
     record(samples, 2, requests=5, failed=5)

@@ -49,7 +49,7 @@ def assert_untouched(world, before):
 
 
 @pytest.mark.parametrize("amendments", [None, Amendments(chat_templates=DIGEST)])
-def test_an_engine_that_was_built_rightly_stays(world, before, amendments):
+def test_an_engine_that_was_built_correctly_stays(world, before, amendments):
     assert_untouched(world, before)
     (job,) = world.all("Job")
     assert task_of(job)["content"] == "a" * 40

@@ -1,25 +1,32 @@
 """What the statuses of all kinds share."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
 from llm_operator.api.schema import Count, Namespace, Object, Schema, ShortText, Text, Timestamp
+from llm_operator.portable.reasons import Reason
 
 LogLines = Annotated[list[Annotated[str, Field(max_length=512)]], Field(max_length=40)]
+
+# Our code may set only a Reason. A later release, or a tenant's container, may have given any other word.
+if TYPE_CHECKING:
+    StoredReason = Reason
+else:
+    StoredReason = ShortText
 
 
 class Condition(Schema):
     type: ShortText = Field(description="What the condition is about, such as Ready.")
     status: Literal["True", "False", "Unknown"] = Field(description="Whether it holds.")
-    reason: ShortText = Field(description="The cause, as one CamelCase word for programs.")
+    reason: StoredReason = Field(description="The cause, as one CamelCase word for programs.")
     message: Text = Field(description="The cause and any fix, for people.")
     last_transition_time: Timestamp = Field(description="When `status` last changed.")
     observed_generation: Count = Field(description="The metadata.generation that it describes.")
 
 
 class JobFailure(Schema):
-    reason: ShortText = Field(description="The cause, as one CamelCase word.")
+    reason: StoredReason = Field(description="The cause, as one CamelCase word.")
     message: Text = Field(description="The cause and any fix, for people.")
     retry: bool = Field(description="Whether a retry might succeed with nothing changed.")
     log: LogLines = Field([], description="The last log lines.")

@@ -15,6 +15,13 @@ def test_each_phase_is_announced_once(world):
     assert not world.all("Job", "inspect")
 
 
+def test_a_reason_that_this_release_does_not_know_is_stored_and_read_again(world):
+    world.apply({})
+    world.fail_job("inspect", "FromALaterRelease", retry=False)
+    world.wait(6)
+    assert (world.ready()["reason"], len(world.jobs_made("inspect"))) == ("FromALaterRelease", 2)
+
+
 def test_a_gated_model_stalls_and_is_looked_at_again(world):
     world.apply({})
     world.fail_job("inspect", "ModelGated", retry=False)
@@ -202,7 +209,7 @@ def test_a_build_whose_image_never_came_is_tried_again(world):
     assert len(world.jobs_made("build")) == 2
 
 
-def test_a_claim_that_cannot_be_provisioned_is_named_while_the_scheduler_is_silent(world):
+def test_a_pvc_that_cannot_be_provisioned_is_named_while_the_scheduler_is_silent(world):
     world.apply({})
     world.finish_inspection()
     claim = {"uid": world.get("PersistentVolumeClaim", "llm-engines")["metadata"]["uid"]}
@@ -215,7 +222,7 @@ def test_a_claim_that_cannot_be_provisioned_is_named_while_the_scheduler_is_sile
     assert "no multi-node. Name a class that offers ReadWriteMany" in world.ready()["message"]
 
 
-def test_an_engine_is_looked_for_again_on_a_new_claim(world):
+def test_an_engine_is_looked_for_again_on_a_new_pvc(world):
     world.serve()
     world.delete(world.get("PersistentVolumeClaim", "llm-engines"))
     world.settle()
@@ -224,7 +231,7 @@ def test_an_engine_is_looked_for_again_on_a_new_claim(world):
     assert (len(world.jobs_made("fetch")), len(world.jobs_made("build"))) == (2, 2)
 
 
-def test_a_models_own_claim_is_attached_read_only(world):
+def test_a_models_own_pvc_is_attached_read_only(world):
     world.apply({"model": {"uri": "pvc://models/a"}})
     volumes = world.all("Job")[0]["spec"]["template"]["spec"]["volumes"]
     assert volumes[-1]["persistentVolumeClaim"] == {"claimName": "models", "readOnly": True}

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import cast
 
 from llm_operator.api.schema import Object
 from llm_operator.api.status import JobFailure, JobProgress
@@ -169,10 +168,7 @@ def _failed(progress: JobProgress) -> State:
     if given_up and failure.retry:
         message = f"Gave up after {progress.failures} attempts. {message}"
     return State(
-        "stalled" if given_up or not failure.retry else "waiting",
-        cast(Reason, failure.reason),
-        message,
-        failure.log,
+        "stalled" if given_up or not failure.retry else "waiting", failure.reason, message, failure.log
     )
 
 

@@ -9,16 +9,16 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 
 RECONCILES = Counter(
     "llm_operator_reconciles_total",
-    "Passes over a resource, by `result`: `ok`, `conflict`, `refused` or `error`.",
+    "Reconciles of a resource, by `result`: `ok`, `conflict`, `refused` or `error`.",
     ["kind", "result"],
 )
-RECONCILE_SECONDS = Histogram("llm_operator_reconcile_seconds", "Time that one pass takes.", ["kind"])
+RECONCILE_SECONDS = Histogram("llm_operator_reconcile_seconds", "Time that one reconcile takes.", ["kind"])
 WRITES = Counter(
     "llm_operator_api_writes_total",
     "Writes to the API server, apart from the Lease and the Secret. Flat while nothing changes.",
     ["method"],
 )
-QUEUE_DEPTH = Gauge("llm_operator_queue_depth", "Resources that wait for a pass.")
-LEADER = Gauge("llm_operator_leader", "1 on the replica that holds the Lease and runs the passes.")
+QUEUE_DEPTH = Gauge("llm_operator_queue_depth", "Resources that wait in the work queue.")
+LEADER = Gauge("llm_operator_leader", "1 on the elected leader, which holds the Lease and reconciles.")
 OUTCOMES = Outcomes(REGISTRY)
 GPU_METER = GpuMeter(REGISTRY)

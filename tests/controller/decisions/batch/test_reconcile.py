@@ -167,7 +167,7 @@ def test_the_account_and_pull_secrets_default_to_the_charts(batch, world):
     assert (batch.pod["serviceAccountName"], batch.pod["imagePullSecrets"]) == ("all", [{"name": "all"}])
 
 
-def test_workers_on_a_claim_for_one_node_stay_together(batch):
+def test_workers_on_a_pvc_for_one_node_stay_together(batch):
     batch.put_claim("ReadWriteOnce")
     (term,) = batch.pod["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
     assert term["labelSelector"]["matchLabels"][labels.BATCH] == "questions"
@@ -219,7 +219,7 @@ def test_a_worker_that_cannot_start_is_named_while_another_runs(batch, world):
     assert world.all("Job", "batch") == []
 
 
-def test_a_missing_deployment_or_claim_is_named_and_clears(world):
+def test_a_missing_deployment_or_pvc_is_named_and_clears(world):
     batch = Batch(world)
     batch.apply()
     assert batch.state.startswith("Stalled DeploymentNotFound: LLMDeployment chat")
@@ -268,7 +268,7 @@ def test_a_complete_job_with_no_final_report_is_run_again(batch, world, result):
     assert (batch.status["phase"], len(world.jobs_made("batch"))) == ("Running", 2)
 
 
-def test_a_worker_is_read_and_wakes_its_batch_as_its_deployment_and_claim_do(batch, world):
+def test_a_worker_is_read_and_wakes_its_batch_as_its_deployment_and_pvc_do(batch, world):
     batch.say(share(0, 0))
     assert [(each.address, each.revision) for each in targets(world.objects)] == [("10.0.0.9", "")]
     cache = Cache(lambda _: None)
@@ -347,7 +347,7 @@ def test_each_adapter_is_told_apart_by_its_files(world):
     assert (before.model_behind("chat:medical"), changed.model_behind("chat")) == (None, before.model)
 
 
-def test_a_deleted_claim_is_named_as_such_and_no_finished_worker_holds_it(batch, world):
+def test_a_deleted_pvc_is_named_as_such_and_no_finished_worker_holds_it(batch, world):
     claim = world.get("PersistentVolumeClaim", "data")
     batch.end(0, Report(True, result=share(0, 50).to_json()))
     claim["metadata"]["deletionTimestamp"] = timestamp(world.now)

@@ -72,7 +72,7 @@ def test_a_plan_that_has_served_never_falls_back(world):
     assert (gpu_of(world)[0], world.ready()["reason"]) == ("3g.40gb", "Unschedulable")
 
 
-def test_users_of_a_read_write_once_claim_move_when_its_node_is_gone(world):
+def test_users_of_a_read_write_once_pvc_move_when_its_node_is_gone(world):
     world.put(volume_claim("llm-engines", "ReadWriteOnce"))
     world.serve({"gpu": {"partition": "Whole"}})
     assert world.status()["plan"]["node"] == "node-2"
@@ -81,14 +81,14 @@ def test_users_of_a_read_write_once_claim_move_when_its_node_is_gone(world):
     assert (world.status()["plan"]["node"], len(world.jobs_made("build"))) == ("node-3", 1)
 
 
-def test_a_claim_for_one_pod_is_refused(world):
+def test_a_pvc_for_one_pod_is_refused(world):
     world.put(volume_claim("llm-engines", "ReadWriteOncePod"))
     world.apply({})
     world.finish_inspection()
     assert world.ready()["reason"] == "StoreUnusable"
 
 
-def test_users_of_a_read_write_once_claim_move_once_its_node_is_drained(world):
+def test_users_of_a_read_write_once_pvc_move_once_its_node_is_drained(world):
     world.put(volume_claim("llm-engines", "ReadWriteOnce"))
     world.serve({"gpu": {"partition": "Whole"}})
     (pod,) = world.all("Pod", "server")

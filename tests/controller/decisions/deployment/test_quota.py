@@ -1,6 +1,7 @@
 import pytest
 
 from llm_operator.api.schema import API_VERSION
+from llm_operator.portable.report import Report
 from tests.support.deployments import pod_of
 
 SLICE, WHOLE = "requests.nvidia.com/mig-3g.40gb", "requests.nvidia.com/gpu"
@@ -99,6 +100,15 @@ def test_a_later_quota_on_cpu_limits_restarts_nothing_until_it_refuses_a_pod(wor
     serving["status"]["conditions"] = [{"type": "ReplicaFailure", "status": "True", "message": message}]
     world.settle()
     assert [all(cpu_limits(each)) for each in world.all("Deployment")] == [False, True]
+
+
+def test_a_container_that_prints_a_quotas_refusal_changes_no_plan(world):
+    world.serve()
+    set_quota(world, {"limits.cpu": "64"})
+    (serving,) = world.all("Deployment")
+    world.crash(serving, Report(False, "ProgramFailed", "must specify limits.cpu", retry=True))
+    assert "must specify limits.cpu" in world.ready()["message"]
+    assert [any(cpu_limits(each)) for each in world.all("Deployment")] == [False]
 
 
 def test_a_build_that_a_later_quota_refuses_is_made_again_with_a_limit(world):

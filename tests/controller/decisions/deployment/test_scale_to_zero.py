@@ -302,7 +302,7 @@ def test_pods_that_may_go_idle_are_read_whatever_they_scale_on(world, serving, l
     assert len(list(targets(world.objects))) == read
 
 
-def test_the_ledger_keeps_the_work_of_a_pod_that_has_gone_and_assumes_nothing_since_a_reading():
+def test_the_sample_store_keeps_the_work_of_a_pod_that_has_gone_and_assumes_nothing_since_a_reading():
     samples, pods = SampleStore(), {uid: Target(uid, "team", "chat", "") for uid in "abc"}
     for uid, idle in {"a": f"{IDLE_METRIC} 5", "b": f"{IDLE_METRIC} 900", "c": ""}.items():
         samples.record(pods[uid], parse(f"{IN_FLIGHT_METRIC} 0\n{idle}\n".encode()), 1000)

@@ -16,7 +16,7 @@ def task_of(container):
     return json.loads(variables_of(container)["LLM_JOB_TASK"])
 
 
-def test_a_store_in_a_bucket_needs_no_claim_and_its_keys_reach_only_our_containers(world):
+def test_a_store_in_a_bucket_needs_no_pvc_and_its_keys_reach_only_our_containers(world):
     world.serve(STORED)
     assert world.all("PersistentVolumeClaim") == []
     build, server = (in_turn(each) for each in (*world.all("Job", "build"), *world.all("Deployment")))

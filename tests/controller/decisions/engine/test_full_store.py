@@ -172,7 +172,7 @@ def test_files_that_may_be_somebodys_get_the_whole_retention_time(world, whose):
     assert task_of(world, "sweep")["retentionSeconds"] > 6 * 24 * HOUR
 
 
-def test_an_engine_that_is_deleted_before_its_first_pass_leaves_time_too(world):
+def test_an_engine_that_is_deleted_before_its_first_reconcile_leaves_time_too(world):
     (name,) = serve_in_turn(world, 2)
     world.delete(world.get("LLMDeployment"))
     engine, abandoned = delete_by_hand(world, name), AbandonedStores()
@@ -277,7 +277,7 @@ def start_deleting(world, claim="llm-engines"):
     world.settle()
 
 
-def test_finished_jobs_let_go_of_a_deleted_claim_and_the_failure_stays_in_the_status(world):
+def test_finished_jobs_let_go_of_a_deleted_pvc_and_the_failure_stays_in_the_status(world):
     world.reach_build()
     world.end_job("build", Report(False, "ProgramFailed", "No.", log=["the cause"]), exit_code=1)
     assert len(world.all("Job")) == 2
@@ -286,7 +286,7 @@ def test_finished_jobs_let_go_of_a_deleted_claim_and_the_failure_stays_in_the_st
     assert (world.ready()["reason"], world.status()["log"]) == ("ProgramFailed", ["the cause"])
 
 
-def test_a_job_at_work_and_the_jobs_of_another_claim_are_left(world):
+def test_a_job_at_work_and_the_jobs_of_another_pvc_are_left(world):
     world.reach_build()
     world.put_pod(world.all("Job", "build")[0], {"phase": "Running"})
     world.put({"kind": "PersistentVolumeClaim", "metadata": {"name": "other"}, "spec": {}})
@@ -296,7 +296,7 @@ def test_a_job_at_work_and_the_jobs_of_another_claim_are_left(world):
     assert [job["metadata"]["name"] for job in world.all("Job")] == world.jobs_made("build")
 
 
-def test_a_terminating_claim_is_told_from_a_missing_one_and_its_holder_is_named(world):
+def test_a_terminating_pvc_is_told_from_a_missing_one_and_its_holder_is_named(world):
     world.serve()
     start_deleting(world)
     store = conditions_of(world.get("LLMDeployment"))["StoreAvailable"]

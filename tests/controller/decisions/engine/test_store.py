@@ -145,7 +145,7 @@ def test_a_damaged_engine_is_rebuilt_on_the_gpu_of_the_pod_that_found_it(world):
     assert len(world.jobs_made("fetch")) == 2
 
 
-def test_the_engine_in_service_is_mended_though_the_spec_has_moved_on(world):
+def test_the_engine_in_service_is_repaired_though_the_spec_has_moved_on(world):
     world.serve()
     world.apply({"model": {"uri": "hf://org/typo"}})
     world.wait(10)

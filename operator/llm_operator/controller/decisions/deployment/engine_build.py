@@ -1,7 +1,5 @@
 """Step 3: create the plan's LLMEngine, and report its progress."""
 
-from typing import cast
-
 from llm_operator.api import LLMEngine, labels
 from llm_operator.api.engine import EngineStatus, Origin
 from llm_operator.controller.decisions import pod_refusals, pod_status
@@ -11,7 +9,6 @@ from llm_operator.controller.decisions.engine.build_steps import AFTER_EVICTION,
 from llm_operator.controller.decisions.engine.users import planning_on
 from llm_operator.controller.decisions.snapshot import Snapshot
 from llm_operator.manifests.llmengine import engine_for
-from llm_operator.portable.reasons import Reason
 
 
 def release_engine(ctx: Context) -> None:
@@ -58,7 +55,7 @@ def ensure_engine(ctx: Context) -> tuple[str, State, LLMEngine]:
     note = "" if is_requester else f" The engine's Jobs use the settings of LLMDeployment {requester}."
     level: Level = "stalled" if status.is_true("Stalled") else "waiting"
     insufficient = ready.reason == "Unschedulable" and _lacks_resources(name, ctx.snapshot)
-    return stage, State(level, cast(Reason, ready.reason), ready.message + note, log, insufficient), wanted
+    return stage, State(level, ready.reason, ready.message + note, log, insufficient), wanted
 
 
 def _lacks_resources(engine: str, snapshot: Snapshot) -> bool:

@@ -87,7 +87,7 @@ def test_a_pause_does_not_let_an_untried_revision_replace_one_that_has_served(wo
     assert (world.sizes(), world.routed_to()) == ([1, 1], old)
 
 
-def test_a_revert_keeps_the_commit_in_service_and_needs_no_hub(world):
+def test_a_revert_keeps_the_commit_in_service_and_needs_no_hugging_face_call(world):
     world.serve()
     world.apply({"model": {"uri": "hf://org/other"}})
     world.finish_inspection(content="b" * 40)

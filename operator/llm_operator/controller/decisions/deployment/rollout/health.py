@@ -1,7 +1,5 @@
 """Whether a revision's pods are ready, and if not, why."""
 
-from typing import cast
-
 from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions import pod_refusals, pod_status, termination
@@ -10,7 +8,6 @@ from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.deployment.rollout import leader_worker_set
 from llm_operator.manifests.serving import revisions
 from llm_operator.manifests.serving.revisions import Revision
-from llm_operator.portable.reasons import Reason
 
 
 def state_of(ctx: Context, revision: Revision, needed: int) -> State:
@@ -45,7 +42,7 @@ def _crash(pod: Object) -> State | None:
     message = f"Pod {pod['metadata']['name']} ({history}): {termination.with_last_line(failure)}"
     # One crash may be chance, and the container may be loading its engine again right now.
     is_permanent = not failure.retry and container["restartCount"] > 1
-    return State("stalled" if is_permanent else "waiting", cast(Reason, failure.reason), message, failure.log)
+    return State("stalled" if is_permanent else "waiting", failure.reason, message, failure.log)
 
 
 def lacks_capacity(state: State) -> bool:

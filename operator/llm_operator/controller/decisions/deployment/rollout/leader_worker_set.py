@@ -1,7 +1,5 @@
 """Records why a LeaderWorkerSet recreated a group of pods, which its status does not show."""
 
-from typing import cast
-
 from llm_operator.api import labels
 from llm_operator.api.deployment import GroupCrashes
 from llm_operator.api.schema import Object
@@ -12,7 +10,6 @@ from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.pod_status import revision_of
 from llm_operator.controller.decisions.snapshot import is_terminating, timestamp
 from llm_operator.manifests.serving.revisions import Revision
-from llm_operator.portable.reasons import Reason
 
 
 def record_crashes(ctx: Context, revision: Revision | None) -> None:
@@ -54,4 +51,4 @@ def crash_state(ctx: Context, revision: Revision) -> State | None:
     cause = termination.with_last_line(failure)
     message = f"A group of pods was recreated after a crash (crashes: {crashes.count}): {cause}"
     is_permanent = not failure.retry and crashes.count > 1
-    return State("stalled" if is_permanent else "waiting", cast(Reason, failure.reason), message, failure.log)
+    return State("stalled" if is_permanent else "waiting", failure.reason, message, failure.log)

@@ -1,7 +1,7 @@
 """The stages of a rollout: stop the old pods (Recreate), start new ones, run the gate and the canary, scale up."""
 
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from llm_operator.api import labels
 from llm_operator.controller.decisions.conditions import State
@@ -15,7 +15,6 @@ from llm_operator.controller.decisions.deployment.rollout import (
 )
 from llm_operator.controller.decisions.pod_status import revision_of
 from llm_operator.manifests.serving.revisions import Revision
-from llm_operator.portable.reasons import Reason
 
 _HOW_TO_RETRY = f"Edit the spec, or give the annotation {labels.RETRY} a new value, to try again."
 _USE_RECREATE = "The revision in service goes on. On a full cluster, set spec.rollout.strategy to Recreate."
@@ -42,7 +41,7 @@ def next_move(ctx: Context, target: Revision | None, active: Revision | None, en
     if rejection := ctx.rollout.rejection:
         outcome = "was rolled back" if active else "gets no traffic"
         message = f"Revision {ctx.rollout.revision} {outcome}. {rejection.message} {_HOW_TO_RETRY}"
-        return Move(State("stalled", cast(Reason, rejection.reason), message, rejection.log))
+        return Move(State("stalled", rejection.reason, message, rejection.log))
     if active and not recreating and health.lacks_capacity(move.state):
         return move._replace(state=replace(move.state, message=f"{move.state.message} {_USE_RECREATE}"))
     return move
