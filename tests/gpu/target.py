@@ -11,7 +11,7 @@ import pytest
 
 from llm_operator.api import labels
 from llm_operator.local.components.boot import RESTRICTED
-from llm_operator.local.run_manifest import standing
+from llm_operator.local.run_manifest import readiness_of
 from llm_operator.local.subprocesses import LocalError, run, wait_for
 from tests.support.cluster import restricted_pod
 
@@ -62,7 +62,7 @@ class Target:
         while True:
             resource = self.get("llmdeployment", name)
             self.jobs |= {job["metadata"]["name"]: job for job in self.get("jobs")["items"]}
-            if (now := standing(resource)) and now != shown:
+            if (now := readiness_of(resource)) and now != shown:
                 print(f"\n{time.strftime('%X')} {now.phase}: {now.message}", end="")
                 shown = now
             if now and now.ready:

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from llm_operator.cli.local import command
 from llm_operator.local.host_checks import has_ids
-from llm_operator.local.run_manifest import Standing, standing
+from llm_operator.local.run_manifest import Readiness, readiness_of
 
 
 def deployment(observed=2, **conditions):
@@ -23,13 +23,13 @@ def deployment(observed=2, **conditions):
     [
         ({"metadata": {"generation": 1}}, None),
         (deployment(observed=1, Ready="True"), None),
-        (deployment(Ready="False", Stalled="False"), Standing("Some", "about Ready")),
-        (deployment(Ready="True"), Standing("Some", "about Ready", ready=True)),
-        (deployment(Ready="True", Stalled="True"), Standing("Some", "about Stalled", stalled=True)),
+        (deployment(Ready="False", Stalled="False"), Readiness("Some", "about Ready")),
+        (deployment(Ready="True"), Readiness("Some", "about Ready", ready=True)),
+        (deployment(Ready="True", Stalled="True"), Readiness("Some", "about Stalled", stalled=True)),
     ],
 )
 def test_only_the_status_of_the_present_spec_counts(seen, expected):
-    assert standing(seen) == expected
+    assert readiness_of(seen) == expected
 
 
 @pytest.mark.parametrize(

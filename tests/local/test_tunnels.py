@@ -3,13 +3,13 @@ from functools import partial
 
 import pytest
 
-from llm_operator.local.components.images import hub_settings
+from llm_operator.local.components.images import hugging_face_env
 from llm_operator.local.sandbox import tunnels
 
 
 @pytest.mark.parametrize("target", ["huggingface.co:443", "cdn-lfs.hf.co:443", "cas-bridge.xethub.hf.co:443"])
 def test_the_model_hub_is_allowed(target):
-    assert tunnels.is_model_hub(target)
+    assert tunnels.is_hugging_face(target)
 
 
 @pytest.mark.parametrize(
@@ -24,14 +24,14 @@ def test_the_model_hub_is_allowed(target):
     ],
 )
 def test_nothing_else_is(target):
-    assert not tunnels.is_model_hub(target)
+    assert not tunnels.is_hugging_face(target)
 
 
 @pytest.mark.parametrize(
     ("allows", "expected"),
     [
         (lambda _: True, b"HTTP/1.1 200 OK\r\n\r\nPING"),
-        (tunnels.is_model_hub, b"HTTP/1.1 403 Forbidden\r\n\r\n"),
+        (tunnels.is_hugging_face, b"HTTP/1.1 403 Forbidden\r\n\r\n"),
     ],
 )
 async def test_the_proxy_reaches_only_what_is_allowed(allows, expected):
@@ -60,4 +60,4 @@ def test_pods_get_the_hub_settings_but_no_token_or_host_path():
         "A": "b",
     }
 
-    assert hub_settings(environ) == {"HF_HUB_DISABLE_XET": "1"}
+    assert hugging_face_env(environ) == {"HF_HUB_DISABLE_XET": "1"}

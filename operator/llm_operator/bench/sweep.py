@@ -1,4 +1,4 @@
-"""Sends the load: a fixed number of clients, each of which asks again as soon as it has its answer."""
+"""Sends a closed-loop load: each of a fixed number of clients sends its next request when the last ends."""
 
 import asyncio
 import itertools
@@ -13,19 +13,19 @@ from llm_operator.bench.latency_stats import Sample, level_of
 from llm_operator.bench.results import Level, Load
 from llm_operator.openai_api.client import CHAT, COMPLETIONS, Client, RequestFailed
 
-# Passes the gateway's response cache by.
+# Bypasses the gateway's response cache.
 HEADERS = {"Cache-Control": "no-cache"}
 REQUESTS_PER_CLIENT = 8
-LEAST_REQUESTS = 16
+MIN_REQUESTS = 16
 PROBE_WORDS = 4
-MOST_CORRECTIONS = 8
+MAX_CORRECTIONS = 8
 WARM_UP_TOKENS = 8
 _NOT_UNDERSTOOD = (400, 404, 422)
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """Servers differ in the fields that they take, and a base model has no chat."""
+    """Servers differ in the fields that they accept, and a base model has no chat."""
 
     route: str = CHAT
     limit_field: str = "max_tokens"
@@ -54,7 +54,7 @@ def default_levels(highest: int) -> list[int]:
 
 
 def default_requests(concurrency: int) -> int:
-    return max(LEAST_REQUESTS, REQUESTS_PER_CLIENT * concurrency)
+    return max(MIN_REQUESTS, REQUESTS_PER_CLIENT * concurrency)
 
 
 @dataclass
@@ -68,13 +68,13 @@ class Sweep:
     words: int = 0
 
     async def prepare(self) -> None:
-        """Finds the fields that the server takes, and the number of words that it counts as the tokens wanted."""
+        """Finds the fields that the server accepts, and how many words make a prompt of the wanted length."""
         short = await self._find_dialect()
         self.words = self.load.input_tokens
         if short.usage:
             # Half the length, which fits the context even if a word is two tokens.
             words = PROBE_WORDS + max(1, (self.load.input_tokens - short.usage.prompt_tokens) // 2)
-            long = await self._ask("probe", words, 1)
+            long = await self._request("probe", words, 1)
             if long.usage and not long.failure:
                 self.words = prompts.words_for(
                     self.load.input_tokens,
@@ -82,7 +82,7 @@ class Sweep:
                     (words, long.usage.prompt_tokens),
                 )
                 await self._shorten()
-        if failure := (await self._ask("warm-up", self.words, self.load.output_tokens)).failure:
+        if failure := (await self._request("warm-up", self.words, self.load.output_tokens)).failure:
             raise failure
 
     async def measure(self, concurrency: int, requests: int) -> Level:
@@ -93,9 +93,9 @@ class Sweep:
         )
 
     async def _shorten(self) -> None:
-        """Where words differ in cost the estimate can be over, and a load may leave no token of the context."""
-        for _ in range(MOST_CORRECTIONS):
-            usage = (await self._ask("length", self.words, 1)).usage
+        """Words differ in token count, so the estimate can be too high and overflow the context length."""
+        for _ in range(MAX_CORRECTIONS):
+            usage = (await self._request("length", self.words, 1)).usage
             if not usage or self.words == 1 or (excess := usage.prompt_tokens - self.load.input_tokens) <= 0:
                 return
             self.words = max(1, self.words - math.ceil(excess * self.words / usage.prompt_tokens))
@@ -104,7 +104,7 @@ class Sweep:
         refusals = {}
         for dialect in _DIALECTS:
             self.dialect = dialect
-            sample = await self._ask("probe", PROBE_WORDS, 1)
+            sample = await self._request("probe", PROBE_WORDS, 1)
             if not sample.failure:
                 return sample
             if sample.failure.status not in _NOT_UNDERSTOOD:
@@ -115,16 +115,16 @@ class Sweep:
     async def _send(self, purpose: str, concurrency: int, requests: int, tokens: int) -> list[Sample]:
         numbers, samples = iter(range(requests)), []
 
-        async def keep_asking() -> None:
+        async def run_client() -> None:
             for number in numbers:
-                samples.append(await self._ask(f"{purpose}/{concurrency}/{number}", self.words, tokens))
+                samples.append(await self._request(f"{purpose}/{concurrency}/{number}", self.words, tokens))
 
         async with asyncio.TaskGroup() as clients:
             for _ in range(concurrency):
-                clients.create_task(keep_asking())
+                clients.create_task(run_client())
         return samples
 
-    async def _ask(self, label: str, words: int, tokens: int) -> Sample:
+    async def _request(self, label: str, words: int, tokens: int) -> Sample:
         body = self.dialect.body(self.model, prompts.prompt(self.seed, label, words), tokens)
         sample = Sample(self.clock())
         try:

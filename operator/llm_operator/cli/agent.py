@@ -21,7 +21,7 @@ from llm_operator.agent.probe import Probe
     help="Seconds between readings.",
 )
 def command(node: str, interval: int) -> None:
-    """Keep a node's NVLink labels true. Runs in the chart's DaemonSet."""
+    """Keep a node's NVLink labels up to date. Runs in the chart's DaemonSet."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     # Process 1 ignores a signal that has no handler.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -15,7 +15,7 @@ from llm_operator.openai_api.client import CHAT, Endpoint, connect
 
 MAX_INPUT_MIB = 16
 CLEAR = "/clear"
-_ENDINGS = {
+_FINISH_NOTES = {
     "length": "The answer reached its limit of tokens.",
     "content_filter": "A content filter ended the answer.",
 }
@@ -25,7 +25,9 @@ _ENDINGS = {
 @endpoints.options
 @click.option("--prompt", help="Print the answer to this, then stop. - stands for standard input.")
 @click.option("--system", help="The system message.")
-@click.option("--max-tokens", type=click.IntRange(min=1), help="Of each answer. Default: the server's.")
+@click.option(
+    "--max-tokens", type=click.IntRange(min=1), help="Maximum tokens per answer. Default: the server's."
+)
 @click.option("--temperature", type=click.FloatRange(0, 2), help="Default: the server's.")
 def command(
     prompt: str | None,
@@ -59,13 +61,13 @@ class Conversation:
     history: list[dict[str, str]] = field(default_factory=list)
 
     def ask(self, prompt: str) -> None:
-        """An answer that is stopped stays in the history as far as it came. One that fails does not."""
+        """An interrupted answer stays in the history as far as it got. A failed one does not."""
         opening = [{"role": "system", "content": self.system}] if self.system else []
         question, pieces = {"role": "user", "content": prompt}, list[str]()
         body = {"model": self.target.model, "messages": [*opening, *self.history, question], **self.options}
         try:
             # A port is forwarded for each answer, as kubectl drops one that is idle or was cut off.
-            with endpoints.reporting_failures(), self.target.reached() as endpoint:
+            with endpoints.reporting_failures(), self.target.connected() as endpoint:
                 asyncio.run(_print_answer(endpoint, body, pieces))
         except click.ClickException:
             pieces.clear()
@@ -76,11 +78,11 @@ class Conversation:
 
 
 async def _print_answer(endpoint: Endpoint, body: dict[str, Any], pieces: list[str]) -> None:
-    ending = None
+    finish_reason = None
     try:
         async with connect(endpoint) as client:
             async for chunk in client.stream(CHAT, body):
-                ending = chunk.finish_reason or ending
+                finish_reason = chunk.finish_reason or finish_reason
                 if chunk.reasoning:
                     click.secho(_shown(chunk.reasoning), nl=False, err=True, dim=True)
                 if chunk.text:
@@ -89,8 +91,8 @@ async def _print_answer(endpoint: Endpoint, body: dict[str, Any], pieces: list[s
     finally:
         if pieces and not pieces[-1].endswith("\n"):
             click.echo()
-    if ending in _ENDINGS:
-        click.secho(_ENDINGS[ending], err=True, dim=True)
+    if finish_reason in _FINISH_NOTES:
+        click.secho(_FINISH_NOTES[finish_reason], err=True, dim=True)
 
 
 def _shown(text: str) -> str:

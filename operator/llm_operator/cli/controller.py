@@ -17,11 +17,13 @@ from llm_operator.cli.common.watch_namespaces import watch_namespaces
 @click.command("controller")
 @click.option("--address", default="127.0.0.1", show_default=True, help="Where to serve health and metrics.")
 @click.option("--port", default=8080, show_default=True)
-@click.option("--namespace", default="llm-operator", show_default=True, help="Where the Lease is kept.")
+@click.option(
+    "--namespace", default="llm-operator", show_default=True, help="Namespace of the leader election Lease."
+)
 @click.option(
     "--release", default="llm-operator", show_default=True, help="The chart's release, which names the Lease."
 )
-@click.option("--identity", help="This replica's name in the Lease. No two may share one.  [default: random]")
+@click.option("--identity", help="This replica's unique name for leader election.  [default: random]")
 @click.option(
     "--metrics-api-port",
     type=click.IntRange(0, 65535),
@@ -63,7 +65,7 @@ def command(
         metrics_api_port,
         watch_namespaces,
     )
-    # Parsed JSON has no cycles, and by default a few objects of it are enough to start a search for them.
+    # Parsed JSON has no cycles, and at the default threshold a few objects of it trigger a garbage collection.
     gc.set_threshold(20_000)
     try:
         uvloop.run(run(platform, options))

@@ -25,7 +25,7 @@ _DEFAULTS = Settings()
     "--signing-key",
     metavar="NAMESPACE/NAME",
     default=_DEFAULTS.signing_key,
-    help="The controller's Secret, with whose key the gateway proves itself to serving pods.",
+    help="The controller's Secret with the key that authenticates the gateway to serving pods.",
 )
 @click.option("--redis-url", envvar="LLM_REDIS_URL", show_envvar=True, help="redis:// or rediss://.")
 @click.option(
@@ -41,13 +41,13 @@ _DEFAULTS = Settings()
     "--buffer-mib",
     type=click.IntRange(16),
     default=_DEFAULTS.buffer_mib,
-    help="Memory for all requests under way. One namespace can fill about half.",
+    help="Memory for all in-flight requests. One namespace can fill about half.",
 )
 @click.option(
     "--hold-seconds",
     type=click.FloatRange(0),
     default=_DEFAULTS.hold_seconds,
-    help="How long a request may wait for its turn, or for its deployment to wake.",
+    help="How long a request may wait in the queue, or for its deployment to scale up from zero.",
 )
 @watch_namespaces.watch_namespaces
 def command(**options: Any) -> None:

@@ -21,7 +21,7 @@ HEADER = ("NODE", "RESOURCE", "PRODUCT", "KIND", "COUNT", "MEMORY", "USABLE")
 @click.option("--values", type=click.File("rb"), help="The values that the chart was installed with.")
 @click.option("-o", "--output", type=click.Choice(["json"]))
 def command(nodes: BinaryIO | None, values: BinaryIO | None, output: str | None) -> None:
-    """Show what each node offers, and why one cannot be used."""
+    """List each node's GPUs, and why any cannot be used."""
     inputs.refuse_shared_input(nodes, values)
     nodes = nodes or kubectl.get(["nodes"], "list the nodes; give a file as --nodes")
     offers = list(inventory(inputs.read_nodes(nodes), inputs.read_platform(values)))
@@ -34,7 +34,7 @@ def command(nodes: BinaryIO | None, values: BinaryIO | None, output: str | None)
 
 
 def _render(offers: list[Object]) -> str:
-    """Many nodes have the same fault, so each is told once, below the table."""
+    """Many nodes have the same fault, so each is printed once, below the table."""
     notes = dict.fromkeys(filter(None, map(_note, offers)))
     marks = {note: f"[{number}]" for number, note in enumerate(notes, start=1)}
     rows = [_row(offer, marks.get(_note(offer), "")) for offer in offers]

@@ -1,4 +1,4 @@
-"""`llm-operator job`: each subcommand imports only its own work, because every pod's start waits for one."""
+"""`llm-operator job`: each subcommand imports only what it runs, because import time delays every pod's start."""
 
 import os
 from pathlib import Path
@@ -15,7 +15,7 @@ def command() -> None:
 
 @command.command()
 def inspect() -> None:
-    """Pin a model and report its shape."""
+    """Pin a model's revision and report its architecture and size."""
     from llm_operator.api import tasks
     from llm_operator.jobs import inspect_model
 
@@ -64,7 +64,7 @@ def push() -> None:
 
 @command.command("batch")
 def run_batch() -> None:
-    """Answer one shard of a batch."""
+    """Process one shard of a batch."""
     from llm_operator.jobs import batch
 
     batch.main()

@@ -30,7 +30,7 @@ cluster_option = click.option(
 
 class LocalGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        # Leave through the `finally` blocks, so that a half-started cluster is gone when we are.
+        # Exit through the `finally` blocks, so that a half-started cluster is torn down.
         previous = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
         try:
             return super().invoke(ctx)
@@ -64,12 +64,12 @@ def up(cluster: Cluster, nodes: int | None, output: str | None) -> None:
         raise LocalError(
             f"the running cluster has {len(cluster.nodes)} node(s); run `llm-operator local down` first"
         )
-    with _operating(cluster, nodes or 1, stopwatch(), keep=True):
+    with _cluster_with_operator(cluster, nodes or 1, stopwatch(), keep=True):
         if output == "json":
             paths = {"kubeconfig": str(cluster.kubeconfig), "kubectl": str(cluster.bin / "kubectl")}
             click.echo(json.dumps(paths | {"gatewayUrl": cluster.gateway_url()}))
         else:
-            _say_how_to_use(cluster, err=False)
+            _print_usage(cluster, err=False)
 
 
 @command.command()
@@ -98,9 +98,9 @@ def url(cluster: Cluster, name: str, namespace: str) -> None:
 def run(cluster: Cluster, file: TextIO, keep: bool, prompt: str) -> None:
     """Start the cluster, apply a manifest, print the model's answer and stop."""
     manifest, progress = _read_manifest(file), stopwatch()
-    with _operating(cluster, 1, progress, keep=keep):
+    with _cluster_with_operator(cluster, 1, progress, keep=keep):
         if keep:
-            _say_how_to_use(cluster, err=True)
+            _print_usage(cluster, err=True)
         for deployment in run_manifest.apply(cluster, manifest):
             run_manifest.follow(cluster, deployment, progress)
             progress(f"Asking: {prompt}")
@@ -109,7 +109,7 @@ def run(cluster: Cluster, file: TextIO, keep: bool, prompt: str) -> None:
 
 
 @contextmanager
-def _operating(cluster: Cluster, nodes: int, progress: Progress, *, keep: bool) -> Iterator[None]:
+def _cluster_with_operator(cluster: Cluster, nodes: int, progress: Progress, *, keep: bool) -> Iterator[None]:
     """A cluster with the operator in it. One that was already running is never stopped."""
     stop = not cluster.running
     if stop:
@@ -139,7 +139,7 @@ def _read_manifest(file: TextIO) -> str:
     return text
 
 
-def _say_how_to_use(cluster: Cluster, *, err: bool) -> None:
+def _print_usage(cluster: Cluster, *, err: bool) -> None:
     kubeconfig, programs = shlex.quote(str(cluster.kubeconfig)), shlex.quote(str(cluster.bin))
     click.echo("The cluster is running. To use its kubectl and helm:", err=err)
     click.echo(f'  export KUBECONFIG={kubeconfig} PATH={programs}:"$PATH"', err=err)

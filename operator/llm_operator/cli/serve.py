@@ -17,7 +17,7 @@ from llm_operator.local.subprocesses import LocalError
 @click.command("serve")
 @click.option("-f", "--filename", "file", type=click.File("rb"), required=True, help="A manifest.")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=8080, show_default=True, help="0 takes a free one."
+    "--port", type=click.IntRange(0, 65535), default=8080, show_default=True, help="0 picks a free port."
 )
 @click.option(
     "--address", type=click.Choice(["127.0.0.1", "0.0.0.0"]), default="127.0.0.1", show_default=True
@@ -39,7 +39,7 @@ def command(file: BinaryIO, port: int, address: str, model_dir: Path | None, pro
         signal.signal(number, signal.default_int_handler)
     progress = stopwatch()
     try:
-        standalone.free_ports(address, port)  # a taken port is better known before a long build
+        standalone.free_ports(address, port)  # fail on a busy port before the long build
         with standalone.Standalone(deployment, model_dir, progress) as replica:
             engine, ports = replica.build(), standalone.free_ports(address, port)
             replica.serve(engine, ports)

@@ -1,6 +1,6 @@
 """A few calls to the local API server.
 
-The `kubernetes` package is not used here: it takes long to load and obeys the user's proxy settings.
+The `kubernetes` package is not used here: it is slow to import and uses the user's proxy settings.
 """
 
 import http.client
@@ -27,8 +27,8 @@ class Api:
             return json.load(response) if is_json else response.read()
 
     def watch(self, path: str) -> Iterator[tuple[str, Any]]:
-        """Every object that exists and then every change, until the server hangs up."""
-        # Asked for the very latest state of a quiet kind, the server gives up after three seconds.
+        """Every object that exists and then every change, until the server closes the watch."""
+        # Without resourceVersion=0, a watch of a kind that rarely changes times out after three seconds.
         with self._request("GET", f"{path}?watch=true&resourceVersion=0", None, timeout=None) as response:
             for event in map(json.loads, response):
                 if event["type"] != "ERROR":

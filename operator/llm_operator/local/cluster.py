@@ -1,4 +1,4 @@
-"""The local cluster that lives in one directory."""
+"""Starts, stops and talks to the local cluster. All its state is in one directory."""
 
 import json
 import shlex
@@ -17,8 +17,8 @@ from llm_operator.local.downloads.binaries import KUBERNETES_VERSION, programs
 from llm_operator.local.host_checks import SYSTEM_PATH, why_unavailable
 from llm_operator.local.paths import (
     API_PORT,
+    HOST_MOUNTS,
     HOST_SOURCE,
-    LENT,
     MAX_NODES,
     PKI,
     PROGRAMS,
@@ -42,7 +42,7 @@ class Cluster:
     def __init__(self, directory: Path | str) -> None:
         self.directory = Path(directory).resolve()
         self.kubeconfig = self.directory / "kubeconfig"
-        # Holds a kubectl and a helm that know only this cluster.
+        # Holds kubectl and helm wrappers that use this cluster's kubeconfig.
         self.bin = self.directory / "bin"
         self._folder = Folder(self.directory)
         self._sandbox = Sandbox(self._folder)
@@ -62,19 +62,19 @@ class Cluster:
         if reason := why_unavailable():
             raise LocalError(reason)
         self._adopt_directory()
-        lock = self._sandbox.claim()
+        lock = self._sandbox.take_lock()
         try:
             with lock:
                 tools = programs(progress)
-                lent = installation.lent_folders(
+                host_mounts = installation.host_mounts(
                     environments.cpu_runtime(progress), environments.valkey(progress)
                 )
                 progress(f"Starting Kubernetes {KUBERNETES_VERSION}")
                 installation.compile_bytecode()
                 members = [Node(number + 1) for number in range(nodes)]
                 self._reset(members)
-                staged = {target: LENT / str(number) for number, target in enumerate(lent)}
-                mounts = {staged[target]: source for target, source in lent.items()}
+                staged = {target: HOST_MOUNTS / str(number) for number, target in enumerate(host_mounts)}
+                mounts = {staged[target]: source for target, source in host_mounts.items()}
                 self._sandbox.start(lock, {STATE: self._folder.state, PROGRAMS: tools, **mounts})
             boot(self._sandbox, self.api(), members, staged, tools)
             self._write_clients(tools)
@@ -94,7 +94,7 @@ class Cluster:
         self._sandbox.outlive_caller()
 
     def down(self) -> None:
-        """Ends every process of the cluster and deletes all but its logs."""
+        """Stops every process of the cluster and deletes all but its logs."""
         if self._folder.lock.exists():
             self._sandbox.stop()
             self._clear()
@@ -126,7 +126,7 @@ class Cluster:
         return f"http://127.0.0.1:{self.forward(f'{name}.{namespace}.svc.cluster.local', 80)}/v1"
 
     def gateway_url(self) -> str | None:
-        """The OpenAI base URL of the chart's gateway, once its Service leads to it. None if it is disabled."""
+        """The OpenAI base URL of the chart's gateway, once its Service routes to it. None if it is disabled."""
         name = f"{RELEASE}-gateway"
         found = self.kubectl(
             "get", "service", name, f"--namespace={RELEASE}", "--ignore-not-found", "--output=json"
@@ -135,14 +135,14 @@ class Cluster:
             return None
         (port,) = json.loads(found)["spec"]["ports"]
         host = f"{name}.{RELEASE}.svc.cluster.local"
-        # kube-proxy follows a pod's readiness by a moment.
+        # kube-proxy lags a moment behind a pod's readiness.
         wait_for("the gateway's Service", lambda: self._sandbox.reaches(host, port["port"]), 60)
         return f"{port['name']}://127.0.0.1:{self.forward(host, port['port'])}/v1"
 
     def claim_path(self, name: str, namespace: str = "default") -> Path:
-        """The host's folder behind a claim of the class `local`, once that is bound."""
+        """The host's folder behind a PVC of the StorageClass `local`, once it is bound."""
         api, path = self.api(), f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}"
-        wait_for(f"claim {name} to bind", lambda: api.call("GET", path)["status"]["phase"] == "Bound", 60)
+        wait_for(f"PVC {name} to bind", lambda: api.call("GET", path)["status"]["phase"] == "Bound", 60)
         return self._folder.on_host(storage_class.volume_folder(api.call("GET", path)))
 
     def load_image(
@@ -154,14 +154,14 @@ class Cluster:
         entrypoint: Sequence[str] = (),
         user: str = "",
     ) -> None:
-        """Gives every node an image whose root holds the folder `files`, over the lent folders."""
+        """Loads an image into every node. Its root holds the folder `files`, plus the host mounts."""
         self._load(images.Image(name, folder=files, env=env or {}, entrypoint=entrypoint, user=user))
 
     def _load(self, image: images.Image) -> None:
         self.load_archive(images.archive(images.on_base_system(image)))
 
     def load_archive(self, content: bytes) -> None:
-        """Gives every node an image as `docker save` writes it."""
+        """Loads a `docker save` archive into every node."""
         archive = STATE / f"image-{uuid.uuid4().hex}.tar"
         self._sandbox.write(STATE, {archive.name: content})
         for node in self.nodes:

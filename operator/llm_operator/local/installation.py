@@ -1,4 +1,4 @@
-"""This installation of llm-operator as the cluster needs it: its chart and its images."""
+"""The chart and the images for the local cluster, made from the installed llm-operator."""
 
 import importlib.metadata
 import stat
@@ -16,12 +16,12 @@ PACKAGE = Path(__file__).resolve().parents[1]
 PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
 USER = f"{POD_USER}:{POD_USER}"
 
-# Where containers see the host's folders. Their own paths would not do: a volume at /tmp may hide them.
+# Where containers see the host's folders. Not at their host paths: a volume at /tmp may hide them.
 CPU_RUNTIME = Path("/opt/llm-cpu")
 VALKEY = Path("/opt/host/valkey")
-LENT_PYTHON = Path("/opt/host/python")
-LENT_SOURCE = Path("/opt/host/source")
-LENT_LIBRARIES = Path("/opt/host/libraries")
+HOST_PYTHON = Path("/opt/host/python")
+HOST_PACKAGE = Path("/opt/host/source")
+HOST_LIBRARIES = Path("/opt/host/libraries")
 
 
 def chart() -> Path:
@@ -31,16 +31,16 @@ def chart() -> Path:
 
 def _libraries() -> dict[Path, Path]:
     folders = (Path(entry) for entry in sys.path if entry.endswith(("site-packages", "dist-packages")))
-    return {LENT_LIBRARIES / str(n): folder.resolve() for n, folder in enumerate(folders) if folder.is_dir()}
+    return {HOST_LIBRARIES / str(n): folder.resolve() for n, folder in enumerate(folders) if folder.is_dir()}
 
 
-def lent_folders(cpu_runtime: Path, valkey: Path) -> dict[Path, Path]:
-    """The host's folders that the images consist of, by where containers see them."""
+def host_mounts(cpu_runtime: Path, valkey: Path) -> dict[Path, Path]:
+    """The host folders that the images consist of, by their mount point in containers."""
     folders = {
         CPU_RUNTIME: cpu_runtime,
         VALKEY: valkey,
-        LENT_PYTHON: Path(sys.base_prefix).resolve(),
-        LENT_SOURCE / PACKAGE.name: PACKAGE,
+        HOST_PYTHON: Path(sys.base_prefix).resolve(),
+        HOST_PACKAGE / PACKAGE.name: PACKAGE,
         **_libraries(),
     }
     for folder in folders.values():
@@ -67,18 +67,18 @@ def compile_bytecode() -> None:
 
 
 def operator_image() -> Image:
-    """A virtual environment made of the lent Python, libraries and source."""
-    search_path = "".join(f"{folder}\n" for folder in (LENT_SOURCE, *_libraries()))
+    """A virtual environment made of the host's Python, libraries and source."""
+    search_path = "".join(f"{folder}\n" for folder in (HOST_PACKAGE, *_libraries()))
     script = b"#!/opt/venv/bin/python3\nfrom llm_operator.cli import main\nmain()\n"
     files: dict[str, Entry] = {
-        "opt/venv/pyvenv.cfg": f"home = {LENT_PYTHON}/bin\ninclude-system-site-packages = false\n".encode(),
-        "opt/venv/bin/python3": Link(f"{LENT_PYTHON}/bin/{PYTHON}"),
+        "opt/venv/pyvenv.cfg": f"home = {HOST_PYTHON}/bin\ninclude-system-site-packages = false\n".encode(),
+        "opt/venv/bin/python3": Link(f"{HOST_PYTHON}/bin/{PYTHON}"),
         "opt/venv/bin/python": Link("python3"),
         "opt/venv/bin/llm-operator": Program(script),
         f"opt/venv/lib/{PYTHON}/site-packages/host.pth": search_path.encode(),
     }
     # A Python built from source looks for its shared library under the path it was built for.
-    env = {"PATH": f"/opt/venv/bin:{BASE_PATH}", "LD_LIBRARY_PATH": f"{LENT_PYTHON}/lib"}
+    env = {"PATH": f"/opt/venv/bin:{BASE_PATH}", "LD_LIBRARY_PATH": f"{HOST_PYTHON}/lib"}
     name = f"llm-operator:{importlib.metadata.version('llm-operator')}"
     return Image(name, files, env=env, entrypoint=["llm-operator"], user=USER)
 

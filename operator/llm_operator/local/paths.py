@@ -1,4 +1,4 @@
-"""Where things are, on the host and inside the cluster's namespaces."""
+"""The local cluster's paths, IP addresses, ports and user ids."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,15 +12,15 @@ FIRST_ID = 1_900_000_000
 ID_COUNT = 65_536
 POD_USER = 1000
 
-# These addresses exist only inside.
-HUB = "10.200.0.1"
+# These addresses exist only inside the cluster's namespaces.
+BRIDGE_ADDRESS = "10.200.0.1"
 PROXY_PORT = 3128
 API_PORT = 6443
 SERVICE_RANGE = "10.96.0.0/16"
 API_SERVICE = "10.96.0.1"
 POD_RANGE = "10.244.0.0/16"
-# Where the host's connections to Services come from. No node's pods have it, and kube-proxy does not
-# masquerade it as it is in their range, so serving pods can tell the host from every other caller.
+# The source IP of the host's connections to Services. No pod has it, and kube-proxy does not
+# masquerade it as it is in the pod CIDR, so serving pods can tell the host from every other caller.
 HOST_SOURCE = "10.244.0.1"
 MAX_NODES = 9
 
@@ -28,7 +28,7 @@ MAX_NODES = 9
 STATE = Path("/run/cluster")
 PKI = STATE / "pki"
 PROGRAMS = Path("/run/programs")
-LENT = Path("/run/lent")
+HOST_MOUNTS = Path("/run/lent")
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Folder:
 
     @property
     def lock(self) -> Path:
-        """Locked for as long as any process of the cluster lives. Holds the keeper's process id."""
+        """Locked for as long as any process of the cluster lives. Holds the host process's pid."""
         return self.root / "cluster.lock"
 
     @property

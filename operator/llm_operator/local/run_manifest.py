@@ -1,4 +1,4 @@
-"""Trying a manifest: apply it, follow each LLMDeployment until it is ready, ask its model."""
+"""`local run`: applies a manifest, waits until each LLMDeployment is ready, and sends it a prompt."""
 
 import json
 import time
@@ -15,25 +15,23 @@ ANSWER_TOKENS = 128
 
 
 @dataclass(frozen=True)
-class Standing:
-    """How far a deployment has come."""
-
+class Readiness:
     phase: str
     message: str
     ready: bool = False
     stalled: bool = False
 
 
-def standing(deployment: dict[str, Any]) -> Standing | None:
-    """None while the status is missing or speaks of an earlier spec."""
+def readiness_of(deployment: dict[str, Any]) -> Readiness | None:
+    """None while the status is missing or describes an earlier generation."""
     status = deployment.get("status", {})
     if status.get("observedGeneration") != deployment["metadata"]["generation"]:
         return None
     conditions = {condition["type"]: condition for condition in status.get("conditions", [])}
     stalled, ready = (conditions.get(name, {}) for name in ("Stalled", "Ready"))
     if stalled.get("status") == "True":
-        return Standing(status.get("phase", ""), stalled.get("message", ""), stalled=True)
-    return Standing(status.get("phase", ""), ready.get("message", ""), ready=ready.get("status") == "True")
+        return Readiness(status.get("phase", ""), stalled.get("message", ""), stalled=True)
+    return Readiness(status.get("phase", ""), ready.get("message", ""), ready=ready.get("status") == "True")
 
 
 def apply(cluster: Cluster, manifest: str) -> list[dict[str, Any]]:
@@ -49,7 +47,7 @@ def follow(cluster: Cluster, deployment: dict[str, Any], progress: Progress) -> 
     api, reported = cluster.api(), None
     while not (reported and reported.ready):
         time.sleep(0.2)
-        now = standing(api.call("GET", path))
+        now = readiness_of(api.call("GET", path))
         if now and now.stalled:
             raise LocalError(f"{name}: {now.message}")
         if now and now != reported:
@@ -58,7 +56,7 @@ def follow(cluster: Cluster, deployment: dict[str, Any], progress: Progress) -> 
 
 
 def ask(base_url: str, prompt: str) -> str:
-    # A Service follows its pods' readiness by a moment.
+    # A Service lags a moment behind its pods' readiness.
     wait_for("the Service", lambda: _call(f"{base_url}/models"), timeout=30)
     request = {
         "model": _call(f"{base_url}/models")["data"][0]["id"],

@@ -1,4 +1,4 @@
-"""A deployment as plain processes: the same Jobs, launcher and frontend, with no cluster."""
+"""`serve`: runs a deployment as plain processes, with the same Jobs, launcher and frontend but no cluster."""
 
 import contextlib
 import json
@@ -40,7 +40,7 @@ STOP_SECONDS = 60
 
 
 class Process:
-    """What a container is in a cluster. Nothing that it started outlives it."""
+    """Stands in for a container. Stopping it also kills its children."""
 
     def __init__(self, name: str, command: list[str], env: Mapping[str, str], folder: Path) -> None:
         self._name, self._report, self._log = name, folder / f"{name}.json", folder / f"{name}.log"
@@ -64,8 +64,8 @@ class Process:
             raise self._failure()
 
     def _failure(self) -> LocalError:
-        if self._report.exists() and not (told := json.loads(self._report.read_bytes()))["ok"]:
-            return LocalError("\n".join([f"{told['reason']}: {told['message']}", *told["log"]]))
+        if self._report.exists() and not (reported := json.loads(self._report.read_bytes()))["ok"]:
+            return LocalError("\n".join([f"{reported['reason']}: {reported['message']}", *reported["log"]]))
         return LocalError(
             f"The {self._name} process ended:\n{last_lines(self._log.read_text(errors='replace'))}"
         )
@@ -144,7 +144,9 @@ class Standalone(contextlib.ExitStack):
 
     def _fetch_adapter(self, adapter: Adapter, base: InspectedModel) -> StoredAdapter:
         if adapter.location.claim:
-            raise LocalError(f"{adapter.uri} is inside a cluster. Put the adapter on the hub or in a bucket.")
+            raise LocalError(
+                f"{adapter.uri} is inside a cluster. Put the adapter on Hugging Face or in a bucket."
+            )
         task = tasks.AdapterTask(
             name=adapter.name,
             source=adapter.source,
@@ -168,7 +170,7 @@ class Standalone(contextlib.ExitStack):
                 "frontend", [*OPERATOR, "frontend"], {frontend.VARIABLE: json.dumps(config.to_json())}
             ),
         ]
-        while not _answers(f"http://127.0.0.1:{ports.admin}{frontend.READY_PATH}"):
+        while not _responds(f"http://127.0.0.1:{ports.admin}{frontend.READY_PATH}"):
             self.watch(0.1)
 
     def watch(self, seconds: float) -> None:
@@ -181,7 +183,7 @@ def _variables(placement: Placement) -> dict[str, str]:
     return {entry.name: entry.value for entry in placement.env if entry.value is not None}
 
 
-def _answers(url: str) -> bool:
+def _responds(url: str) -> bool:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with contextlib.suppress(OSError), direct.open(url, timeout=5):
         return True
@@ -199,7 +201,7 @@ def _this_machine() -> list[Node]:
 
 
 def node_from_listing(listing: str) -> Node:
-    """The node that GPU Feature Discovery would make of this machine. Ranks take the GPUs from the first on."""
+    """This machine with GPU Feature Discovery's labels. Only GPUs like the first count, as ranks start there."""
     gpus = listing.strip().splitlines()
     count = next((index for index, gpu in enumerate(gpus) if gpu != gpus[0]), len(gpus))
     product, memory, capability = (field.strip() for field in gpus[0].split(","))
@@ -216,10 +218,10 @@ def node_from_listing(listing: str) -> Node:
 
 def free_ports(address: str, openai: int) -> Ports:
     """Port 0 is any free one, as are all but the OpenAI port."""
-    with contextlib.ExitStack() as held:
+    with contextlib.ExitStack() as sockets:
         try:
             numbers = [
-                held.enter_context(socket.create_server((address, port))).getsockname()[1]
+                sockets.enter_context(socket.create_server((address, port))).getsockname()[1]
                 for port in (openai, 0, 0, 0, 0)
             ]
         except OSError as error:

@@ -1,4 +1,4 @@
-"""Running other programs, and saying what went wrong."""
+"""Runs other programs, and reports their failures."""
 
 import subprocess
 import time
@@ -13,7 +13,7 @@ class LocalError(Exception):
 
 
 def quiet(_message: str) -> None:
-    """Progress that goes nowhere."""
+    """A Progress that prints nothing."""
 
 
 def last_lines(text: str, count: int = 12) -> str:
@@ -27,7 +27,7 @@ def run(
     cwd: Path | None = None,
     stdin: str = "",
 ) -> str:
-    """Returns what the command printed, or raises with the end of its complaint."""
+    """Returns the command's output, or raises with the last lines of its error output."""
     done = subprocess.run(command, env=env, cwd=cwd, input=stdin, capture_output=True, errors="replace")
     if done.returncode:
         raise LocalError(f"{Path(command[0]).name} failed: {last_lines(done.stderr or done.stdout)}")

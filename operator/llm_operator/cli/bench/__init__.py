@@ -22,8 +22,8 @@ from llm_operator.cli.common import endpoints
 from llm_operator.cli.common.progress import stopwatch
 from llm_operator.openai_api.client import Endpoint, connect
 
-MOST_AT_ONCE = 4096
-# Above this share of one core, chunks wait for the client to read them.
+MAX_CONCURRENCY = 4096
+# Above this share of one core, the client itself is the bottleneck.
 BUSY_SHARE = 0.8
 _TOKENS = click.IntRange(1, 2**23)
 _NEW_FILE = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
@@ -31,8 +31,8 @@ _NEW_FILE = click.Path(dir_okay=False, writable=True, readable=False, path_type=
 
 def _levels(text: str) -> list[int]:
     numbers = re.split(r"[,\s]+", text.strip(", "))
-    if not all(re.fullmatch("[0-9]{1,4}", each) and 1 <= int(each) <= MOST_AT_ONCE for each in numbers):
-        raise ValueError(f"{text!r} is not a list such as 1,4,16 of numbers from 1 to {MOST_AT_ONCE}")
+    if not all(re.fullmatch("[0-9]{1,4}", each) and 1 <= int(each) <= MAX_CONCURRENCY for each in numbers):
+        raise ValueError(f"{text!r} is not a list such as 1,4,16 of numbers from 1 to {MAX_CONCURRENCY}")
     return sorted({*map(int, numbers)})
 
 
@@ -42,24 +42,24 @@ def _levels(text: str) -> list[int]:
     "--concurrency",
     type=_levels,
     metavar="N,N,...",
-    help="Requests at once, for each level. Default: 1, 2, 4 and so on up to the estimate's, or to 8.",
+    help="Concurrent requests at each level. Default: 1, 2, 4 and so on up to the estimate's, or to 8.",
 )
 @click.option(
-    "--input-tokens", type=_TOKENS, metavar="N", help="Of a prompt. Default: the estimate's, or 512."
+    "--input-tokens", type=_TOKENS, metavar="N", help="Prompt length. Default: the estimate's, or 512."
 )
 @click.option(
-    "--output-tokens", type=_TOKENS, metavar="N", help="Of an answer. Default: the estimate's, or 256."
+    "--output-tokens", type=_TOKENS, metavar="N", help="Output length. Default: the estimate's, or 256."
 )
 @click.option(
     "--requests",
     type=click.IntRange(1, 10**7),
     metavar="N",
-    help=f"At each level. Default: {sweep.REQUESTS_PER_CLIENT} times its concurrency,"
-    f" and at least {sweep.LEAST_REQUESTS}.",
+    help=f"Requests per level. Default: {sweep.REQUESTS_PER_CLIENT} times its concurrency,"
+    f" and at least {sweep.MIN_REQUESTS}.",
 )
-@click.option("--seed", type=int, help="Of the prompts. Default: a new one, so that no cache has seen them.")
+@click.option("--seed", type=int, help="Seed of the prompts. Default: random, so that no cache hits.")
 @click.option("--save", type=_NEW_FILE, help="Write the run as JSON.")
-@click.option("--plot", type=_NEW_FILE, help="Draw an SVG picture.")
+@click.option("--plot", type=_NEW_FILE, help="Write a chart as SVG.")
 @click.option(
     "--compare",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -90,13 +90,13 @@ def command(
         )
         _draw(plot, runs)
         return
-    run, is_whole = _measure(**options)
+    run, is_complete = _measure(**options)
     as_json = json.dumps(run.to_json(), indent=2)
     click.echo(as_json if output else render.render(run))
     if save:
         _write(save, as_json)
     _draw(plot, {inputs.legend(run.subject.model): run})
-    if not is_whole or any(level.errors for level in run.levels):
+    if not is_complete or any(level.errors for level in run.levels):
         sys.exit(1)
 
 
@@ -127,21 +127,21 @@ def _measure(
             progress("Warming up")
             await sender.prepare()
             dialect = sender.dialect
-            for at_once in wanted:
+            for level in wanted:
                 count, began, used = (
-                    requests or sweep.default_requests(at_once),
+                    requests or sweep.default_requests(level),
                     time.monotonic(),
                     time.process_time(),
                 )
-                progress(f"{count:,} requests, {at_once} at once")
-                levels.append(await sender.measure(at_once, count))
+                progress(f"{count:,} requests, {level} at once")
+                levels.append(await sender.measure(level, count))
                 if time.process_time() - used > BUSY_SHARE * max(time.monotonic() - began, 1):
                     progress(
                         "bench kept its own core busy, so the server may be faster than this level shows"
                     )
 
     try:
-        with endpoints.reporting_failures(), target.reached() as endpoint:
+        with endpoints.reporting_failures(), target.connected() as endpoint:
             asyncio.run(send(endpoint))
     except KeyboardInterrupt:
         if not levels:
@@ -169,7 +169,7 @@ def _refuse_given(*names: str) -> None:
 
 
 def _check_files(save: Path | None, plot: Path | None) -> None:
-    """Before the run, which may take an hour."""
+    """Called before the run, which may take an hour."""
     if plot and plot.suffix.lower() != ".svg":
         raise click.BadParameter("the picture is an SVG file; end its name in .svg", param_hint="--plot")
     for flag, path in (("--save", save), ("--plot", plot)):

@@ -16,12 +16,12 @@ from llm_operator.planning.performance.estimates import load_of
 from llm_operator.planning.placement.options import describe_choice
 
 MAX_RUN_MIB = 4
-LONGEST_LEGEND = 32
+MAX_LEGEND_LENGTH = 32
 _HOW_TO_SAVE = "Give a file from `llm-operator bench --save`."
 
 
-def subject_of(target: Target, say: Callable[[str], None]) -> tuple[Subject, Objective]:
-    """What is measured, and the load that suits it."""
+def subject_of(target: Target, progress: Callable[[str], None]) -> tuple[Subject, Objective]:
+    """What is measured, and the default load for it."""
     subject = Subject(model=target.model, url=target.endpoint.url if target.endpoint else None)
     if not (deployment := target.deployment):
         return subject, Objective()
@@ -32,16 +32,16 @@ def subject_of(target: Target, say: Callable[[str], None]) -> tuple[Subject, Obj
         objective = deployment["spec"].get("objective")
         objective = None if objective is None else Objective.from_any_release(objective)
     except ValidationError:
-        say("The plan is left out, as this release cannot read it")
+        progress("The plan is left out, as this release cannot read it")
         return subject, Objective()
     subject = subject.replace(replicas=status.ready_replicas if target.endpoint else 1)
     if not (plan := status.served.plan if status.served else status.plan):
         return subject, Objective()
     subject = subject.replace(backend=plan.backend, plan=describe_choice(plan))
     load = load_of(plan, objective)
-    # The spec's objective may then be another than the one that the plan in service was made for.
+    # During a rollout, the spec's objective may differ from the one that the serving plan was made for.
     if status.served or status.observed_generation != metadata["generation"] or not status.is_true("Planned"):
-        say("The estimate is left out while an edit is on its way")
+        progress("The estimate is left out while an edit is on its way")
     elif plan.estimate:
         lengths = load.model_dump(include={"input_tokens", "output_tokens", "concurrency"})
         subject = subject.replace(estimate=Estimate.from_json(lengths | plan.estimate.to_json()))
@@ -50,11 +50,11 @@ def subject_of(target: Target, say: Callable[[str], None]) -> tuple[Subject, Obj
 
 def legend(name: str) -> str:
     name = one_line(name)
-    return name if len(name) <= LONGEST_LEGEND else f"…{name[1 - LONGEST_LEGEND :]}"
+    return name if len(name) <= MAX_LEGEND_LENGTH else f"…{name[1 - MAX_LEGEND_LENGTH :]}"
 
 
 def read_runs(paths: tuple[Path, Path]) -> dict[str, Run]:
-    """Each under the shortest name that tells it from the other."""
+    """The runs, each under the shortest name that distinguishes it from the other."""
     namings = ([path.stem for path in paths], [str(path) for path in paths], ["first", "second"])
     names = next(names for names in ([*map(legend, each)] for each in namings) if names[0] != names[1])
     return {name: _read_run(path) for name, path in zip(names, paths, strict=True)}

@@ -1,4 +1,4 @@
-"""Runs, for people."""
+"""Formats benchmark runs and comparisons as tables."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -49,10 +49,10 @@ def _heading(run: Run) -> str:
 
 def _subject(run: Run) -> str:
     subject, load = run.subject, run.load
-    place = subject.url or f"one pod of {subject.deployment}"
+    target = subject.url or f"one pod of {subject.deployment}"
     lengths = f"{load.input_tokens:,} tokens in and {load.output_tokens:,} out"
     return one_line(
-        " ".join(filter(None, (f"{lengths}, at {place}{':' if subject.plan else '.'}", subject.plan)))
+        " ".join(filter(None, (f"{lengths}, at {target}{':' if subject.plan else '.'}", subject.plan)))
     )
 
 
@@ -74,7 +74,7 @@ def _ratio(first: float | None, second: float | None) -> str:
 
 
 def _aligned(rows: Sequence[Sequence[str]], left: int = 0) -> str:
-    """The first `left` columns hold words, and the rest numbers."""
+    """The first `left` columns hold text, and the rest numbers."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     header, *lines = (
         "  ".join(

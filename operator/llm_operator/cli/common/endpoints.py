@@ -20,7 +20,7 @@ from llm_operator.openai_api.client import CHAT, Endpoint, RequestFailed, connec
 
 URL_VARIABLE = "OPENAI_BASE_URL"
 KEY_VARIABLE = "OPENAI_API_KEY"
-MOST_MODELS_SHOWN = 12
+MAX_MODELS_SHOWN = 12
 
 
 def options(function: Callable[..., None]) -> Callable[..., None]:
@@ -28,7 +28,7 @@ def options(function: Callable[..., None]) -> Callable[..., None]:
         f"Base URL of an OpenAI API, whose key is in {KEY_VARIABLE}. Default without NAME: {URL_VARIABLE}."
     )
     for option in (
-        click.option("--model", help="Default: NAME, or the only one that the URL offers."),
+        click.option("--model", help="Default: NAME, or the only model that the URL serves."),
         click.option("--url", help=url_help),
         kubectl.scope_options,
         click.argument("name", type=kubectl.deployment_name, required=False),
@@ -46,14 +46,14 @@ class Target:
     scope: kubectl.Scope
 
     @contextlib.contextmanager
-    def reached(self) -> Iterator[Endpoint]:
+    def connected(self) -> Iterator[Endpoint]:
         if self.endpoint:
             yield self.endpoint
             return
         assert self.deployment
-        # The revision's own Service, as the public one may lead to a canary.
+        # The revision's own Service, as the public one may route to a canary.
         service = self.deployment["status"]["revision"]
-        with _leaving_on_sigterm(), self.scope.forwarded(service, 80) as port:
+        with _exiting_on_sigterm(), self.scope.forwarded(service, 80) as port:
             yield Endpoint(f"http://127.0.0.1:{port}/v1")
 
 
@@ -83,8 +83,8 @@ def reporting_failures() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _leaving_on_sigterm() -> Iterator[None]:
-    """Through the `finally` blocks, so that no kubectl is left with an open port."""
+def _exiting_on_sigterm() -> Iterator[None]:
+    """Exits through the `finally` blocks, so that no `kubectl port-forward` is left running."""
     previous: Any = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     try:
         yield
@@ -121,9 +121,9 @@ def _only_model(endpoint: Endpoint) -> str:
             f"{endpoint.url} offers no model. Is one deployed, and may the key use it?"
         )
     if len(models) > 1:
-        more = ", and more" if len(models) > MOST_MODELS_SHOWN else ""
+        more = ", and more" if len(models) > MAX_MODELS_SHOWN else ""
         raise click.UsageError(
-            f"Give --model, one of: {one_line(', '.join(models[:MOST_MODELS_SHOWN]))}{more}."
+            f"Give --model, one of: {one_line(', '.join(models[:MAX_MODELS_SHOWN]))}{more}."
         )
     return models[0]
 

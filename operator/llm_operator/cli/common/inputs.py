@@ -1,4 +1,4 @@
-"""The files that users hand to commands: manifests, node lists, chart values and model folders."""
+"""Reads the files that commands take: manifests, node lists, chart values and model folders."""
 
 from pathlib import Path
 from typing import BinaryIO
@@ -36,7 +36,7 @@ _OBJECT_META = (
 
 
 def refuse_shared_input(*files: BinaryIO | None) -> None:
-    """The second reader of standard input would find it empty, and take that for an answer."""
+    """The second reader of standard input would find it empty, and treat that as valid input."""
     given = [file for file in files if file]
     if len(set(given)) < len(given):
         raise Unreadable("Only one option can be -, for standard input. Give the others as files.")
@@ -47,7 +47,7 @@ def read_deployments(file: BinaryIO, *, required: bool = True) -> list[LLMDeploy
 
 
 def allowances_in(documents: list[Document], namespace: str | None) -> dict[str, Allowance]:
-    """Of the ResourceQuotas among the manifests."""
+    """What the ResourceQuotas among the manifests allow."""
     quotas = [document for document in documents if document.content.get("kind") == "ResourceQuota"]
     try:
         own = [
@@ -61,7 +61,7 @@ def allowances_in(documents: list[Document], namespace: str | None) -> dict[str,
 
 
 def deployments_in(documents: list[Document], file: str, *, required: bool = True) -> list[LLMDeployment]:
-    """Other kinds are passed over, so that the output of Kustomize or Helm will do."""
+    """Skips other kinds, so that the output of Kustomize or Helm works as input."""
     deployments: dict[tuple[str, str], LLMDeployment] = {}
     problems = []
     for document in documents:
@@ -77,11 +77,12 @@ def deployments_in(documents: list[Document], file: str, *, required: bool = Tru
             if deployments.setdefault(key_of(deployment), deployment) is not deployment:
                 name = deployment.metadata.name
                 problems.append(
-                    f"{document.place(['metadata', 'name'])}: {name} is defined twice; rename one."
+                    f"{document.location(['metadata', 'name'])}: {name} is defined twice; rename one."
                 )
         except ValidationError as error:
             problems += [
-                f"{document.place(path)}: {text}" for path, text in explain_with_paths(error, LLMDeployment)
+                f"{document.location(path)}: {text}"
+                for path, text in explain_with_paths(error, LLMDeployment)
             ]
     if problems or (required and not deployments):
         raise Unreadable("\n".join(problems) or f"{file} has no document with `kind: LLMDeployment`.")
@@ -93,10 +94,10 @@ def key_of(deployment: LLMDeployment) -> tuple[str, str]:
 
 
 def unknown_metadata(document: Document) -> list[str]:
-    """The model lets these pass, since a later API server may add fields. kubectl does not."""
+    """The schema allows unknown fields here, as a later API server may add some. kubectl rejects them."""
     metadata = document.content.get("metadata")
     return [
-        f"{document.place(['metadata', key])}: metadata.{key}: {unknown_field(str(key), _OBJECT_META)}"
+        f"{document.location(['metadata', key])}: metadata.{key}: {unknown_field(str(key), _OBJECT_META)}"
         for key in (metadata if isinstance(metadata, dict) else ())
         if key not in _OBJECT_META
     ]
@@ -104,20 +105,20 @@ def unknown_metadata(document: Document) -> list[str]:
 
 def read_nodes(file: BinaryIO) -> list[Node]:
     data, nodes = read_bytes(file, MAX_NODES_MIB), []
-    # What a redirection leaves when kubectl fails. A cluster without nodes gives an empty List.
+    # A shell redirection leaves an empty file when kubectl fails. A cluster without nodes gives an empty List.
     if not data.strip():
         raise Unreadable(f"{name_of(file)} is empty. Give the output of `kubectl get nodes -o yaml`.")
     for document in parse_documents(data, name_of(file)):
         if (kind := document.content.get("kind", "Node")) != "Node":
             raise Unreadable(
-                f"{document.place()}: this is a {kind}. Give the output of `kubectl get nodes -o yaml`."
+                f"{document.location()}: this is a {kind}. Give the output of `kubectl get nodes -o yaml`."
             )
         try:
             nodes.append(read_node(document.content))
             if not document.content["metadata"]["name"]:
                 raise KeyError("name")
         except _MALFORMED as error:
-            raise Unreadable(f"{document.place()}: this Node cannot be read: {_cause(error)}.") from error
+            raise Unreadable(f"{document.location()}: this Node cannot be read: {_cause(error)}.") from error
     return nodes
 
 
@@ -138,7 +139,7 @@ def read_platform(file: BinaryIO | None) -> Platform:
         platform = Platform.from_json(values.content.get("platform") or {})
     except ValidationError as error:
         problems = explain_with_paths(error, Platform)
-        lines = (f"{values.place(['platform', *path])}: platform.{text}" for path, text in problems)
+        lines = (f"{values.location(['platform', *path])}: platform.{text}" for path, text in problems)
         raise Unreadable("\n".join(lines)) from error
     gateway = values.content.get("gateway")
     platform = platform.replace(

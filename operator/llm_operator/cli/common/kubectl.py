@@ -17,7 +17,7 @@ import click
 from llm_operator.api.schema import GROUP, SUBDOMAIN, Object
 from llm_operator.cli.common.terminal import one_line
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 
 class KubectlError(click.ClickException):
@@ -35,9 +35,9 @@ def _run(arguments: list[str], purpose: str) -> bytes:
     # With --request-timeout, kubectl would not use a pod's service account.
     command = ["kubectl", *arguments]
     try:
-        return subprocess.run(command, capture_output=True, check=True, timeout=PATIENCE_SECONDS).stdout
+        return subprocess.run(command, capture_output=True, check=True, timeout=TIMEOUT_SECONDS).stdout
     except subprocess.TimeoutExpired as error:
-        raise KubectlError(purpose, f"It got no answer in {PATIENCE_SECONDS} s.") from error
+        raise KubectlError(purpose, f"It got no answer in {TIMEOUT_SECONDS} s.") from error
     except subprocess.CalledProcessError as error:
         raise KubectlError(purpose, error.stderr.decode(errors="replace")) from error
     except OSError as error:
@@ -60,7 +60,7 @@ def deployment_name(text: str) -> str:
 
 
 def scope_options(function: Callable[..., None]) -> Callable[..., None]:
-    function = click.option("--context", metavar="NAME", help="Of the kubeconfig. Default: kubectl's.")(
+    function = click.option("--context", metavar="NAME", help="The kubeconfig context. Default: kubectl's.")(
         function
     )
     return click.option("-n", "--namespace", type=namespace_name, metavar="NAME", help="Default: kubectl's.")(
@@ -97,7 +97,7 @@ class Scope:
 
     @contextlib.contextmanager
     def forwarded(self, service: str, port: int) -> Iterator[int]:
-        """A loopback port that leads to one pod of the Service."""
+        """A loopback port that is forwarded to one pod of the Service."""
         purpose = f"forward a port to {service}"
         command = ["kubectl", "port-forward", f"service/{service}", f":{port}", "--address=127.0.0.1"]
         # A file, as kubectl writes a line for each connection and would block on a full pipe.
@@ -116,11 +116,11 @@ class Scope:
 
 
 def _announced_port(process: subprocess.Popen[bytes], output: Path, purpose: str) -> int:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while True:
-        has_ended, said = process.poll() is not None, output.read_text(errors="replace")
+        has_ended, printed = process.poll() is not None, output.read_text(errors="replace")
         if has_ended or time.monotonic() > deadline:
-            raise KubectlError(purpose, said or "It gave no answer.")
-        if found := re.search(r"Forwarding from 127\.0\.0\.1:(\d+) ", said):
+            raise KubectlError(purpose, printed or "It gave no answer.")
+        if found := re.search(r"Forwarding from 127\.0\.0\.1:(\d+) ", printed):
             return int(found[1])
         time.sleep(0.02)

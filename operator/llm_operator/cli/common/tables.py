@@ -1,4 +1,4 @@
-"""Aligned text. rich would do it too, but takes longer to import than a plan takes to make."""
+"""Formats aligned tables. Importing rich for this would take longer than making a plan."""
 
 import shutil
 import textwrap
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-NARROWEST_LAST_COLUMN = 44
+MIN_LAST_COLUMN_WIDTH = 44
 
 
 def gib(mib: int) -> str:
@@ -30,7 +30,7 @@ def _wrapped(head: str, text: str, below: str) -> list[str]:
     columns, start = shutil.get_terminal_size((120, 0)).columns, len(click.unstyle(head))
     if text != click.unstyle(text) or start + len(text) <= columns or not text:
         return [head + text]
-    beside = columns - start >= NARROWEST_LAST_COLUMN
+    beside = columns - start >= MIN_LAST_COLUMN_WIDTH
     margin = " " * start if beside else below
     first, *rest = textwrap.wrap(
         text, max(columns - len(margin), 1), break_long_words=False, break_on_hyphens=False

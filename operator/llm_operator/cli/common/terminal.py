@@ -1,8 +1,8 @@
-"""Text from a model, a log or a server, made unable to control the terminal."""
+"""Escapes terminal control characters in text from a model, a log or a server."""
 
 import re
 
-# C0 but for tab and newline, DEL, C1, the overrides of writing direction, and halves of UTF-16 pairs.
+# C0 except tab and newline, DEL, C1, bidirectional overrides, and lone surrogates.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 

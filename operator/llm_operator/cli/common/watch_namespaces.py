@@ -1,4 +1,4 @@
-"""The option that the controller and the gateway share."""
+"""The --watch-namespace option, which the controller and the gateway share."""
 
 import re
 

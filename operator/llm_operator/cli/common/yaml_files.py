@@ -62,7 +62,7 @@ class Document:
     file: str
     node: yaml.Node
 
-    def place(self, path: Sequence[int | str] = ()) -> str:
+    def location(self, path: Sequence[int | str] = ()) -> str:
         """FILE:LINE of the field at `path`, or of as much of the path as exists."""
         node, line = self.node, self.node.start_mark.line
         for step in path:
@@ -92,9 +92,9 @@ def read_documents(file: BinaryIO, max_mib: int) -> list[Document]:
 
 
 def parse_documents(data: bytes, name: str) -> list[Document]:
-    """Every object of every document, with lists opened."""
+    """Every object of every document, with Lists flattened."""
     if re.match(rb"\s*[{\[]", data):
-        data = _ESCAPED_PAIR.sub(_as_yaml_spells_it, data)
+        data = _ESCAPED_PAIR.sub(_surrogate_pair_to_yaml, data)
     gc.disable()  # It would walk the growing tree again and again, and find no garbage.
     try:
         _check_size(data, name)
@@ -117,8 +117,8 @@ def parse_documents(data: bytes, name: str) -> list[Document]:
         gc.enable()
 
 
-def _as_yaml_spells_it(escape: re.Match[bytes]) -> bytes:
-    """JSON may write an emoji as two UTF-16 halves, which kubectl takes and YAML does not."""
+def _surrogate_pair_to_yaml(escape: re.Match[bytes]) -> bytes:
+    """JSON may write an emoji as a surrogate pair, which kubectl accepts and YAML does not."""
     return b"\\U%08x" % ord(json.loads(b'"%s"' % escape[1])) if escape[1] else escape[0]
 
 

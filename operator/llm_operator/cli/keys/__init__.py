@@ -18,17 +18,17 @@ from llm_operator.cli.common.yaml_files import name_of, read_documents
 from llm_operator.cli.keys import manifests
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_LONGEST = timedelta(days=36500)
-# The gateway reads no longer header.
-_LONGEST_TOKEN = 8000
+_MAX_DURATION = timedelta(days=36500)
+# The gateway rejects longer headers.
+_MAX_TOKEN_LENGTH = 8000
 
 
 def _duration(text: str) -> timedelta:
     if not re.fullmatch(r"([0-9]{1,9}[smhd]){1,4}", text):
         raise ValueError(f"{text!r} is not a duration such as 90d, 12h, 1h30m or 0s")
     seconds = sum(int(number) * _UNITS[unit] for number, unit in re.findall(r"([0-9]+)(.)", text))
-    if seconds > _LONGEST.total_seconds():
-        raise ValueError(f"{text} is longer than the limit of {_LONGEST.days}d")
+    if seconds > _MAX_DURATION.total_seconds():
+        raise ValueError(f"{text} is longer than the limit of {_MAX_DURATION.days}d")
     return timedelta(seconds=seconds)
 
 
@@ -37,7 +37,7 @@ def _shared_options(function: Callable[..., None]) -> Callable[..., None]:
         click.option("--token-stdin", is_flag=True, help="Read a token of your own from standard input."),
         click.option("-o", "--output", type=click.Choice(["json"]), help="Print all as one JSON object."),
         click.option(
-            "--expires-at", type=manifests.moment, metavar="TIME", help="Such as 2030-01-31T00:00:00Z."
+            "--expires-at", type=manifests.parse_time, metavar="TIME", help="Such as 2030-01-31T00:00:00Z."
         ),
         click.option("--expires-in", type=_duration, metavar="DURATION", help="Such as 90d or 12h."),
     ):
@@ -47,7 +47,7 @@ def _shared_options(function: Callable[..., None]) -> Callable[..., None]:
 
 @click.group("keys")
 def command() -> None:
-    """Make access keys for the gateway. Nothing is applied: pipe the manifests to kubectl, or commit them."""
+    """Create API keys for the gateway. Nothing is applied: pipe the manifests to kubectl, or commit them."""
 
 
 @command.command()
@@ -56,9 +56,9 @@ def command() -> None:
     "-n", "--namespace", type=kubectl.namespace_name, metavar="NAME", default="default", show_default=True
 )
 @click.option("--model", "models", multiple=True, help="May be repeated. Default: all in the namespace.")
-@click.option("--requests-per-minute", type=int)
-@click.option("--tokens-per-minute", type=int, help="Of prompts and answers together.")
-@click.option("--max-concurrent", type=int, help="Requests at once.")
+@click.option("--requests-per-minute", type=int, help="Rate limit.")
+@click.option("--tokens-per-minute", type=int, help="Rate limit, for input and output tokens together.")
+@click.option("--max-concurrent", type=int, help="Limit of concurrent requests.")
 @_shared_options
 def create(
     name: str,
@@ -99,7 +99,7 @@ def create(
     metavar="DURATION",
     default="24h",
     show_default=True,
-    help="From now, how long the old key stays valid at most.",
+    help="The longest that the old key stays valid, from now.",
 )
 @click.option(
     "--new-name",
@@ -119,7 +119,7 @@ def rotate(
     output: str | None,
     token_stdin: bool,
 ) -> None:
-    """Print a new key with the settings of NAME, and NAME's manifest with an end to its life."""
+    """Print a new key with the settings of NAME, and NAME's manifest with an expiry time."""
     if token_stdin and file is sys.stdin.buffer:
         raise click.UsageError("Standard input holds the token, so give the manifest as a file.")
     if not file:
@@ -128,20 +128,20 @@ def rotate(
         scope = [f"--namespace={namespace}"] if namespace else []
         file = kubectl.get(["llmaccesskeys.llmoperator.dev", name, *scope], "read the key; give a file as -f")
     old = manifests.find(read_documents(file, MAX_MANIFEST_MIB), name_of(file), name, namespace)
-    now, home = datetime.now(UTC), old["metadata"]["namespace"]
-    token = _own_token(home) if token_stdin else new_token(home)
-    if (sha256 := hash_of(token, home)) == old["spec"]["sha256"].lower():
+    now, key_namespace = datetime.now(UTC), old["metadata"]["namespace"]
+    token = _own_token(key_namespace) if token_stdin else new_token(key_namespace)
+    if (sha256 := hash_of(token, key_namespace)) == old["spec"]["sha256"].lower():
         raise click.UsageError("The key has this token already. Give a new one.")
     new = manifests.successor(old, new_name, sha256, _expiry(expires_in, expires_at, now), now)
-    objects = {"manifest": new, "previous": manifests.ending_by(old, now + grace)}
+    objects = {"manifest": new, "previous": manifests.expiring_by(old, now + grace)}
     _print(None if token_stdin else token, objects, output)
 
 
 def _own_token(namespace: str) -> str:
-    data = sys.stdin.buffer.read(2 * _LONGEST_TOKEN).strip()
-    if not re.fullmatch(rb"[ -~]{1,%d}" % _LONGEST_TOKEN, data):
+    data = sys.stdin.buffer.read(2 * _MAX_TOKEN_LENGTH).strip()
+    if not re.fullmatch(rb"[ -~]{1,%d}" % _MAX_TOKEN_LENGTH, data):
         raise click.UsageError(
-            f"--token-stdin: standard input must be one line of 1 to {_LONGEST_TOKEN} printable ASCII characters."
+            f"--token-stdin: standard input must be one line of 1 to {_MAX_TOKEN_LENGTH} printable ASCII characters."
         )
     if (named := namespace_of(token := data.decode())) not in (None, namespace):
         raise click.UsageError(

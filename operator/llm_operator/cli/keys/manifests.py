@@ -14,18 +14,18 @@ from llm_operator.cli.common.inputs import unknown_metadata
 from llm_operator.cli.common.yaml_files import Document, Unreadable
 
 KIND = "LLMAccessKey"
-LONGEST_NAME = 253
+MAX_NAME_LENGTH = 253
 _SUFFIX_DIGITS = 6
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def checked_name(text: str) -> str:
-    if len(text) > LONGEST_NAME or not re.fullmatch(SUBDOMAIN, text):
+    if len(text) > MAX_NAME_LENGTH or not re.fullmatch(SUBDOMAIN, text):
         raise ValueError(f"{text!r} is not a Kubernetes name; use lower-case letters, digits, - and .")
     return text
 
 
-def moment(text: str) -> datetime:
+def parse_time(text: str) -> datetime:
     try:
         parsed = datetime.fromisoformat(text)
         if parsed.tzinfo:
@@ -63,7 +63,7 @@ def created(
 
 
 def find(documents: list[Document], file: str, name: str | None, namespace: str | None) -> Object:
-    """The one key that is meant, without what the API server and kubectl add."""
+    """The one matching key, without the fields that the API server and kubectl add."""
     keys = [(each, _read(each)) for each in documents if each.content.get("kind") == KIND]
     matches = [
         (document, key)
@@ -83,7 +83,7 @@ def find(documents: list[Document], file: str, name: str | None, namespace: str 
     document, key = matches[0]
     if not (namespace := key.metadata.namespace or namespace):
         raise Unreadable(
-            f"{document.place(['metadata'])}: a key works only in the namespace that it is made for,"
+            f"{document.location(['metadata'])}: a key works only in the namespace that it is made for,"
             " and this manifest names none. Give it as -n."
         )
     annotations = {name: text for name, text in key.metadata.annotations.items() if name != _LAST_APPLIED}
@@ -102,17 +102,19 @@ def _read(document: Document) -> LLMAccessKey:
     try:
         key = LLMAccessKey.from_json(document.content)
     except ValidationError as error:
-        lines = (f"{document.place(path)}: {text}" for path, text in explain_with_paths(error, LLMAccessKey))
+        lines = (
+            f"{document.location(path)}: {text}" for path, text in explain_with_paths(error, LLMAccessKey)
+        )
         raise Unreadable("\n".join(lines)) from error
     for field, check, text in (
         ("metadata.name", checked_name, key.metadata.name),
-        ("spec.expiresAt", moment, key.spec.expires_at),
+        ("spec.expiresAt", parse_time, key.spec.expires_at),
     ):
         try:
             if text is not None:
                 check(text)
         except ValueError as error:
-            raise Unreadable(f"{document.place(field.split('.'))}: {field}: {error}") from error
+            raise Unreadable(f"{document.location(field.split('.'))}: {field}: {error}") from error
     return key
 
 
@@ -122,15 +124,15 @@ def successor(old: Object, name: str | None, sha256: str, expiry: datetime | Non
         raise click.BadParameter(
             "must differ from the old name, as both keys exist for a while", param_hint="--new-name"
         )
-    if "expiresAt" in spec and moment(spec["expiresAt"]) <= now:
+    if "expiresAt" in spec and parse_time(spec["expiresAt"]) <= now:
         raise click.ClickException(
             f"{old_name} expired at {spec['expiresAt']}, and so would the new key. Give --expires-in or --expires-at."
         )
     stem = old_name.removesuffix(f"-{old['spec']['sha256'][:_SUFFIX_DIGITS]}")
-    stem = stem[: LONGEST_NAME - _SUFFIX_DIGITS - 1].rstrip(".")
+    stem = stem[: MAX_NAME_LENGTH - _SUFFIX_DIGITS - 1].rstrip(".")
     return _manifest(old["metadata"] | {"name": name or f"{stem}-{sha256[:_SUFFIX_DIGITS]}"}, spec)
 
 
-def ending_by(key: Object, latest: datetime) -> Object:
+def expiring_by(key: Object, latest: datetime) -> Object:
     expiry = key["spec"].get("expiresAt")
-    return key if expiry and moment(expiry) <= latest else key | {"spec": _expiring(key["spec"], latest)}
+    return key if expiry and parse_time(expiry) <= latest else key | {"spec": _expiring(key["spec"], latest)}

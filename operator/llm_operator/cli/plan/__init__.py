@@ -12,7 +12,7 @@ from llm_operator.api.plan import Plan
 from llm_operator.api.settings import Platform
 from llm_operator.cli.common import inputs
 from llm_operator.cli.common.yaml_files import name_of, read_documents
-from llm_operator.cli.plan.evaluate import Judge, Verdict
+from llm_operator.cli.plan.evaluate import Evaluation, Evaluator
 from llm_operator.cli.plan.render import render, render_removal
 
 FILE = click.File("rb")
@@ -24,7 +24,7 @@ FILE = click.File("rb")
 @click.option(
     "--model-dir",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A folder with the model's config.json. Without it the hub is asked.",
+    help="A folder with the model's config.json. Default: read it from Hugging Face.",
 )
 @click.option("--values", type=FILE, help="The values that the chart was installed with.")
 @click.option(
@@ -42,7 +42,7 @@ def command(
     output: str | None,
 ) -> None:
     """Say whether and how each LLMDeployment fits, with no cluster."""
-    gc.freeze()  # Spares the walk over everything imported, at each collection and at exit.
+    gc.freeze()  # Keeps the garbage collector from scanning everything imported.
     inputs.refuse_shared_input(file, nodes, values, against)
     documents, platform = read_documents(file, inputs.MAX_MANIFEST_MIB), inputs.read_platform(values)
     earlier = (
@@ -50,35 +50,35 @@ def command(
         if against
         else {}
     )
-    judge, verdicts = Judge(inputs.read_nodes(nodes) if nodes else None, platform, model_dir), []
+    evaluator, evaluations = Evaluator(inputs.read_nodes(nodes) if nodes else None, platform, model_dir), []
     for deployment in inputs.deployments_in(documents, name_of(file), required=not earlier):
         allowances, old = (
             inputs.allowances_in(documents, deployment.metadata.namespace),
             earlier.pop(inputs.key_of(deployment), None),
         )
-        before = judge.judge(old, allowances) if old else None
-        verdict = judge.judge(deployment, allowances, before)
-        if against and isinstance(verdict.outcome, Plan):
-            verdict.change, verdict.before = judge.change(before, verdict), before
-        verdicts.append(verdict)
+        before = evaluator.evaluate(old, allowances) if old else None
+        evaluation = evaluator.evaluate(deployment, allowances, before)
+        if against and isinstance(evaluation.outcome, Plan):
+            evaluation.change, evaluation.before = evaluator.change(before, evaluation), before
+        evaluations.append(evaluation)
     if output == "json":
-        click.echo(json.dumps([verdict.to_json() for verdict in verdicts], indent=2))
-    for verdict in verdicts:
-        if output == "yaml" and isinstance(verdict.outcome, Plan):
-            _print_objects(verdict, verdict.outcome, platform)
+        click.echo(json.dumps([evaluation.to_json() for evaluation in evaluations], indent=2))
+    for evaluation in evaluations:
+        if output == "yaml" and isinstance(evaluation.outcome, Plan):
+            _print_objects(evaluation, evaluation.outcome, platform)
         elif output != "json":
-            click.echo(render(verdict), err=bool(output))
+            click.echo(render(evaluation), err=bool(output))
     for removed in earlier.values():
         click.echo(render_removal(removed), err=bool(output))
-    raise SystemExit(0 if all(isinstance(verdict.outcome, Plan) for verdict in verdicts) else 1)
+    raise SystemExit(0 if all(isinstance(evaluation.outcome, Plan) for evaluation in evaluations) else 1)
 
 
-def _print_objects(verdict: Verdict, plan: Plan, platform: Platform) -> None:
+def _print_objects(evaluation: Evaluation, plan: Plan, platform: Platform) -> None:
     from llm_operator.manifests.preview import all_objects
 
-    assert verdict.model
+    assert evaluation.model
     # Through JSON, so that a value used twice is not printed as an alias.
-    objects = json.loads(json.dumps(all_objects(verdict.deployment, verdict.model, plan, platform)))
+    objects = json.loads(json.dumps(all_objects(evaluation.deployment, evaluation.model, plan, platform)))
     click.echo(
         yaml.dump_all(objects, Dumper=yaml.CSafeDumper, sort_keys=False, explicit_start=True), nl=False
     )

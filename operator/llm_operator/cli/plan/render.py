@@ -1,4 +1,4 @@
-"""A verdict, for people."""
+"""Formats the text output of `plan`."""
 
 import re
 from collections.abc import Iterator
@@ -9,13 +9,13 @@ from llm_operator.api.deployment import LLMDeployment, Objective
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import MemoryPlan, Plan
 from llm_operator.cli.common.tables import gib, table
-from llm_operator.cli.plan.evaluate import Verdict
+from llm_operator.cli.plan.evaluate import Evaluation
 from llm_operator.cli.plan.render_estimate import estimate_rows, requests
 from llm_operator.planning.placement.options import describe, describe_choice
 
 BAR_WIDTH = 48
-MOST_IMAGINED_LOSERS = 6
-# A status has only its message. Here the memory bar and the list of losers tell these parts better.
+MAX_ASSUMED_CANDIDATES = 6
+# A status has only its message. Here the memory bar and the list of rejected candidates replace these parts of it.
 _BREAKDOWN = re.compile(r" \(weights [^)]*\)")
 _LEFT_OUT = re.compile(r" Left out: .*?\.(?= Add a |$)")
 _CHANGES = {
@@ -31,25 +31,25 @@ _CHANGES_WITHOUT_A_BUILD = {
 }
 
 
-def render(verdict: Verdict) -> str:
-    name, outcome = _title(verdict.deployment), verdict.outcome
-    rows = _edit_rows(verdict)
-    rows += [("Model", _model(verdict.model.facts))] if verdict.model else []
+def render(evaluation: Evaluation) -> str:
+    name, outcome = _title(evaluation.deployment), evaluation.outcome
+    rows = _edit_rows(evaluation)
+    rows += [("Model", _model(evaluation.model.facts))] if evaluation.model else []
     if isinstance(outcome, Plan):
         headline = f"{click.style('fits', fg='green', bold=True)}: {describe_choice(outcome)}"
-        rows += _plan_rows(outcome, verdict.deployment.spec.objective)
+        rows += _plan_rows(outcome, evaluation.deployment.spec.objective)
     else:
         headline = f"{click.style('refused', fg='red', bold=True)} ({outcome.reason})"
         rows.append(("Why", _LEFT_OUT.sub("", outcome.message)))
-    rows += [("Faster", suggestion) for suggestion in verdict.suggestions]
-    rows += [("Note", note) for note in verdict.notes]
+    rows += [("Faster", suggestion) for suggestion in evaluation.suggestions]
+    rows += [("Note", note) for note in evaluation.notes]
     parts = [
         f"{name} {headline}",
         table([(click.style(label, dim=True), text) for label, text in rows], "  "),
     ]
-    if losers := _losers(verdict):
+    if rejected := _rejected_rows(evaluation):
         heading = "Not chosen" if isinstance(outcome, Plan) else "Considered"
-        parts.append(f"  {click.style(heading, dim=True)}\n{table(losers, '    ')}")
+        parts.append(f"  {click.style(heading, dim=True)}\n{table(rejected, '    ')}")
     return "\n\n".join(parts) + "\n"
 
 
@@ -63,19 +63,21 @@ def _title(deployment: LLMDeployment) -> str:
     return click.style("/".join(filter(None, (metadata.namespace, metadata.name))), bold=True)
 
 
-def _edit_rows(verdict: Verdict) -> list[tuple[str, str]]:
-    builds = not isinstance(verdict.outcome, Plan) or verdict.outcome.host.build_memory_mib
-    words = _CHANGES if builds else _CHANGES | _CHANGES_WITHOUT_A_BUILD
-    rows, before = [("Edit", words[verdict.change])] if verdict.change else [], verdict.before
+def _edit_rows(evaluation: Evaluation) -> list[tuple[str, str]]:
+    builds = not isinstance(evaluation.outcome, Plan) or evaluation.outcome.host.build_memory_mib
+    texts = _CHANGES if builds else _CHANGES | _CHANGES_WITHOUT_A_BUILD
+    rows, before = [("Edit", texts[evaluation.change])] if evaluation.change else [], evaluation.before
     if before is None:
         return rows
-    if fields := ", ".join(_differences(before.deployment.spec.to_json(), verdict.deployment.spec.to_json())):
+    if fields := ", ".join(
+        _differences(before.deployment.spec.to_json(), evaluation.deployment.spec.to_json())
+    ):
         rows.append(("Changed", fields))
     was, now = (
         describe_choice(each.outcome)
         if isinstance(each.outcome, Plan)
         else f"refused ({each.outcome.reason})"
-        for each in (before, verdict)
+        for each in (before, evaluation)
     )
     return [*rows, ("Was", was)] if was != now else rows
 
@@ -90,18 +92,18 @@ def _differences(old: object, new: object, path: str = "spec") -> Iterator[str]:
         yield path
 
 
-def _losers(verdict: Verdict) -> list[tuple[str, str]]:
-    """Those that lost for one reason stand together, and it is told once."""
+def _rejected_rows(evaluation: Evaluation) -> list[tuple[str, str]]:
+    """Groups the candidates that were rejected for the same reason, which is printed once."""
     by_reason: dict[str, list[str]] = {}
-    for name, reason in verdict.losers:
+    for name, reason in evaluation.rejected:
         by_reason.setdefault(_BREAKDOWN.sub("", reason), []).append(name)
     rows = [
-        (name, click.style("likewise", dim=True) if place else reason)
+        (name, click.style("likewise", dim=True) if index else reason)
         for reason, names in by_reason.items()
-        for place, name in enumerate(names)
+        for index, name in enumerate(names)
     ]
-    if verdict.imagined_fleet and len(rows) > MOST_IMAGINED_LOSERS + 1:
-        return [*rows[:MOST_IMAGINED_LOSERS], (f"and {len(rows) - MOST_IMAGINED_LOSERS} more", "")]
+    if evaluation.assumed_nodes and len(rows) > MAX_ASSUMED_CANDIDATES + 1:
+        return [*rows[:MAX_ASSUMED_CANDIDATES], (f"and {len(rows) - MAX_ASSUMED_CANDIDATES} more", "")]
     return rows
 
 

@@ -1,4 +1,4 @@
-"""A plan's estimate, for people."""
+"""Formats a plan's latency and throughput estimate."""
 
 from llm_operator.api.deployment import Objective
 from llm_operator.api.plan import Plan

@@ -11,7 +11,7 @@ from llm_operator.api import labels
 from llm_operator.api.schema import GROUP
 from llm_operator.cli.common import kubectl
 from llm_operator.cli.status import render
-from llm_operator.cli.status.summary import LOG_LINES, Sighting, log_source, summarize
+from llm_operator.cli.status.summary import LOG_LINES, Resources, log_source, summarize
 
 Item = TypeVar("Item")
 
@@ -22,32 +22,32 @@ Item = TypeVar("Item")
 @click.option("-o", "--output", type=click.Choice(["json"]), help="Print JSON.")
 def command(name: str, namespace: str | None, context: str | None, output: str | None) -> None:
     """Explain the LLMDeployment NAME: its plan, engine, revisions, and what it waits for."""
-    sighting = look(kubectl.Scope(namespace, context), name)
-    summary = summarize(sighting)
+    resources = read_resources(kubectl.Scope(namespace, context), name)
+    summary = summarize(resources)
     if output:
         click.echo(json.dumps(summary.model_dump(mode="json"), indent=2))
     else:
-        click.echo(render.render(summary, sighting, datetime.now(UTC)))
+        click.echo(render.render(summary, resources, datetime.now(UTC)))
 
 
-def look(scope: kubectl.Scope, name: str) -> Sighting:
+def read_resources(scope: kubectl.Scope, name: str) -> Resources:
     """Only the deployment has to be readable."""
-    seen = Sighting(scope.deployment(name))
+    resources = Resources(scope.deployment(name))
 
     def if_possible(read: Callable[[], list[Item]]) -> list[Item]:
         try:
             return read()
         except kubectl.KubectlError as error:
-            if error.message not in seen.notes:
-                seen.notes.append(error.message)
+            if error.message not in resources.notes:
+                resources.notes.append(error.message)
             return []
 
     own = f"{labels.DEPLOYMENT}={name}"
-    seen.revisions = if_possible(lambda: scope.items("controllerrevisions.apps", own))
-    seen.pods = if_possible(lambda: scope.items("pods", own))
-    if engines := seen.engine_names:
-        seen.engines = if_possible(lambda: scope.items(f"llmengines.{GROUP}"))
-        seen.pods += if_possible(lambda: scope.items("pods", f"{labels.ENGINE}={engines[-1]}"))
-    if source := log_source(seen):
-        seen.log = if_possible(lambda: scope.log(*source, LOG_LINES))
-    return seen
+    resources.revisions = if_possible(lambda: scope.items("controllerrevisions.apps", own))
+    resources.pods = if_possible(lambda: scope.items("pods", own))
+    if engines := resources.engine_names:
+        resources.engines = if_possible(lambda: scope.items(f"llmengines.{GROUP}"))
+        resources.pods += if_possible(lambda: scope.items("pods", f"{labels.ENGINE}={engines[-1]}"))
+    if source := log_source(resources):
+        resources.log = if_possible(lambda: scope.log(*source, LOG_LINES))
+    return resources

@@ -1,4 +1,4 @@
-"""A deployment's summary, for people."""
+"""Formats the text output of `status`."""
 
 from datetime import datetime
 
@@ -8,24 +8,26 @@ from llm_operator.api.deployment import DeploymentStatus, Objective
 from llm_operator.cli.common.tables import gib, table
 from llm_operator.cli.common.terminal import one_line, printable
 from llm_operator.cli.plan.render_estimate import estimate_rows
-from llm_operator.cli.status.summary import EngineSummary, Log, RevisionSummary, Sighting, Summary
+from llm_operator.cli.status.summary import EngineSummary, Log, Resources, RevisionSummary, Summary
 from llm_operator.planning.placement.options import describe_choice
 
 Rows = list[tuple[str, str]]
-LONGEST_MESSAGE = 800
-LONGEST_LOG_LINE = 240
+MAX_MESSAGE_LENGTH = 800
+MAX_LOG_LINE_LENGTH = 240
 LOG_LINES_WHEN_READY = 3
 _ROLES = {"Serving": "in service", "New": "new", "Rejected": "rolled back", "Old": "old"}
 
 
-def render(summary: Summary, seen: Sighting, now: datetime) -> str:
-    status = seen.status
-    rows = _state_rows(summary, status) + _plan_rows(seen)
+def render(summary: Summary, resources: Resources, now: datetime) -> str:
+    status = resources.status
+    rows = _state_rows(summary, status) + _plan_rows(resources)
     rows += _titled("Engine", [*map(_engine, summary.engines)])
     rows += _titled("Revision", [_revision(each, status) for each in summary.revisions])
     rows += _gate_rows(status)
     rows += [("Note", note) for note in summary.notes]
-    cells = [(click.style(label, dim=True), _cut(one_line(text), LONGEST_MESSAGE)) for label, text in rows]
+    cells = [
+        (click.style(label, dim=True), _truncate(one_line(text), MAX_MESSAGE_LENGTH)) for label, text in rows
+    ]
     parts = [_headline(summary, status, now), table(cells, "  ")]
     if summary.log:
         parts.append(_log(summary.log, summary))
@@ -40,9 +42,9 @@ def _headline(summary: Summary, status: DeploymentStatus, now: datetime) -> str:
     ]
     if summary.reason and summary.reason != summary.phase:
         words.append(f"({one_line(summary.reason)})")
-    # The time is that of the condition's truth, which outlasts a phase.
+    # The age is the condition's lastTransitionTime, which can span several phases.
     if condition := status.condition("Stalled") or status.condition("Ready"):
-        lasted = _span((now - datetime.fromisoformat(condition.last_transition_time)).total_seconds())
+        lasted = _duration((now - datetime.fromisoformat(condition.last_transition_time)).total_seconds())
         words.append(f"for {lasted}" if condition.status == "True" else f"and not ready for {lasted}")
     return " ".join(words)
 
@@ -59,14 +61,17 @@ def _state_rows(summary: Summary, status: DeploymentStatus) -> Rows:
     return rows
 
 
-def _plan_rows(seen: Sighting) -> Rows:
-    status, spec = seen.status, seen.deployment.get("spec", {})
+def _plan_rows(resources: Resources) -> Rows:
+    status, spec = resources.status, resources.deployment.get("spec", {})
     rows = []
     if uri := spec.get("model", {}).get("uri"):
         rows.append(
-            ("Model", f"{uri} at {status.model.content[:12]}" if status.model and seen.is_planned else uri)
+            (
+                "Model",
+                f"{uri} at {status.model.content[:12]}" if status.model and resources.is_planned else uri,
+            )
         )
-    if status.plan and not seen.is_planned:
+    if status.plan and not resources.is_planned:
         rows.append(("Was", describe_choice(status.served.plan if status.served else status.plan)))
     elif plan := status.plan:
         engine, memory = plan.engine, plan.memory
@@ -108,7 +113,10 @@ def _gate_rows(status: DeploymentStatus) -> Rows:
     rows = [("Gate", f"{verdict} with {gate.metric} {gate.score:.3g} on {gate.cases:,} cases{against}")]
     for case in [] if gate.passed else gate.worst[:1]:
         rows.append(
-            ("", f'line {case.line} expects "{_cut(case.expected, 40)}" and got "{_cut(case.answer, 60)}"')
+            (
+                "",
+                f'line {case.line} expects "{_truncate(case.expected, 40)}" and got "{_truncate(case.answer, 60)}"',
+            )
         )
     return rows
 
@@ -122,20 +130,20 @@ def _log(log: Log, summary: Summary) -> str:
     lines = log.lines[-LOG_LINES_WHEN_READY:] if summary.ready else log.lines
     # A progress bar redraws its line after each carriage return, and only its last state matters.
     plain = (click.unstyle(line).rstrip().rpartition("\r")[2].replace("\n", " ") for line in lines)
-    shown = (f"    {_cut(printable(line), LONGEST_LOG_LINE)}" for line in plain)
+    shown = (f"    {_truncate(printable(line), MAX_LOG_LINE_LENGTH)}" for line in plain)
     return "\n".join([click.style(f"  {source}", dim=True), *shown])
 
 
 def _titled(title: str, texts: list[str]) -> Rows:
-    return [("" if place else title, text) for place, text in enumerate(texts)]
+    return [("" if index else title, text) for index, text in enumerate(texts)]
 
 
-def _cut(text: str, length: int) -> str:
-    """In the middle, as a message ends with its fix."""
+def _truncate(text: str, length: int) -> str:
+    """Truncates in the middle, as a message ends with its fix."""
     return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"
 
 
-def _span(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f}{unit}"

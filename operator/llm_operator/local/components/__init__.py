@@ -1,1 +1,1 @@
-"""What the local cluster is made of."""
+"""The local cluster's control plane, nodes, certificates, images and storage."""

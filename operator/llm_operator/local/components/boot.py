@@ -1,4 +1,4 @@
-"""From empty namespaces to a cluster that can run pods."""
+"""Boots Kubernetes in the empty Linux namespaces, and waits until it can run pods."""
 
 import json
 import shutil
@@ -8,7 +8,7 @@ from pathlib import Path
 from llm_operator.local.api_client import Api
 from llm_operator.local.components import control_plane, images, nodes, storage_class
 from llm_operator.local.downloads.binaries import BIN_FOLDERS
-from llm_operator.local.paths import API_SERVICE, HOST_SOURCE, HUB, SERVICE_RANGE, STATE, Node
+from llm_operator.local.paths import API_SERVICE, BRIDGE_ADDRESS, HOST_SOURCE, SERVICE_RANGE, STATE, Node
 from llm_operator.local.sandbox.namespaces import Sandbox
 from llm_operator.local.subprocesses import wait_for
 
@@ -16,13 +16,13 @@ RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 
 
 def boot(
-    sandbox: Sandbox, api: Api, members: Sequence[Node], lent: Mapping[Path, Path], programs: Path
+    sandbox: Sandbox, api: Api, members: Sequence[Node], host_mounts: Mapping[Path, Path], programs: Path
 ) -> None:
     sandbox.run("mount", "-t", "tmpfs", "tmpfs", "/tmp")
     _make_network(sandbox, members)
     for command in (control_plane.ETCD, control_plane.API_SERVER):
         sandbox.spawn(command[0], command)
-    _write_files(sandbox, members, lent, programs)
+    _write_files(sandbox, members, host_mounts, programs)
     wait_for("kube-apiserver", lambda: api.call("GET", "/readyz"))
 
     api.call("POST", "/apis/storage.k8s.io/v1/storageclasses", storage_class.STORAGE_CLASS)
@@ -30,7 +30,7 @@ def boot(
         sandbox.spawn(command[0], command)
     for node in members:
         sandbox.spawn(node.name, nodes.command(node))
-    # Started before its node exists, kube-proxy would wait for it in ever longer steps.
+    # Started before its node exists, kube-proxy would wait for it with exponential backoff.
     wait_for(members[0].name, lambda: api.call("GET", f"/api/v1/nodes/{members[0].name}"))
     sandbox.spawn("kube-proxy", control_plane.PROXY)
 
@@ -50,7 +50,7 @@ def _make_network(sandbox: Sandbox, members: Sequence[Node]) -> None:
         "link set hub up",
         *(
             f"address add {address}/32 dev hub"
-            for address in (HUB, HOST_SOURCE, *(node.address for node in members))
+            for address in (BRIDGE_ADDRESS, HOST_SOURCE, *(node.address for node in members))
         ),
         f"route add {SERVICE_RANGE} dev hub",  # a packet needs a route before kube-proxy can rewrite it
     ]
@@ -61,9 +61,9 @@ def _make_network(sandbox: Sandbox, members: Sequence[Node]) -> None:
 
 
 def _write_files(
-    sandbox: Sandbox, members: Sequence[Node], lent: Mapping[Path, Path], programs: Path
+    sandbox: Sandbox, members: Sequence[Node], host_mounts: Mapping[Path, Path], programs: Path
 ) -> None:
-    # A pod's sandbox gets no lent folders, so its program has to be static.
+    # The pause container gets no host mounts, so its binary has to be static.
     busybox = shutil.which("busybox", path=":".join(str(programs / folder) for folder in BIN_FOLDERS))
     assert busybox
     sleep = {"sleep": images.Program(Path(busybox).read_bytes())}
@@ -74,7 +74,7 @@ def _write_files(
     sandbox.make_folder(storage_class.VOLUMES)
 
     base_system = {folder: folder for folder in images.BASE_SYSTEM if folder.is_dir()}
-    spec = nodes.container_spec(json.loads(sandbox.run("ctr", "oci", "spec")), {**base_system, **lent})
+    spec = nodes.container_spec(json.loads(sandbox.run("ctr", "oci", "spec")), {**base_system, **host_mounts})
     for node in members:
         sandbox.write(node.home, nodes.files(node, spec, Path("/proc/meminfo").read_text()))
 

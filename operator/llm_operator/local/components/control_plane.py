@@ -1,14 +1,14 @@
-"""The command lines of the programs that a cluster has one of."""
+"""The command lines of the control plane, kube-proxy and CoreDNS."""
 
 from llm_operator.local.components.pki import CONTEXT
-from llm_operator.local.paths import API_PORT, HUB, PKI, POD_RANGE, SERVICE_RANGE, STATE, Node
+from llm_operator.local.paths import API_PORT, BRIDGE_ADDRESS, PKI, POD_RANGE, SERVICE_RANGE, STATE, Node
 
 ETCD = ["etcd", f"--data-dir={STATE}/etcd", "--logger=zap", "--log-level=warn"]
 
 API_SERVER = [
     "kube-apiserver",
     "--etcd-servers=http://127.0.0.1:2379",
-    f"--advertise-address={HUB}",
+    f"--advertise-address={BRIDGE_ADDRESS}",
     f"--secure-port={API_PORT}",
     f"--service-cluster-ip-range={SERVICE_RANGE}",
     f"--tls-cert-file={PKI}/server.crt",
@@ -64,7 +64,7 @@ PROXY = [
     f"--hostname-override={Node(1).name}",
     f"--bind-address={Node(1).address}",
     f"--cluster-cidr={POD_RANGE}",
-    # Zero leaves a conntrack setting alone; a user namespace may not change them.
+    # Zero leaves a conntrack setting unchanged; a user namespace may not change them.
     "--conntrack-max-per-core=0",
     "--conntrack-tcp-timeout-established=0",
     "--conntrack-tcp-timeout-close-wait=0",
@@ -75,7 +75,7 @@ DNS = ["coredns", "-conf", f"{STATE}/Corefile"]
 # There is no upstream server: names outside the cluster do not resolve.
 COREFILE = f"""\
 . {{
-  bind {HUB}
+  bind {BRIDGE_ADDRESS}
   errors
   kubernetes cluster.local in-addr.arpa {{
     kubeconfig {PKI}/admin.conf {CONTEXT}

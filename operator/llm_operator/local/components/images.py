@@ -1,4 +1,4 @@
-"""Thin container images: one small layer each, on top of folders that the host lends."""
+"""Thin container images: one small layer each, on top of folders mounted from the host."""
 
 import hashlib
 import io
@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from llm_operator.local.paths import API_SERVICE, HUB, POD_USER, PROXY_PORT
+from llm_operator.local.paths import API_SERVICE, BRIDGE_ADDRESS, POD_USER, PROXY_PORT
 
 # Every container sees these folders of the host, in place of its image's. /usr/local stays its own.
 BASE_SYSTEM = (
@@ -45,8 +45,8 @@ class Image:
     user: str = ""
 
 
-def hub_settings(environ: Mapping[str, str]) -> dict[str, str]:
-    """The user's download settings, less credentials and paths on the host."""
+def hugging_face_env(environ: Mapping[str, str]) -> dict[str, str]:
+    """The user's HF_HUB_* variables, without tokens and host paths."""
     return {
         name: value
         for name, value in environ.items()
@@ -55,7 +55,7 @@ def hub_settings(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def on_base_system(image: Image) -> Image:
-    """Adds what makes the lent system work, and the way to the model hub."""
+    """Adds the files that the host's /usr needs, and the proxy to Hugging Face."""
     bundle = Path(os.environ.get("REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile or CA_BUNDLE)
     files: dict[str, Entry] = {
         **{name: Link(f"usr/{name}") for name in ("bin", "sbin", "lib", "lib64")},
@@ -66,11 +66,11 @@ def on_base_system(image: Image) -> Image:
     env = {
         "PATH": BASE_PATH,
         "LANG": "C.UTF-8",
-        "HTTPS_PROXY": f"http://{HUB}:{PROXY_PORT}",
+        "HTTPS_PROXY": f"http://{BRIDGE_ADDRESS}:{PROXY_PORT}",
         "NO_PROXY": f"localhost,127.0.0.1,{API_SERVICE},.svc,.cluster.local",
         "SSL_CERT_FILE": CA_BUNDLE,
         "REQUESTS_CA_BUNDLE": CA_BUNDLE,
-        **hub_settings(os.environ),
+        **hugging_face_env(os.environ),
     }
     return Image(
         image.name, {**files, **image.files}, image.folder, {**env, **image.env}, image.entrypoint, image.user

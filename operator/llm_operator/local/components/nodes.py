@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from llm_operator.local.paths import HUB, PKI, PROGRAMS, STATE, Node
+from llm_operator.local.paths import BRIDGE_ADDRESS, PKI, PROGRAMS, STATE, Node
 
 PAUSE_IMAGE = "localhost/pause:1"
 PAUSE_ARCHIVE = STATE / "pause.tar"
 # Images are a few files each, so copying them costs little and works on every file system.
 SNAPSHOTTER = "native"
-# A node claims a GPU server's size, so that pods with real requests fit.
+# A node reports a GPU server's capacity, so that pods with real requests fit.
 CPUS = 64
 MEMORY_GIB = 1024
 
@@ -48,11 +48,11 @@ def files(node: Node, container_spec: Mapping[str, Any], host_meminfo: str) -> d
     }
 
 
-def container_spec(default: dict[str, Any], lent: Mapping[Path, Path]) -> dict[str, Any]:
+def container_spec(default: dict[str, Any], host_mounts: Mapping[Path, Path]) -> dict[str, Any]:
     """The OCI spec that every container starts from. Its mounts never show in a pod's spec."""
     mounts = [
         {"type": "bind", "source": str(source), "destination": str(target), "options": ["rbind", "ro"]}
-        for target, source in lent.items()
+        for target, source in host_mounts.items()
     ]
     return default | {
         "mounts": default["mounts"] + mounts,
@@ -117,7 +117,7 @@ def _kubelet(node: Node) -> dict[str, Any]:
         "tlsPrivateKeyFile": f"{PKI}/{node.name}.key",
         "authentication": {"x509": {"clientCAFile": f"{PKI}/ca.crt"}},
         "containerRuntimeEndpoint": f"unix://{node.socket}",
-        "clusterDNS": [HUB],
+        "clusterDNS": [BRIDGE_ADDRESS],
         "clusterDomain": "cluster.local",
         "resolvConf": "",
         "volumePluginDir": "/run/flex",
@@ -126,7 +126,7 @@ def _kubelet(node: Node) -> dict[str, Any]:
         "enforceNodeAllocatable": [],
         "failSwapOn": False,
         "makeIPTablesUtilChains": False,
-        # A full host disk must cost no pod, and no image: there is nowhere to pull one from again.
+        # A full host disk must evict no pod and no image: there is no registry to pull from again.
         "imageGCHighThresholdPercent": 100,
         "evictionHard": {"memory.available": "1Mi"},
     }

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from llm_operator.local.paths import API_PORT, API_SERVICE, HUB, Node
+from llm_operator.local.paths import API_PORT, API_SERVICE, BRIDGE_ADDRESS, Node
 
 CONTEXT = "llm-operator-local"
 API_NAMES = (
@@ -55,12 +55,12 @@ class Identity:
 def issue(
     subject: str, issuer: Identity | None = None, *, addresses: Sequence[str] = (), names: Sequence[str] = ()
 ) -> Identity:
-    """An authority if there is no issuer; else a client, which may also serve these addresses and names."""
+    """A CA if there is no issuer, else a client certificate. Addresses or names make it a server's too."""
     key = ec.generate_private_key(ec.SECP256R1())
     signer = issuer.key if issuer else key
     name = x509.Name.from_rfc4514_string(subject)
     now = datetime.now(UTC)
-    draft = (
+    builder = (
         x509.CertificateBuilder()
         .subject_name(name)
         .issuer_name(issuer.certificate.subject if issuer else name)
@@ -76,7 +76,7 @@ def issue(
         )
     )
     if issuer is None:
-        draft = draft.add_extension(SIGNS_CERTIFICATES, critical=True)
+        builder = builder.add_extension(SIGNS_CERTIFICATES, critical=True)
     else:
         usages = [ExtendedKeyUsageOID.CLIENT_AUTH]
         hosts = [
@@ -85,9 +85,9 @@ def issue(
         ]
         if hosts:
             usages.append(ExtendedKeyUsageOID.SERVER_AUTH)
-            draft = draft.add_extension(x509.SubjectAlternativeName(hosts), critical=False)
-        draft = draft.add_extension(x509.ExtendedKeyUsage(usages), critical=False)
-    return Identity(key, draft.sign(signer, hashes.SHA256()))
+            builder = builder.add_extension(x509.SubjectAlternativeName(hosts), critical=False)
+        builder = builder.add_extension(x509.ExtendedKeyUsage(usages), critical=False)
+    return Identity(key, builder.sign(signer, hashes.SHA256()))
 
 
 def kubeconfig(authority: Identity, user: Identity) -> str:
@@ -128,7 +128,7 @@ def files(nodes: Sequence[Node]) -> dict[str, str]:
         "front-proxy": issue("CN=front-proxy", proxy_authority),
         "service-account": issue("CN=service-account"),
         "server": issue(
-            "CN=kubernetes", authority, addresses=["127.0.0.1", HUB, API_SERVICE], names=API_NAMES
+            "CN=kubernetes", authority, addresses=["127.0.0.1", BRIDGE_ADDRESS, API_SERVICE], names=API_NAMES
         ),
     }
     written = {f"{name}.conf": kubeconfig(authority, client) for name, client in clients.items()}

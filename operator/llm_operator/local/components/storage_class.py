@@ -1,4 +1,4 @@
-"""The StorageClass `local`: each claim gets a folder that all nodes share."""
+"""The StorageClass `local`: each PVC gets a folder that all nodes share."""
 
 import os
 import shutil
@@ -19,19 +19,19 @@ STORAGE_CLASS = {
 }
 
 
-def volume_folder(claim: dict[str, Any]) -> Path:
-    return VOLUMES / f"pvc-{claim['metadata']['uid']}"
+def volume_folder(pvc: dict[str, Any]) -> Path:
+    return VOLUMES / f"pvc-{pvc['metadata']['uid']}"
 
 
-def volume_for(claim: dict[str, Any]) -> dict[str, Any]:
-    folder, spec = volume_folder(claim), claim["spec"]
+def volume_for(pvc: dict[str, Any]) -> dict[str, Any]:
+    folder, spec = volume_folder(pvc), pvc["spec"]
     return {
         "metadata": {"name": folder.name, "annotations": {"pv.kubernetes.io/provisioned-by": PROVISIONER}},
         "spec": {
             "storageClassName": CLASS_NAME,
             "accessModes": spec["accessModes"],
             "capacity": {"storage": spec["resources"]["requests"]["storage"]},
-            "claimRef": {key: claim["metadata"][key] for key in ("namespace", "name", "uid")},
+            "claimRef": {key: pvc["metadata"][key] for key in ("namespace", "name", "uid")},
             "persistentVolumeReclaimPolicy": "Delete",
             "hostPath": {"path": str(folder), "type": "Directory"},
         },
@@ -41,25 +41,25 @@ def volume_for(claim: dict[str, Any]) -> dict[str, Any]:
 def provision_forever(folder: Folder, api: Api) -> None:
     while True:
         try:
-            for change, claim in api.watch("/api/v1/persistentvolumeclaims"):
-                if claim["spec"].get("storageClassName") == CLASS_NAME:
-                    _serve(change, claim, folder.on_host(volume_folder(claim)), api)
+            for change, pvc in api.watch("/api/v1/persistentvolumeclaims"):
+                if pvc["spec"].get("storageClassName") == CLASS_NAME:
+                    _reconcile(change, pvc, folder.on_host(volume_folder(pvc)), api)
         except LocalError as error:
             print(f"provisioner: {error}", flush=True)
         time.sleep(0.5)
 
 
-def _serve(change: str, claim: dict[str, Any], files: Path, api: Api) -> None:
+def _reconcile(change: str, pvc: dict[str, Any], files: Path, api: Api) -> None:
     if change == "DELETED":
         if files.exists():
             shutil.rmtree(files, ignore_errors=True)
             api.call("DELETE", f"/api/v1/persistentvolumes/{files.name}")
-    elif not claim["spec"].get("volumeName") and not files.exists():
+    elif not pvc["spec"].get("volumeName") and not files.exists():
         files.mkdir()
         files.chmod(0o777)
         os.chown(files, FIRST_ID + POD_USER, FIRST_ID + POD_USER)
         try:
-            api.call("POST", "/api/v1/persistentvolumes", volume_for(claim))
+            api.call("POST", "/api/v1/persistentvolumes", volume_for(pvc))
         except LocalError:
             files.rmdir()  # so that the next watch tries again
             raise

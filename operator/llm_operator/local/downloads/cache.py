@@ -15,7 +15,7 @@ def cache_root() -> Path:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Keeps other processes that lock the same path waiting."""
+    """Blocks other processes that lock the same path."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.with_name(f"{path.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -35,7 +35,7 @@ def world_readable() -> Iterator[None]:
 def cached(name: str, recipe: str, fill: Callable[[Path], None]) -> Path:
     """The folder that `fill` made for this recipe. A half-filled one is started again."""
     folder = cache_root() / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
-    # A conda prefix cannot be renamed into place, so a marker says when it is whole.
+    # A conda prefix cannot be renamed into place, so a marker says when it is complete.
     marker = folder / ".complete"
     with locked(folder), world_readable():
         if not marker.exists():

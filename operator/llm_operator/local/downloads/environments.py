@@ -1,4 +1,4 @@
-"""What the images of the `cpu` runtime and of Valkey hold, as folders."""
+"""Installs the `cpu` runtime and Valkey into folders, which stand in for their images."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from llm_operator.local.subprocesses import Progress, quiet, run
 CPU_IMAGE_SOURCE = Path(__file__).parents[2] / "runtimes/cpu/image"
 # Triton's Python backend needs numpy 1, which has no build for later Pythons.
 CPU_PYTHON = "3.12"
-# That of the chart's image.
+# The same as the chart's image.
 VALKEY_VERSION = "9.1.0"
 
 
@@ -63,8 +63,8 @@ def _mirror(source: Path, target: Path) -> bool:
         (target / name).unlink()
     for name, content in wanted.items():
         if present.get(name) != content:
-            draft = target / f"{name}.new"
-            draft.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(content)
-            draft.replace(target / name)
+            temporary = target / f"{name}.new"
+            temporary.parent.mkdir(parents=True, exist_ok=True)
+            temporary.write_bytes(content)
+            temporary.replace(target / name)
     return wanted != present

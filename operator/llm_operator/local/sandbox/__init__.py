@@ -1,1 +1,1 @@
-"""The Linux namespaces that keep the local cluster apart from the host."""
+"""The Linux namespaces that isolate the local cluster from the host."""

@@ -1,7 +1,7 @@
-"""The process that makes the cluster's namespaces and then serves the doors from within its network.
+"""The process that creates the cluster's namespaces, then serves the tunnels from inside its network.
 
-It starts in a mount namespace of its own and remains the host's root, so it can lend the cluster
-folders whose parents are private.
+It starts in a mount namespace of its own and remains the host's root, so it can bind-mount
+host folders whose parents are private.
 """
 
 import asyncio
@@ -14,7 +14,15 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from llm_operator.local.paths import FIRST_ID, HOST_SOURCE, HUB, ID_COUNT, NAMESPACES, PROXY_PORT, Folder
+from llm_operator.local.paths import (
+    BRIDGE_ADDRESS,
+    FIRST_ID,
+    HOST_SOURCE,
+    ID_COUNT,
+    NAMESPACES,
+    PROXY_PORT,
+    Folder,
+)
 from llm_operator.local.sandbox import tunnels
 from llm_operator.local.subprocesses import run, wait_for
 
@@ -31,20 +39,20 @@ exec setpriv --reuid 0 --regid 0 --clear-groups --inh-caps -all env --ignore-sig
 
 def replace_run(folder: Folder) -> None:
     """Puts the cluster's own /run in place. It is filled elsewhere, as a source may lie in the old one."""
-    draft = folder.state / "run"
-    draft.mkdir()
-    run(["mount", "-n", "-t", "tmpfs", "-o", f"uid={FIRST_ID},gid={FIRST_ID},mode=755", "tmpfs", draft])
-    (draft / "containerd").mkdir()
+    staging = folder.state / "run"
+    staging.mkdir()
+    run(["mount", "-n", "-t", "tmpfs", "-o", f"uid={FIRST_ID},gid={FIRST_ID},mode=755", "tmpfs", staging])
+    (staging / "containerd").mkdir()
     for target, source in json.loads(folder.mounts.read_text()).items():
-        mount_point = draft / Path(target).relative_to("/run")
+        mount_point = staging / Path(target).relative_to("/run")
         mount_point.mkdir(parents=True)
-        run(["mount", "-n", "--bind" if draft.is_relative_to(source) else "--rbind", source, mount_point])
-    run(["mount", "-n", "--move", draft, "/run"])
+        run(["mount", "-n", "--bind" if staging.is_relative_to(source) else "--rbind", source, mount_point])
+    run(["mount", "-n", "--move", staging, "/run"])
 
 
 def use_cluster_dns() -> None:
     ours = Path("/run/resolv.conf")
-    ours.write_text(f"nameserver {HUB}\nsearch svc.cluster.local cluster.local\n")
+    ours.write_text(f"nameserver {BRIDGE_ADDRESS}\nsearch svc.cluster.local cluster.local\n")
     resolver = Path("/etc/resolv.conf").resolve()
     if resolver.is_relative_to("/run"):  # systemd-resolved's link, whose target is now hidden
         resolver.parent.mkdir(parents=True, exist_ok=True)
@@ -82,11 +90,11 @@ def join_network(pid: int) -> None:
 async def serve(folder: Folder, parent: subprocess.Popen[bytes], init: int) -> None:
     listener = socket.socket()
     listener.setsockopt(socket.IPPROTO_IP, IP_FREEBIND, 1)  # the address is set up later
-    listener.bind((HUB, PROXY_PORT))
-    await asyncio.start_server(partial(tunnels.carry, tunnels.OUTWARD, None), sock=listener)
+    listener.bind((BRIDGE_ADDRESS, PROXY_PORT))
+    await asyncio.start_server(partial(tunnels.relay, tunnels.OUTWARD, None), sock=listener)
     inward = partial(tunnels.proxy, lambda _: True, source=HOST_SOURCE)
     await asyncio.start_unix_server(inward, tunnels.INWARD, backlog=1024)
-    folder.init_pid.write_text(str(init))  # the caller's sign that all is in place
+    folder.init_pid.write_text(str(init))  # tells the caller that setup is done
 
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
     assert parent.stdout

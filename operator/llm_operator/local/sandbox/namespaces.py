@@ -1,4 +1,4 @@
-"""The cluster's namespaces as the host sees them: make, enter, reach and end them."""
+"""Creates, enters, connects to and stops the cluster's Linux namespaces, from the host."""
 
 import fcntl
 import json
@@ -28,7 +28,7 @@ ENVIRONMENT = {
 class Sandbox:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
-        self._keeper: subprocess.Popen[bytes] | None = None
+        self._host_process: subprocess.Popen[bytes] | None = None
 
     @property
     def running(self) -> bool:
@@ -41,7 +41,7 @@ class Sandbox:
             return True
         return False
 
-    def claim(self) -> TextIO:
+    def take_lock(self) -> TextIO:
         """Takes the directory's lock, to be handed to `start`."""
         lock = self.folder.lock.open("a")
         try:
@@ -55,9 +55,9 @@ class Sandbox:
     def start(self, lock: TextIO, mounts: Mapping[Path, Path]) -> None:
         """Makes empty namespaces with these host folders under /run. They end with this process."""
         self.folder.mounts.write_text(json.dumps({str(at): str(source) for at, source in mounts.items()}))
-        log_file = self.folder.logs / "keeper.log"
+        log_file = self.folder.logs / "host_process.log"
         with log_file.open("a") as log:
-            keeper = self._keeper = subprocess.Popen(
+            process = self._host_process = subprocess.Popen(
                 [sys.executable, "-m", "llm_operator.local.sandbox.host_process", str(lock.fileno())],
                 cwd=self.folder.root,
                 env=os.environ | {"PATH": SYSTEM_PATH},
@@ -67,25 +67,27 @@ class Sandbox:
                 pass_fds=[lock.fileno()],
                 start_new_session=True,
             )
-        print(keeper.pid, file=lock, flush=True)
-        init, door = self.folder.init_pid, self.folder.root / tunnels.FORWARDS
-        wait_for("the namespaces", lambda: keeper.poll() is not None or (door.exists() and init.read_text()))
-        if keeper.returncode is not None:
+        print(process.pid, file=lock, flush=True)
+        init, forwards = self.folder.init_pid, self.folder.root / tunnels.FORWARDS
+        wait_for(
+            "the namespaces", lambda: process.poll() is not None or (forwards.exists() and init.read_text())
+        )
+        if process.returncode is not None:
             raise LocalError(f"the namespaces could not be made: {last_lines(log_file.read_text(), 3)}")
 
     def outlive_caller(self) -> None:
-        if self._keeper and self._keeper.stdin and not self._keeper.stdin.closed:
-            with self._keeper.stdin as pipe:
+        if self._host_process and self._host_process.stdin and not self._host_process.stdin.closed:
+            with self._host_process.stdin as pipe:
                 pipe.write(b"\n")
 
     def stop(self) -> None:
         """Returns when no process of the cluster is left."""
-        if self.running and (keeper := self.folder.lock.read_text().strip()):
+        if self.running and (pid := self.folder.lock.read_text().strip()):
             with suppress(ProcessLookupError):
-                os.kill(int(keeper), signal.SIGTERM)
-        if self._keeper:
-            self._keeper.communicate()
-            self._keeper = None
+                os.kill(int(pid), signal.SIGTERM)
+        if self._host_process:
+            self._host_process.communicate()
+            self._host_process = None
         wait_for("the cluster to end", lambda: not self.running)
 
     def run(self, *command: str | Path) -> str:
@@ -124,19 +126,19 @@ class Sandbox:
     def forward(self, host: str, port: int) -> int:
         if not re.fullmatch(r"[a-z0-9.-]{1,253}", host) or not 0 < port < 65536:
             raise LocalError(f"cannot forward to {host!r}, port {port}: give a name or an IPv4 address")
-        return int(self._ask(tunnels.FORWARDS, f"{host}:{port}\n"))
+        return int(self._request(tunnels.FORWARDS, f"{host}:{port}\n"))
 
     def reaches(self, host: str, port: int) -> bool:
         """A forwarded port accepts every connection, so it cannot tell."""
-        return b" 200 " in self._ask(tunnels.INWARD, f"CONNECT {host}:{port} HTTP/1.1\r\n\r\n")
+        return b" 200 " in self._request(tunnels.INWARD, f"CONNECT {host}:{port} HTTP/1.1\r\n\r\n")
 
-    def _ask(self, door: str, question: str) -> bytes:
+    def _request(self, socket_name: str, request: str) -> bytes:
         self.require_running()
         root = os.open(self.folder.root, os.O_PATH)
         try:
             with socket.socket(socket.AF_UNIX) as connection:
-                connection.connect(f"/proc/self/fd/{root}/{door}")  # short, however deep the folder is
-                connection.sendall(question.encode())
+                connection.connect(f"/proc/self/fd/{root}/{socket_name}")  # short, however deep the folder is
+                connection.sendall(request.encode())
                 return connection.recv(64)
         finally:
             os.close(root)
