@@ -10,9 +10,9 @@ import pytest
 
 from llm_operator.agent.labeller import Labeller, label_changes
 from llm_operator.agent.node import MANAGER, ApiError, Node
-from llm_operator.agent.probe import Probe
+from llm_operator.agent.probe import NvmlProcess
 from llm_operator.portable.nvlink import ALL_LABEL, GROUP_LABEL, Topology
-from llm_operator.portable.nvml import NoReading, Reading
+from llm_operator.portable.nvml import NvmlUnavailable, Reading
 from tests.standins import nvml
 
 LINKED = {GROUP_LABEL: "2", ALL_LABEL: "true"}
@@ -52,8 +52,8 @@ def test_each_reading_loads_the_library_anew(tmp_path, monkeypatch):
     shutil.copy(nvml.__file__, tmp_path / "sitecustomize.py")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("STANDIN_GPUS", str(tmp_path / "gpus.json"))
-    probe = Probe()
-    with pytest.raises(NoReading, match="cannot be loaded"):
+    probe = NvmlProcess()
+    with pytest.raises(NvmlUnavailable, match="cannot be loaded"):
         probe.read()
     (tmp_path / "gpus.json").write_text(json.dumps({"count": 3, "errors": {"2": nvml.GPU_IS_LOST}}))
     assert probe.read() == Reading(Topology(3, PAIR.topology.links), ["GPU 2: GPU is lost (error 15)"])
@@ -61,11 +61,14 @@ def test_each_reading_loads_the_library_anew(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("probe", "words"),
-    [(Probe(["sh", "-c", "kill -KILL $$"]), "code -9"), (Probe(["sleep", "600"], timeout=0.05), "no answer")],
+    [
+        (NvmlProcess(["sh", "-c", "kill -KILL $$"]), "code -9"),
+        (NvmlProcess(["sleep", "600"], timeout=0.05), "no answer"),
+    ],
     ids=["crash", "hang"],
 )
 def test_a_reader_that_fails_gives_no_reading(probe, words):
-    with pytest.raises(NoReading, match=words):
+    with pytest.raises(NvmlUnavailable, match=words):
         probe.read()
 
 

@@ -89,12 +89,12 @@ def test_gpus_of_other_pods_are_left_out_only_on_request(machine):
 )
 def test_without_a_working_gpu_there_is_no_reading(machine, description, words):
     machine(**description)
-    with pytest.raises(nvml.NoReading, match=words):
+    with pytest.raises(nvml.NvmlUnavailable, match=words):
         nvml.read()
 
 
 @pytest.mark.parametrize("library", ["libnowhere.so.1", None], ids=["missing", "without the functions"])
 def test_without_the_library_there_is_no_reading(monkeypatch, library):
     monkeypatch.setattr(nvml, "LIBRARY", library)
-    with pytest.raises(nvml.NoReading, match="cannot be loaded"):
+    with pytest.raises(nvml.NvmlUnavailable, match="cannot be loaded"):
         nvml.read()

@@ -98,7 +98,10 @@ def test_a_missing_bucket_folder_or_server_is_named(bucket):
 def test_a_path_opens_as_a_store_too(tmp_path):
     obstore.put(*buckets.open_location(str(tmp_path / "out/a=b")), b"text")
     assert (tmp_path / "out/a=b").read_bytes() == b"text"
-    with pytest.raises(Failure, match="pvc://data/typo does not exist"), buckets.explained("pvc://data/typo"):
+    with (
+        pytest.raises(Failure, match="pvc://data/typo does not exist"),
+        buckets.translate_errors("pvc://data/typo"),
+    ):
         obstore.get(*buckets.open_location(str(tmp_path / "typo")))
 
 

@@ -9,8 +9,7 @@ import pytest
 
 from llm_operator.api.sources import Source
 from llm_operator.api.tasks import CalibrationTask, EvaluateTask, EvictTask, FetchTask, InspectTask, SyncTask
-from llm_operator.jobs import evict as evicting
-from llm_operator.jobs import store_entries
+from llm_operator.jobs import evict, store_entries
 from llm_operator.jobs.accuracy_gate.evaluate import evaluate
 from llm_operator.jobs.bucket_sync import pull, push
 from llm_operator.jobs.fetch import fetch
@@ -95,7 +94,7 @@ def test_a_backend_that_builds_nothing_gets_its_entry_and_keeps_its_weights(buck
     root = bucket.uri if kind == "bucket" else tmp_path
     task = fetch_task(in_folder(tmp_path), root, bucket.secret, engine_inputs={"a": 1}, serves_weights=True)
     result = fetch(task)
-    engine = store_entries.whole_or_discarded(task.engine_entry, bucket.secret)
+    engine = store_entries.verify_or_discard(task.engine_entry, bucket.secret)
     assert (result, engine.inputs) == ({"sizeBytes": engine.size}, {"a": 1})
     assert set(engine.files) == {f"tokenizer/{name}" for name in SAFE if "safetensors" not in name}
     assert b"auto_map" not in store_entries.read_entry(task.engine_entry, bucket.secret)[
@@ -106,7 +105,7 @@ def test_a_backend_that_builds_nothing_gets_its_entry_and_keeps_its_weights(buck
     )
     for serves_weights in (False, True):
         assert fetch(task.replace(serves_weights=serves_weights)) == result
-        assert bool(store_entries.whole_or_discarded(task.entry, bucket.secret)) == serves_weights
+        assert bool(store_entries.verify_or_discard(task.entry, bucket.secret)) == serves_weights
 
 
 def test_calibration_text_comes_from_a_bucket_and_is_staged_in_one(bucket, tmp_path):
@@ -199,9 +198,9 @@ def test_pull_takes_only_what_the_manifest_names_inside_its_folder(bucket, tmp_p
 
 
 def test_evict_removes_named_then_forgotten_entries_and_dead_writers(bucket, tmp_path, monkeypatch):
-    def evict(retention_seconds):
+    def remaining_after(retention_seconds):
         where = {"store": bucket.uri, "store_secret": bucket.secret, "retention_seconds": retention_seconds}
-        evicting.evict(EvictTask(remove=["adapters/a", ENGINE, "models/m"], keep=[ENGINE], **where))
+        evict.evict(EvictTask(remove=["adapters/a", ENGINE, "models/m"], keep=[ENGINE], **where))
         return {"/".join(name.split("/")[:2]) for name in bucket.names()}
 
     for name in ("adapters/a", "adapters/ab", ENGINE, "models/m"):
@@ -209,10 +208,10 @@ def test_evict_removes_named_then_forgotten_entries_and_dead_writers(bucket, tmp
     whole = bucket.names(ENGINE)
     for name in (ENGINE, WEIGHTS):
         bucket.put(name, {"writer/half": b"x"})
-    assert evict(3600) == {"adapters/ab", ENGINE, WEIGHTS, "models/m"}
-    assert evict(0) == {ENGINE, WEIGHTS, "models/m"}
+    assert remaining_after(3600) == {"adapters/ab", ENGINE, WEIGHTS, "models/m"}
+    assert remaining_after(0) == {ENGINE, WEIGHTS, "models/m"}
     assert bucket.names(ENGINE) > whole
-    tomorrow = time.time() + evicting.WRITER_SILENCE_SECONDS + 1
+    tomorrow = time.time() + evict.WRITER_SILENCE_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: tomorrow)
-    assert evict(0) == {ENGINE, "models/m"}
+    assert remaining_after(0) == {ENGINE, "models/m"}
     assert bucket.names(ENGINE) == whole

@@ -46,7 +46,7 @@ def test_an_expired_address_is_renewed_once_for_all_ranges(hub, tmp_path):
 
 
 def test_a_tokenizer_too_large_to_keep_is_copied_by_ranges(hub, tmp_path, monkeypatch):
-    monkeypatch.setattr("llm_operator.transfer.hub.MAX_KEPT_BYTES", 100_000)
+    monkeypatch.setattr("llm_operator.transfer.hub.MAX_CACHED_BYTES", 100_000)
     hub.commits[OLD] = FILES | {"tokenizer.json": (tokenizer := b"{%s}" % (b" " * 400_000))}
     hub.large += ("tokenizer.json",)
     fetch_into(tmp_path, on_hub(), OLD)
@@ -54,7 +54,7 @@ def test_a_tokenizer_too_large_to_keep_is_copied_by_ranges(hub, tmp_path, monkey
 
 
 def test_a_small_file_is_checked_against_the_hubs_checksum(hub, tmp_path, monkeypatch):
-    monkeypatch.setattr("llm_operator.transfer.hub.PAUSES_SECONDS", ())
+    monkeypatch.setattr("llm_operator.transfer.hub.BACKOFF_SECONDS", ())
     hub.large += ("tokenizer.json",)
     hub.tamper = lambda data: b"[]" if data == b"{}" else data
     with pytest.raises(Failure, match=r"tokenizer\.json arrived with the wrong checksum"):
@@ -73,7 +73,7 @@ def test_a_429_is_waited_out_without_asking_again(hub, tmp_path, capsys, route, 
     "header", [str, lambda seconds: formatdate(time.time() + seconds + 1, usegmt=True)], ids=["delay", "date"]
 )
 def test_all_threads_wait_for_one_retry_after(hub, tmp_path, capsys, monkeypatch, header):
-    monkeypatch.setattr("llm_operator.transfer.downloads.RANGES_AT_ONCE", 4)
+    monkeypatch.setattr("llm_operator.transfer.downloads.PARALLEL_RANGES", 4)
     hub.limit_headers = lambda seconds: {"Retry-After": header(seconds)}
     hub.limit("blobs", after=3, seconds=2)
     fetch_into(tmp_path, on_hub(), OLD)

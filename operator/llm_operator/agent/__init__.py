@@ -1,1 +1,1 @@
-"""The DaemonSet that keeps a node's NVLink labels true."""
+"""The DaemonSet that keeps a node's NVLink labels up to date."""

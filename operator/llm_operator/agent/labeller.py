@@ -1,4 +1,4 @@
-"""Compares a node's labels with what NVML says, and mends the difference."""
+"""Compares a node's labels with what NVML reports, and patches the difference."""
 
 import logging
 import time
@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from llm_operator.agent.node import MANAGER, ApiError, Node
 from llm_operator.portable.nvlink import ALL_LABEL, GROUP_LABEL
-from llm_operator.portable.nvml import NoReading, Reading
+from llm_operator.portable.nvml import NvmlUnavailable, Reading
 
 LABELS = (GROUP_LABEL, ALL_LABEL)
 log = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 def label_changes(
     metadata: dict[str, Any], wanted: dict[str, str] | None, *, has_read: bool
 ) -> dict[str, str | None]:
-    """Without a reading, labels that an agent vouched for go. Those that only a person set stay."""
+    """If NVML cannot be read, labels that the agent wrote are removed. Those that only a person set stay."""
     present = metadata.get("labels", {})
     if wanted:
         return {key: value for key, value in wanted.items() if present.get(key) != value}
@@ -33,7 +33,7 @@ class Labeller:
     def __init__(self, node: Node, read: Callable[[], Reading]) -> None:
         self._node, self._read = node, read
         self._has_read = False
-        self._last_finding = ""
+        self._last_message = ""
 
     def run(self, interval: float) -> NoReturn:
         while True:
@@ -52,7 +52,7 @@ class Labeller:
     def _wanted_labels(self) -> dict[str, str] | None:
         try:
             reading = self._read()
-        except NoReading as error:
+        except NvmlUnavailable as error:
             self._log_if_new(
                 f"{error}. If this node has a working driver, see agent.runtimeClassName, "
                 "agent.driverHostPath and agent.privileged in the chart's values."
@@ -64,7 +64,7 @@ class Labeller:
         self._log_if_new("; ".join([summary, *reading.faults]))
         return reading.topology.labels()
 
-    def _log_if_new(self, finding: str) -> None:
-        if finding != self._last_finding:
-            log.info("%s", finding)
-        self._last_finding = finding
+    def _log_if_new(self, message: str) -> None:
+        if message != self._last_message:
+            log.info("%s", message)
+        self._last_message = message

@@ -15,10 +15,10 @@ from llm_operator.portable.nvlink import Topology
 # Without persistence mode, the driver takes seconds to wake each GPU.
 TIMEOUT_SECONDS = 60
 # Precedes the answer, because the library may print warnings of its own.
-MARK = "reading: "
+RESULT_PREFIX = "reading: "
 
 
-class Probe:
+class NvmlProcess:
     def __init__(
         self, command: Sequence[str] = (sys.executable, "-m", __name__), timeout: float = TIMEOUT_SECONDS
     ) -> None:
@@ -26,7 +26,7 @@ class Probe:
         self._process: subprocess.Popen[bytes] | None = None
 
     def read(self) -> nvml.Reading:
-        hung = nvml.NoReading(f"NVML gave no answer in {self._timeout} s")
+        hung = nvml.NvmlUnavailable(f"NVML gave no answer in {self._timeout} s")
         # A process that is stuck in the driver outlives SIGKILL. Never wait for one, or add another.
         if self._process and self._process.poll() is None:
             raise hung
@@ -37,10 +37,10 @@ class Probe:
             process.kill()
             raise hung from None
         if process.returncode:
-            raise nvml.NoReading(f"The process that reads NVML ended with code {process.returncode}")
-        answer = json.loads(output.partition(MARK.encode())[2].splitlines()[0])
+            raise nvml.NvmlUnavailable(f"The process that reads NVML ended with code {process.returncode}")
+        answer = json.loads(output.partition(RESULT_PREFIX.encode())[2].splitlines()[0])
         if "error" in answer:
-            raise nvml.NoReading(answer["error"])
+            raise nvml.NvmlUnavailable(answer["error"])
         return nvml.Reading(
             Topology(answer["gpus"], frozenset(map(tuple, answer["links"]))), answer["faults"]
         )
@@ -49,10 +49,10 @@ class Probe:
 def _answer() -> dict[str, object]:
     try:
         reading = nvml.read()
-    except nvml.NoReading as error:
+    except nvml.NvmlUnavailable as error:
         return {"error": str(error)}
     return {"gpus": reading.topology.gpus, "links": list(reading.topology.links), "faults": reading.faults}
 
 
 if __name__ == "__main__":
-    print(MARK + json.dumps(_answer()), flush=True)
+    print(RESULT_PREFIX + json.dumps(_answer()), flush=True)

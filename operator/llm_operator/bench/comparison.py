@@ -1,4 +1,4 @@
-"""What a run says beside its plan's estimate, and beside another run."""
+"""Compares a run with its plan's estimate, or with another run."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""From the times at which chunks arrived to a level's figures."""
+"""Computes TTFT, TPOT and throughput of one concurrency level from the chunks' arrival times."""
 
 import statistics
 from collections.abc import Sequence

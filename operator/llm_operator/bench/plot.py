@@ -1,4 +1,4 @@
-"""Runs as an SVG picture."""
+"""Plots runs as an SVG chart."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -54,7 +54,7 @@ def _chart(runs: Mapping[str, Run], title: str, figures: dict[str, Figure], esti
     def draw(own: list[tuple[int, float]], name: str, shape: object) -> None:
         if own:
             points.extend(own)
-            chart.add_series(leather.Series([(_place(x), y) for x, y in own], name=name), shape)
+            chart.add_series(leather.Series([(_log_x(x), y) for x, y in own], name=name), shape)
 
     for (name, run), shades, colour in zip(runs.items(), SHADES, ESTIMATES, strict=False):
         prefix = name if len(runs) > 1 else ""
@@ -67,15 +67,15 @@ def _chart(runs: Mapping[str, Run], title: str, figures: dict[str, Figure], esti
         chart = leather.Chart(f"{title}: nothing was measured")
         draw([(1, 0)], "", leather.Dots("none"))
     levels = sorted({x for x, _ in points})
-    chart.add_x_scale(_place(levels[0]) - 0.25, _place(levels[-1]) + 0.25)
-    chart.add_x_axis([*map(_place, levels)], lambda _, index, __: f"{levels[index]}", "Requests at once")
+    chart.add_x_scale(_log_x(levels[0]) - 0.25, _log_x(levels[-1]) + 0.25)
+    chart.add_x_axis([*map(_log_x, levels)], lambda _, index, __: f"{levels[index]}", "Requests at once")
     ticks = _ticks(max(y for _, y in points))
     chart.add_y_scale(0, ticks[-1])
     chart.add_y_axis(ticks, lambda y, *_: f"{y:,.10g}")
     return chart
 
 
-def _place(concurrency: int) -> float:
+def _log_x(concurrency: int) -> float:
     """A logarithmic axis, which leather lacks. It draws a darker line at 0, so no level lies there."""
     return 1 + math.log2(concurrency)
 

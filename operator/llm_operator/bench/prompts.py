@@ -1,4 +1,4 @@
-"""Prompts that no cache has seen."""
+"""Generates random prompts, so that no request hits the prefix cache or the response cache."""
 
 import itertools
 import random
@@ -18,13 +18,13 @@ TASK = "\nWrite a very long story with these words."
 
 
 def prompt(seed: int, label: str, words: int) -> str:
-    """The same words in each label's own order, each after a space, so that all are equally long in tokens."""
+    """The same words, shuffled by label. Each follows a space, so all prompts have the same token count."""
     chosen = [*itertools.islice(itertools.cycle(WORDS), words)]
     random.Random(f"{seed}/{label}").shuffle(chosen)
     return f"Take {' '.join(chosen)}{TASK}"
 
 
 def words_for(tokens: int, short: tuple[int, int], long: tuple[int, int]) -> int:
-    """Two prompts' words and tokens tell what a word costs, and what the chat template adds."""
+    """Interpolates between two measured (words, tokens) pairs, which accounts for the chat template."""
     per_word = (long[1] - short[1]) / (long[0] - short[0])
     return max(1, round(short[0] + (tokens - short[1]) / per_word)) if per_word > 0 else tokens

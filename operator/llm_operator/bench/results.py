@@ -1,4 +1,4 @@
-"""A run, as it is printed with `-o json` and saved."""
+"""The schema of a run, for `-o json` and `--save`."""
 
 from typing import Annotated, Final, Literal
 
@@ -41,7 +41,7 @@ class Level(Schema):
 
 
 class Load(Schema):
-    """What was asked for."""
+    """The requested prompt and output lengths."""
 
     input_tokens: Positive
     output_tokens: Positive

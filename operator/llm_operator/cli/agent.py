@@ -8,7 +8,7 @@ import click
 
 from llm_operator.agent.labeller import Labeller
 from llm_operator.agent.node import Node, NotInPod
-from llm_operator.agent.probe import Probe
+from llm_operator.agent.probe import NvmlProcess
 
 
 @click.command("agent")
@@ -26,6 +26,6 @@ def command(node: str, interval: int) -> None:
     # Process 1 ignores a signal that has no handler.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
-        Labeller(Node(node), Probe().read).run(interval)
+        Labeller(Node(node), NvmlProcess().read).run(interval)
     except NotInPod as error:
         raise click.ClickException(str(error)) from error

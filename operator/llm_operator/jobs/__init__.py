@@ -1,1 +1,1 @@
-"""What the inspect, fetch, evaluate and evict Jobs and the init container run."""
+"""The programs that run in the operator's Jobs and init containers."""

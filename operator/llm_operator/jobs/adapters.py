@@ -7,7 +7,7 @@ from llm_operator.api.adapters import StoredAdapter
 from llm_operator.api.schema import Object
 from llm_operator.api.tasks import AdapterTask
 from llm_operator.jobs.inspect_model import read_json
-from llm_operator.jobs.store_entries import copy_into, whole_or_discarded
+from llm_operator.jobs.store_entries import copy_into, verify_or_discard
 from llm_operator.models import adapters
 from llm_operator.models.adapter_scales import has_patterns, without_patterns
 from llm_operator.models.adapters import CONFIG, WEIGHTS
@@ -42,26 +42,28 @@ def _fetch(task: AdapterTask) -> StoredAdapter:
     config = adapters.DEFAULTS | read_json(repository, CONFIG)
     header, start = _header(repository)
     checked = adapters.check(config, header, task.base, task.base_uri)
-    # A folder's `content` is made of sizes and times, which a quick edit of one number can keep.
+    # A folder's `content` is made of sizes and times, which a quick edit of one number can leave unchanged.
     inputs = {"uri": str(task.source.location), "content": repository.content, "config": digest(config)}
     stored = StoredAdapter.from_json({"key": digest(inputs), **checked._asdict()})
     entry = f"{task.store}/{stored.entry}"
-    if not whole_or_discarded(entry, task.store_secret, suspect=True):
-        made = {}
+    if not verify_or_discard(entry, task.store_secret, suspect=True):
+        generated = {}
         if has_patterns(config):
-            config, made[WEIGHTS] = without_patterns(
+            config, generated[WEIGHTS] = without_patterns(
                 config, header, checked.rank, lambda at, length: repository.read(WEIGHTS, start + at, length)
             )
-        # Always written anew, so that no backend meets a byte order mark or a missing default.
-        made[CONFIG] = json.dumps(config, indent=2).encode()
-        copy_into(entry, task.store_secret, repository, {WEIGHTS} - made.keys(), inputs, made=made)
+        # Always rewritten, so that no backend sees a byte order mark or a missing default.
+        generated[CONFIG] = json.dumps(config, indent=2).encode()
+        copy_into(
+            entry, task.store_secret, repository, {WEIGHTS} - generated.keys(), inputs, generated=generated
+        )
     return stored
 
 
 def _header(repository: Repository) -> tuple[adapters.Header, int]:
     """The weights' header, and where their data begins."""
     read = functools.cache(functools.partial(repository.read, WEIGHTS))
-    # Fails for a file that is malformed or cut short.
+    # Fails for a file that is malformed or truncated.
     read_header(WEIGHTS, repository.size(WEIGHTS), read)
     length = int.from_bytes(read(0, 8), "little")
     header = json.loads(read(8, length))

@@ -1,4 +1,4 @@
-"""Carries entries between a bucket and the folder store that a runtime's container sees."""
+"""Copies store entries between a bucket and the pod's local folder, which the runtime's container reads."""
 
 import shutil
 from pathlib import Path
@@ -12,7 +12,7 @@ from llm_operator.transfer.downloads import download
 
 
 def pull(task: SyncTask) -> Object:
-    # All are opened first, so that a missing one is told before a long download.
+    # All are opened first, so that a missing one is reported before a long download.
     opened = {name: BucketEntry(f"{task.store}/{name}", task.store_secret).open() for name in task.entries}
     for name, (manifest, blobs) in opened.items():
         entry, uri = Path(task.folder, name), f"{task.store}/{name}"
@@ -30,7 +30,7 @@ def pull(task: SyncTask) -> Object:
 
 
 def push(task: SyncTask) -> Object:
-    """The result stands for the launcher's, as this is the pod's last container."""
+    """Its result replaces the launcher's, as this is the pod's last container."""
     size = 0
     for name in task.entries:
         entry = Path(task.folder, name)

@@ -1,10 +1,10 @@
-"""Copies a pinned model into the store, less everything that can run."""
+"""Downloads a pinned model into the store, without any file or setting that could run code."""
 
 from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.api.tasks import FetchTask
 from llm_operator.jobs import stage_calibration, store_entries
-from llm_operator.jobs.inspect_model import files_to_make, weight_files
+from llm_operator.jobs.inspect_model import files_to_generate, weight_files
 from llm_operator.jobs.model_fixes import amendments_of, rewritten_files
 from llm_operator.models import files
 from llm_operator.planning.store_keys import weights_inputs
@@ -15,10 +15,10 @@ from llm_operator.transfer.repositories import open_repository
 
 
 def fetch(task: FetchTask) -> Object:
-    """The result says which later Jobs are spared: a size if the engine is stored whole, else `quantized`."""
+    """The result says which later Jobs can be skipped: a size if the engine is stored, else `quantized`."""
 
     def stored(entry: str) -> Manifest | None:
-        return store_entries.whole_or_discarded(entry, task.store_secret, suspect=task.suspect)
+        return store_entries.verify_or_discard(entry, task.store_secret, suspect=task.suspect)
 
     engine = stored(task.engine_entry)
     if engine and not task.serves_weights:
@@ -28,7 +28,7 @@ def fetch(task: FetchTask) -> Object:
         quantized = bool(stored(task.calibration.checkpoint_entry))
         if not (quantized or stored(task.calibration.entry)):
             stage_calibration.stage(task, task.calibration)
-    # Even beside a checkpoint: the build copies the tokenizer from the weights.
+    # Needed even with a quantized checkpoint: the build copies the tokenizer from the weights.
     if not stored(task.entry):
         _download(task)
     if not engine and task.engine_inputs is not None:
@@ -54,10 +54,12 @@ def _download(task: FetchTask) -> None:
         raise Failure(
             "ModelChanged", f"The files of {task.source.location} changed after they were inspected. {advice}"
         )
-    made = {name: make() for name, make in files_to_make(repository).items()} | rewritten_files(repository)
-    wanted = files.files_to_take(repository.names.union(made), weight_files(repository))
-    names = [name for name in wanted if name not in made]
+    generated = {name: make() for name, make in files_to_generate(repository).items()} | rewritten_files(
+        repository
+    )
+    wanted = files.files_to_take(repository.names.union(generated), weight_files(repository))
+    names = [name for name in wanted if name not in generated]
     inputs = weights_inputs(task.source, task.content, task.amendments)
     store_entries.copy_into(
-        task.entry, task.store_secret, repository, names, inputs, made=made, checksums=False
+        task.entry, task.store_secret, repository, names, inputs, generated=generated, checksums=False
     )

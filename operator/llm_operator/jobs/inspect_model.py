@@ -1,4 +1,4 @@
-"""Pins a model and reads its shape, without reading its weights."""
+"""Pins a model's revision and reads its architecture and size, without reading its weights."""
 
 import functools
 from collections.abc import Callable
@@ -28,7 +28,7 @@ def inspect(task: InspectTask) -> Object:
         return {"calibration": calibration}
     repository = open_repository(task.source, task.folder, task.content)
     config, weights = _config(repository), weight_files(repository)
-    files.files_to_take(repository.names.union(files_to_make(repository)), weights)
+    files.files_to_take(repository.names.union(files_to_generate(repository)), weights)
     return (
         _inspected(repository, config, _tensors(repository, weights))
         .replace(calibration=calibration)
@@ -37,7 +37,7 @@ def inspect(task: InspectTask) -> Object:
 
 
 def inspect_what_is_there(folder: Path) -> InspectedModel:
-    """For planning, config.json is enough. But if there are any weights, they must be whole."""
+    """For planning, config.json is enough. But if there are any weights, they must be complete."""
     repository = FolderRepository(str(folder), folder)
     config = _config(repository)
     if not any(name.endswith(".safetensors") for name in repository.names):
@@ -78,16 +78,16 @@ def read_json(repository: Repository, name: str) -> dict[str, Any]:
     return files.parse_json(name, repository.read(name, 0, files.MAX_JSON_BYTES + 1))
 
 
-def files_to_make(repository: Repository) -> dict[str, Callable[[], bytes]]:
-    """What the model lacks, and the fetch can make from its other files."""
+def files_to_generate(repository: Repository) -> dict[str, Callable[[], bytes]]:
+    """Files that the model lacks, and that the fetch Job can generate from its other files."""
     if files.TOKENIZER in repository.names:
         return {}
-    from llm_operator.models import mbart_tokenizer as mbart  # slow to import
+    from llm_operator.models import mbart_tokenizer  # slow to import
 
-    if not mbart.needs_conversion(repository.names, _config(repository)):
+    if not mbart_tokenizer.needs_conversion(repository.names, _config(repository)):
         return {}
-    read = functools.partial(repository.read, mbart.SENTENCEPIECE, 0, files.MAX_JSON_BYTES)
-    return {files.TOKENIZER: lambda: mbart.convert(read())}
+    read = functools.partial(repository.read, mbart_tokenizer.SENTENCEPIECE, 0, files.MAX_JSON_BYTES)
+    return {files.TOKENIZER: lambda: mbart_tokenizer.convert(read())}
 
 
 def weight_files(repository: Repository) -> list[str]:

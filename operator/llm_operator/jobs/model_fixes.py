@@ -1,4 +1,4 @@
-"""What the fetch rewrites or adds in a model's files. The inspection and the fetch both ask here."""
+"""What the fetch Job rewrites or adds in a model's files. The inspect Job records digests of the same."""
 
 import functools
 import hashlib
@@ -16,7 +16,7 @@ from llm_operator.transfer.repositories import Repository
 
 
 def amendments_of(repository: Repository) -> Amendments | None:
-    """None if the stored copy is the source's, less the settings that name code."""
+    """None if the stored copy equals the source, apart from the settings that name code."""
     rewritten = _rewritten(repository)
     templates = {name: _template_digest(repository, name) for name in files.named_templates(repository.names)}
     misread = files.CONFIG in rewritten and files.CONFIG in _rewritten(repository, unnest=False)
@@ -38,13 +38,13 @@ def rewritten_files(repository: Repository) -> dict[str, bytes]:
 
 def _rewritten(repository: Repository, *, unnest: bool = True) -> dict[str, dict[str, Any]]:
     def read_tokenizer() -> bytes | None:
-        there = files.TOKENIZER in repository.names
-        return repository.read(files.TOKENIZER, 0, repository.size(files.TOKENIZER)) if there else None
+        exists = files.TOKENIZER in repository.names
+        return repository.read(files.TOKENIZER, 0, repository.size(files.TOKENIZER)) if exists else None
 
     def has_output_layer() -> bool:
         # `plan` may have only the settings, and published models have the layer.
-        weighed = any(name.endswith(".safetensors") for name in repository.names)
-        return not weighed or _tensor(repository, "lm_head.weight") is not None
+        has_weights = any(name.endswith(".safetensors") for name in repository.names)
+        return not has_weights or _tensor(repository, "lm_head.weight") is not None
 
     config, settings = (
         files.without_code(_read_json(repository, name) or {})
@@ -58,7 +58,7 @@ def _rewritten(repository: Repository, *, unnest: bool = True) -> dict[str, dict
 
 
 def _tensor(repository: Repository, ending: str) -> Tensor | None:
-    """The first whose name ends so. It reads one header at most."""
+    """The first tensor whose name has this ending. It reads one header at most."""
     name = files.SINGLE_WEIGHTS
     if index := _read_json(repository, files.INDEX):
         shards = index["weight_map"] if isinstance(index.get("weight_map"), dict) else {}

@@ -1,4 +1,4 @@
-"""Finds and makes entries in either kind of store. An entry is given as a path or as a bucket's uri."""
+"""Reads and writes store entries, on a PVC or in a bucket. An entry is given as a path or as a bucket's uri."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -27,10 +27,10 @@ def _in_bucket(entry: str, secret: str | None) -> "BucketEntry | None":
     return BucketEntry(entry, secret)
 
 
-def whole_or_discarded(
+def verify_or_discard(
     entry: str, secret: str | None = None, *, suspect: bool = False
 ) -> store.Manifest | None:
-    """A damaged entry makes way for a new one. One of a newer format is left, and fails the Job.
+    """The manifest of an intact entry. A damaged entry is emptied; one of a newer format fails the Job.
 
     A bucket's files are checked by their sizes, and read only if they are `suspect`.
     """
@@ -56,7 +56,7 @@ def read_entry(entry: str, secret: str | None) -> dict[str, Blob]:
 def write_entry(
     entry: str, secret: str | None, blobs: Mapping[str, Blob], inputs: Object, *, checksums: bool = True
 ) -> store.Manifest:
-    """Goes on from where a killed writer stopped, so an entry's name must decide its bytes.
+    """Resumes where a killed writer stopped, so an entry's name must determine its bytes.
 
     A bucket's entry always gets checksums, as its bytes pass through this process anyway.
     """
@@ -77,12 +77,12 @@ def copy_into(
     names: Iterable[str],
     inputs: Object,
     *,
-    made: Mapping[str, bytes] | None = None,
+    generated: Mapping[str, bytes] | None = None,
     checksums: bool = True,
 ) -> store.Manifest:
-    """Makes an entry of the named files, less the settings that name code, and of those `made` by the caller."""
+    """Writes an entry of the `generated` files and the named ones, without settings that name code."""
     blobs = {name: _without_code(repository, name) for name in names}
-    blobs |= {name: Blob.of_bytes(data) for name, data in (made or {}).items()}
+    blobs |= {name: Blob.of_bytes(data) for name, data in (generated or {}).items()}
     return write_entry(entry, secret, blobs, inputs, checksums=checksums)
 
 

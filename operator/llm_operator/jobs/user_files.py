@@ -1,4 +1,4 @@
-"""A user's own file, on a claim or in a bucket."""
+"""Opens a user's dataset or calibration file, on a PVC or in a bucket."""
 
 from pathlib import Path
 

@@ -1,1 +1,1 @@
-"""Carries out a launch spec inside a runtime's image. It knows no backend."""
+"""The entrypoint of build and server containers. It executes a launch spec, and knows no backend."""

@@ -1,6 +1,6 @@
 """agent.py LEADER PORT WORKER COMMAND...: what mpirun runs in place of ssh.
 
-It asks a worker's launcher for the daemon, and ends as the daemon does. It runs as a file of its own.
+It asks a worker's launcher to start Open MPI's daemon, and exits with its code. It runs as a standalone script.
 """
 
 import json

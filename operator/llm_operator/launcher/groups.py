@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Group:
-    """The pods' DNS names, the leader's first, and this pod's place among them."""
+    """The pods' DNS names, the leader's first, and this pod's index among them."""
 
     names: list[str]
     index: int
@@ -43,8 +43,8 @@ class Group:
         return cls([leader, *(f"{pod}-{number}{dot}{domain}" for number in range(1, nodes))], int(index))
 
 
-def keep_trying(what: str, attempt: Callable[[], T]) -> T:
-    """A pod's name may be unknown at first, or still lead to the pod that it replaces."""
+def retry_forever(what: str, attempt: Callable[[], T]) -> T:
+    """A pod's name may be unknown at first, or still resolve to the pod that it replaces."""
     last = None
     while True:
         try:
@@ -56,7 +56,7 @@ def keep_trying(what: str, attempt: Callable[[], T]) -> T:
         time.sleep(RETRY_SECONDS)
 
 
-def gather(group: Group, server: Server, workdir: str) -> list[str]:
+def wait_for_workers(group: Group, server: Server, workdir: str) -> list[str]:
     """On the leader: waits until every worker is prepared, and returns the command to run."""
 
     def reach_all() -> list[str]:
@@ -65,9 +65,9 @@ def gather(group: Group, server: Server, workdir: str) -> list[str]:
             agent.connect(leader, worker, server.drain_port).close()
         return [leader, *workers]
 
-    addresses = keep_trying(", ".join(group.names[1:]), reach_all)
+    addresses = retry_forever(", ".join(group.names[1:]), reach_all)
     program = Path(workdir, "agent.py")
     program.write_text(inspect.getsource(agent), encoding="utf-8")
     os.environ[AGENT_VARIABLE] = f"{sys.executable} -I -S {program} {addresses[0]} {server.drain_port}"
     hosts = {launch.node(index): address for index, address in enumerate(addresses)}
-    return [hosts.get(word, word) for word in server.command]
+    return [hosts.get(argument, argument) for argument in server.command]

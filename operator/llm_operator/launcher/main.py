@@ -11,10 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from llm_operator.launcher.groups import Group, gather
+from llm_operator.launcher.groups import Group, wait_for_workers
 from llm_operator.launcher.links import require_nvlink
 from llm_operator.launcher.processes import Program
-from llm_operator.launcher.worker import work
+from llm_operator.launcher.worker import run_worker
 from llm_operator.portable import cuda_compat, launch, store
 from llm_operator.portable.launch import LaunchSpec, Output, Server
 from llm_operator.portable.report import Failure, run_and_report
@@ -45,9 +45,9 @@ def run(spec: LaunchSpec) -> dict[str, int]:
 def _join_group(spec: LaunchSpec, server: Server) -> None:
     group = Group.read(os.environ, server.nodes)
     if group.index:
-        work(group, server.drain_port, spec.signatures)
+        run_worker(group, server.drain_port, spec.signatures)
     else:
-        _serve(spec, replace(server, command=gather(group, server, spec.workdir)))
+        _serve(spec, replace(server, command=wait_for_workers(group, server, spec.workdir)))
 
 
 def _prepare(spec: LaunchSpec) -> None:
@@ -97,7 +97,7 @@ def _serve(spec: LaunchSpec, server: Server) -> None:
 
     def stop_once_drained() -> None:
         stopping.wait()
-        while (frontend := _ask_frontend(server.drain_port)) == "draining":
+        while (frontend := _frontend_state(server.drain_port)) == "draining":
             time.sleep(DRAIN_POLL_SECONDS)
         if frontend == "hung":
             hung.set()
@@ -115,7 +115,7 @@ def _serve(spec: LaunchSpec, server: Server) -> None:
         raise program.failure()
 
 
-def _ask_frontend(port: int) -> Literal["draining", "hung", "gone"]:
+def _frontend_state(port: int) -> Literal["draining", "hung", "gone"]:
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
         try:
             connection.connect()

@@ -1,4 +1,4 @@
-"""Runs one program, passes its output on, and explains its failure."""
+"""Runs one program, relays its output, and explains its failure."""
 
 import collections
 import signal
@@ -11,7 +11,7 @@ from llm_operator.portable.report import Failure
 
 LOG_LINES = 20
 LOG_LINE_LENGTH = 240
-LONGEST_READ = 1 << 16
+MAX_READ_BYTES = 1 << 16
 KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 
 
@@ -34,7 +34,7 @@ class Program:
 
     def _relay_output(self) -> None:
         assert self.process.stdout
-        while data := self.process.stdout.readline(LONGEST_READ):
+        while data := self.process.stdout.readline(MAX_READ_BYTES):
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
             line = data.decode(errors="replace").rstrip()

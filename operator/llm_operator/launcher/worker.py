@@ -1,4 +1,4 @@
-"""A worker of a group: it runs Open MPI's daemon once, when its leader asks."""
+"""A worker pod of a multi-node replica: it runs Open MPI's daemon once, when its leader asks."""
 
 import contextlib
 import json
@@ -8,7 +8,7 @@ import socket
 from pathlib import PurePosixPath
 
 from llm_operator.launcher import agent
-from llm_operator.launcher.groups import Group, keep_trying
+from llm_operator.launcher.groups import Group, retry_forever
 from llm_operator.launcher.processes import Program
 from llm_operator.portable.launch import Signature
 
@@ -16,9 +16,9 @@ DAEMON = "orted"
 LONGEST_REQUEST = 1 << 16
 
 
-def work(group: Group, port: int, signatures: list[Signature]) -> None:
+def run_worker(group: Group, port: int, signatures: list[Signature]) -> None:
     name = group.names[group.index]
-    with keep_trying(name, lambda: socket.create_server((socket.gethostbyname(name), port))) as listener:
+    with retry_forever(name, lambda: socket.create_server((socket.gethostbyname(name), port))) as listener:
         print(f"launcher: waiting for {group.names[0]}", flush=True)
         connection, command = await_request(listener, group.names[0])
     # The leader needs these ranks until it has drained. Its mpirun then ends the daemon.
@@ -42,7 +42,7 @@ def await_request(listener: socket.socket, leader: str) -> tuple[socket.socket, 
             connection.settimeout(agent.TIMEOUT_SECONDS)
             connection.sendall(agent.GREETING)
             with connection.makefile("rb") as requests:
-                # With no request, the leader only looks whether this worker is prepared.
+                # With no request, the leader only checks that this worker is ready.
                 if request := requests.readline(LONGEST_REQUEST):
                     return connection, daemon_command(str(json.loads(request)))
         except (OSError, ValueError) as error:

@@ -1,6 +1,6 @@
 """CUDA forward compatibility: the image's own libcuda, on a kernel driver from before its CUDA's major version.
 
-NVIDIA's entrypoint switches it on, but the launcher takes that entrypoint's place. The container toolkit
+NVIDIA's entrypoint enables it, but the launcher replaces that entrypoint. The container toolkit
 does not help: it looks in compat/ itself, and Triton's images keep the libraries in compat/lib.real/.
 """
 

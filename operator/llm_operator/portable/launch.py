@@ -13,7 +13,7 @@ ENGINE_PATH = "/enginez"
 
 
 def node(index: int) -> str:
-    """In a server's command, the word for the address of a group's pod. The leader is 0."""
+    """In a server's command, the placeholder for the address of a group's pod. The leader is 0."""
     return f"<node{index}>"
 
 
@@ -27,7 +27,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Signature:
-    """A failure known by a fragment of a log line. Of several that match, the first listed wins."""
+    """A failure recognized by a fragment of a log line. Of several that match, the first listed wins."""
 
     reason: Reason
     fragment: str
@@ -46,7 +46,7 @@ class Copy:
 
 @dataclass(frozen=True)
 class Output:
-    """A store entry to create. `link` leads to its folder while the steps run."""
+    """A store entry to create. The symlink `link` points to its folder while the steps run."""
 
     entry: str
     link: str
@@ -67,13 +67,13 @@ class Server:
 
 @dataclass(frozen=True)
 class LaunchSpec:
-    """Carried out in the order of its fields. All paths are absolute."""
+    """Executed in the order of its fields. All paths are absolute."""
 
     workdir: str
     # Above 1: the container must see this many GPUs, with NVLink between every pair.
     linked_gpus: int = 0
     env: dict[str, str] = field(default_factory=dict)
-    # Symbolic link -> the store entry whose folder it leads to.
+    # Symbolic link -> the store entry whose folder it points to.
     links: dict[str, str] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)

@@ -27,8 +27,8 @@ PARAMETERS: dict[str, list[type]] = {
 }
 
 
-class NoReading(Exception):
-    """NVML cannot say anything about the GPUs."""
+class NvmlUnavailable(Exception):
+    """NVML cannot be loaded or started, or finds no working GPU."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def read(*, only_permitted: bool = False) -> Reading:
     """NVML also counts GPUs that this process may not use. `only_permitted` leaves those out."""
     library = _load()
     if (code := library.nvmlInit_v2()) != SUCCESS:
-        raise NoReading(f"NVML does not start: {_words(library, code)}")
+        raise NvmlUnavailable(f"NVML does not start: {_error_text(library, code)}")
     try:
         return _read_links(library, only_permitted)
     finally:
@@ -56,14 +56,14 @@ def _load() -> ctypes.CDLL:
             getattr(library, name).argtypes = parameters
         library.nvmlErrorString.argtypes, library.nvmlErrorString.restype = [c_int], c_char_p
     except (OSError, AttributeError) as error:
-        raise NoReading(f"NVML cannot be loaded: {error}") from error
+        raise NvmlUnavailable(f"NVML cannot be loaded: {error}") from error
     return library
 
 
 def _read_links(library: ctypes.CDLL, only_permitted: bool) -> Reading:
     count = c_uint()
     if (code := library.nvmlDeviceGetCount_v2(byref(count))) != SUCCESS:
-        raise NoReading(f"NVML cannot count the GPUs: {_words(library, code)}")
+        raise NvmlUnavailable(f"NVML cannot count the GPUs: {_error_text(library, code)}")
     gpus, handles, faults = 0, {}, []
     for index in range(count.value):
         handle = c_void_p()
@@ -73,21 +73,21 @@ def _read_links(library: ctypes.CDLL, only_permitted: bool) -> Reading:
         if code == SUCCESS:
             handles[gpus] = handle
         else:
-            faults.append(f"GPU {gpus}: {_words(library, code)}")
+            faults.append(f"GPU {gpus}: {_error_text(library, code)}")
         gpus += 1
     if not handles:
-        raise NoReading("; ".join(["NVML finds no working GPU", *faults[:1]]))
+        raise NvmlUnavailable("; ".join(["NVML finds no working GPU", *faults[:1]]))
 
     links = set()
     for a, b in itertools.combinations(handles, 2):
         status = c_int(P2P_STATUS_UNKNOWN)
         code = library.nvmlDeviceGetP2PStatus(handles[a], handles[b], P2P_CAPS_INDEX_NVLINK, byref(status))
         if code != SUCCESS:
-            faults.append(f"GPUs {a}-{b}: {_words(library, code)}")
+            faults.append(f"GPUs {a}-{b}: {_error_text(library, code)}")
         elif status.value == P2P_STATUS_OK:
             links.add((a, b))
     return Reading(Topology(gpus, frozenset(links)), faults)
 
 
-def _words(library: ctypes.CDLL, code: int) -> str:
+def _error_text(library: ctypes.CDLL, code: int) -> str:
     return f"{library.nvmlErrorString(code).decode()} (error {code})"

@@ -1,1 +1,1 @@
-"""Reads and writes files on the hub, in folders and in buckets."""
+"""Reads and writes files on Hugging Face, in folders and in buckets."""

@@ -1,4 +1,4 @@
-"""A file that can be read by ranges, wherever it is, and what copies of such files have in common."""
+"""A local or remote file that is read by byte ranges, and what downloads and uploads share."""
 
 import contextlib
 import hashlib
@@ -13,7 +13,7 @@ from llm_operator.portable.report import Failure
 
 MIB = 1 << 20
 RANGE_BYTES = 16 * MIB
-# Larger ones are mapped afresh by the allocator, and their page faults cost more than the copy.
+# Larger chunks are mmapped anew by the allocator, and their page faults cost more than the copy.
 CHUNK_BYTES = MIB // 4
 PROGRESS_SECONDS = 10.0
 
@@ -24,7 +24,7 @@ Chunks = Iterator[bytes | memoryview]
 class Blob:
     size: int
     stream: Callable[[int, int], Chunks]
-    """From a start, for a length that is above 0 and ends within the file."""
+    """Takes an offset and a length. The range must not be empty or run past the end."""
 
     sha256: str | None = None
     path: Path | None = None
@@ -67,27 +67,27 @@ class Corrupted(Failure):
 class Progress:
     def __init__(self, target: str, blobs: Sequence[Blob]) -> None:
         self._target, self._total = target, sum(blob.size for blob in blobs)
-        self._copied = self._held = 0
-        self._started = self._told = time.monotonic()
+        self._copied = self._skipped = 0
+        self._started = self._printed_at = time.monotonic()
         self._lock = threading.Lock()
 
-    def add(self, *, copied: int = 0, held: int = 0) -> None:
+    def add(self, *, copied: int = 0, skipped: int = 0) -> None:
         with self._lock:
             self._copied += copied
-            self._held += held
-            if time.monotonic() - self._told >= PROGRESS_SECONDS:
-                self.tell()
+            self._skipped += skipped
+            if time.monotonic() - self._printed_at >= PROGRESS_SECONDS:
+                self.log()
 
-    def tell(self) -> None:
-        self._told = time.monotonic()
-        done = f"{(self._copied + self._held) // MIB} of {self._total // MIB} MiB"
-        speed = self._copied / MIB / (self._told - self._started)
-        print(f"{self._target}: {done} ({self._held // MIB} were there), {speed:.0f} MiB/s", flush=True)
+    def log(self) -> None:
+        self._printed_at = time.monotonic()
+        done = f"{(self._copied + self._skipped) // MIB} of {self._total // MIB} MiB"
+        speed = self._copied / MIB / (self._printed_at - self._started)
+        print(f"{self._target}: {done} ({self._skipped // MIB} were there), {speed:.0f} MiB/s", flush=True)
 
 
 @contextlib.contextmanager
 def pools(files: int, ranges: int) -> Iterator[tuple[ThreadPoolExecutor, ThreadPoolExecutor]]:
-    """Threads for files, which wait on those for ranges. After an error or a signal, no more work starts."""
+    """A pool for files, whose threads wait on one for ranges. After an error or a signal, no more work starts."""
     both = ThreadPoolExecutor(files), ThreadPoolExecutor(ranges)
     try:
         yield both

@@ -28,7 +28,7 @@ class BucketEntry:
         # Listed first, because some services answer alike for a missing object and a missing bucket.
         if MANIFEST not in self._prefix.list(str(store.MANIFEST.parent)):
             return None
-        with self._prefix.explained(), contextlib.suppress(FileNotFoundError):
+        with self._prefix.translate_errors(), contextlib.suppress(FileNotFoundError):
             data = obstore.get(self._prefix.store, self._prefix.key(MANIFEST)).bytes()
             return store.parse_manifest(self.uri, bytes(data))
         return None
@@ -64,13 +64,13 @@ class BucketEntry:
         if manifest is None:
             own = Manifest(folder, inputs, commands, uploads.upload(blobs, self._prefix, folder))
             manifest = self._commit(own)
-        names = [*self._prefix.list(f"{folder}{uploads.NOTES}")]
+        names = [*self._prefix.list(f"{folder}{uploads.MARKERS_SUFFIX}")]
         delete(self._prefix, names if manifest.folder == folder else [*names, *self._prefix.list(folder)])
         return manifest
 
     def _commit(self, own: Manifest) -> Manifest:
         place = self._prefix.store, self._prefix.key(MANIFEST)
-        with self._prefix.explained(), contextlib.suppress(AlreadyExistsError):
+        with self._prefix.translate_errors(), contextlib.suppress(AlreadyExistsError):
             try:
                 obstore.put(*place, own.encode(), mode="create")
             except (NotSupportedError, GenericError) as error:
@@ -92,7 +92,7 @@ def delete(prefix: Prefix, names: Iterable[str]) -> None:
     """Manifests first, so that a kill leaves no entry that seems complete."""
     ordered = sorted(names, key=lambda name: not name.endswith(MANIFEST))
     for name in ordered:
-        with prefix.explained(name), contextlib.suppress(FileNotFoundError):
+        with prefix.translate_errors(name), contextlib.suppress(FileNotFoundError):
             obstore.delete(prefix.store, prefix.key(name))
 
 

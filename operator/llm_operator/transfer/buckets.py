@@ -1,4 +1,4 @@
-"""Opens a path or a bucket's uri with obstore, and explains what goes wrong there."""
+"""Opens a path or a bucket's uri with obstore, and turns its errors into Failures with a fix."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ from llm_operator.api.sources import Location
 from llm_operator.portable.reasons import Reason
 from llm_operator.portable.report import Failure
 from llm_operator.transfer import credentials
-from llm_operator.transfer.ca_bundle import charts_authorities
+from llm_operator.transfer.ca_bundle import chart_ca_bundle
 
 ObjectStore = S3Store | GCSStore | AzureStore | LocalStore
 
@@ -42,7 +42,7 @@ def open_location(location: str, secret: str | None = None) -> tuple[ObjectStore
     effective = credentials.settings_of(where.scheme, os.environ) | settings
     plain = any(effective.get(name, "").startswith("http://") for name in credentials.ENDPOINT_SETTINGS)
     client: dict[str, Any] = {**_TIMEOUTS, "allow_http": plain}
-    authorities = (charts_authorities(), keys.get(credentials.CA_KEY))
+    authorities = (chart_ca_bundle(), keys.get(credentials.CA_KEY))
     try:
         if any(authorities):
             client["root_certificate"] = "\n".join(filter(None, authorities))
@@ -56,7 +56,7 @@ def open_location(location: str, secret: str | None = None) -> tuple[ObjectStore
 
 
 @contextlib.contextmanager
-def explained(
+def translate_errors(
     uri: str, secret: str | None = None, *, missing: Reason = "ObjectNotFound", advice: str = "Fix the uri."
 ) -> Iterator[None]:
     """Turns obstore's errors into Failures. `missing` and `advice` are for an object that does not exist."""
@@ -67,7 +67,7 @@ def explained(
         raise _failure(error, uri, secret) or Failure(missing, f"{uri} does not exist. {advice}") from None
 
 
-def is_about_the_bucket(error: Exception) -> bool:
+def is_missing_bucket(error: Exception) -> bool:
     return not {"NoSuchBucket", "ContainerNotFound"}.isdisjoint(_CODE.findall(str(error)))
 
 
@@ -76,7 +76,7 @@ def _failure(error: Exception, uri: str, secret: str | None) -> Failure | None:
     text, where = str(error), Location.parse(uri)
     status, code = ("".join(pattern.findall(text)[:1]) for pattern in (_STATUS, _CODE))
     answer = f"{status} {code}".strip()
-    if is_about_the_bucket(error):
+    if is_missing_bucket(error):
         through = f", and the endpoint in the Secret {secret}" if secret else ""
         message = f"The bucket {where.root} of {uri} does not exist. Create it, or check the uri{through}."
         return Failure("BucketNotFound", message)
@@ -94,7 +94,7 @@ def _failure(error: Exception, uri: str, secret: str | None) -> Failure | None:
         fix = f"Check that it holds {usual}" if secret else "Set secretName, or check spec.serviceAccountName"
         message = f"{uri} refused {who} ({answer}). {fix}, and that the bucket's policy allows the access."
         return Failure("BucketAccessDenied", message, retry=True)
-    causes = (cause for words, cause in _NETWORK_CAUSES.items() if words in text.lower())
+    causes = (cause for fragment, cause in _NETWORK_CAUSES.items() if fragment in text.lower())
     settings = f"the endpoint and region in the Secret {secret}" if secret else "the endpoint and region"
     cause = next(causes, f"Check {settings}; behind a proxy, set HTTPS_PROXY in spec.build.env")
     what = f"answered {answer}" if answer else "cannot be reached"

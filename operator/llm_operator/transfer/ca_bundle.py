@@ -7,8 +7,8 @@ from llm_operator.api import tasks
 from llm_operator.portable.report import Failure
 
 
-def charts_authorities() -> str | None:
-    """Helm checks only their outline. One that is unusable must not pass for a fault of the hub or a Secret."""
+def chart_ca_bundle() -> str | None:
+    """Helm checks only the PEM markers. A bad bundle must not look like a fault of Hugging Face or a Secret."""
     if authorities := os.environ.get(tasks.CA_BUNDLE_VARIABLE):
         try:
             # Comments between the certificates may be in any script, and `ssl` takes only ASCII.

@@ -10,7 +10,7 @@ from llm_operator.portable.report import Failure
 
 REASON: Reason = "BucketSecretInvalid"
 CA_KEY = "ca.crt"
-# By scheme: a Secret's key, and obstore's name for it. Of two keys for one setting, the later counts.
+# By scheme: a Secret's key, and obstore's name for it. Of two keys for one setting, the later wins.
 SETTINGS = {
     "s3": {
         "AWS_ACCESS_KEY_ID": "access_key_id",
@@ -84,13 +84,13 @@ def checked_settings(scheme: str, secret: str, keys: Mapping[str, str]) -> dict[
     return settings
 
 
-def _check_value(place: str, setting: str, value: str) -> None:
+def _check_value(source: str, setting: str, value: str) -> None:
     if setting in ENDPOINT_SETTINGS and not value.startswith(("http://", "https://")):
-        raise Failure(REASON, f"{place} must start with https:// or http://.")
+        raise Failure(REASON, f"{source} must start with https:// or http://.")
     if setting != "service_account_key" and not (
         value.isascii() and value.isprintable() and " " not in value
     ):
-        raise Failure(REASON, f"{place} must be one word of ASCII characters. Save it again.")
+        raise Failure(REASON, f"{source} must be one word of ASCII characters. Save it again.")
 
 
 def _is_service_account(text: str) -> bool:

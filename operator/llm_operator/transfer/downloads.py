@@ -1,9 +1,9 @@
-"""Copies files into a folder, several files and ranges at a time, going on from where a killed copy stopped.
+"""Downloads files into a folder, several files and ranges in parallel, and resumes an interrupted download.
 
-NAME.partial   the file, until it is whole and checked
+NAME.partial   the file, until it is complete and verified
 NAME.ranges    a line for each range that was written
 
-A crash can lose what was not flushed, so a line has its range's CRC, unless the file has a SHA-256 to tell.
+A crash can lose what was not flushed, so a line has its range's CRC, unless the file has a SHA-256 to verify.
 """
 
 import functools
@@ -19,24 +19,24 @@ from llm_operator.portable.digests import file_sha256
 from llm_operator.portable.report import Failure
 from llm_operator.transfer.blobs import Blob, Chunks, Corrupted, Progress, pools
 
-FILES_AT_ONCE = 4
-RANGES_AT_ONCE = 16
+PARALLEL_FILES = 4
+PARALLEL_RANGES = 16
 
 
 def download(blobs: Mapping[str, Blob], folder: Path, label: str) -> None:
     """A file that the folder has under one of these names must come from an earlier copy of the same blob."""
     progress = Progress(label, [*blobs.values()])
-    with pools(FILES_AT_ONCE, RANGES_AT_ONCE) as (files, ranges):
+    with pools(PARALLEL_FILES, PARALLEL_RANGES) as (files, ranges):
         copies = [files.submit(_copy, name, blob, folder, ranges, progress) for name, blob in blobs.items()]
         for copy in as_completed(copies):
             copy.result()
-    progress.tell()
+    progress.log()
 
 
 def _copy(name: str, blob: Blob, folder: Path, pool: Executor, progress: Progress) -> None:
     target, partial, journal = (folder / f"{name}{suffix}" for suffix in ("", ".partial", ".ranges"))
-    if _is_held(target, blob):
-        progress.add(held=blob.size)
+    if _is_downloaded(target, blob):
+        progress.add(skipped=blob.size)
         return None
     target.parent.mkdir(parents=True, exist_ok=True)
     resumed = journal.exists()
@@ -52,14 +52,14 @@ def _copy(name: str, blob: Blob, folder: Path, pool: Executor, progress: Progres
         if resumed:
             return _copy(name, blob, folder, pool, progress)
         raise Corrupted(name)
-    if not blob.sha256:  # nothing but its name will say that it is whole
+    if not blob.sha256:  # only its name will show that it is complete
         with partial.open("rb") as file:
             os.fsync(file.fileno())
     partial.rename(target)
     return None
 
 
-def _is_held(target: Path, blob: Blob) -> bool:
+def _is_downloaded(target: Path, blob: Blob) -> bool:
     sized = target.is_file() and target.stat().st_size == blob.size
     return sized and (not blob.sha256 or file_sha256(target) == blob.sha256)
 
@@ -76,14 +76,14 @@ def _fill(blob: Blob, partial: Path, journal: Path, pool: Executor, progress: Pr
     """Returns the file's SHA-256, if the blob has one to compare it with."""
     partial.touch()
     journal.touch()
-    noted = dict(line.partition("=")[::2] for line in journal.read_text(errors="replace").split())
+    journaled = dict(line.partition("=")[::2] for line in journal.read_text(errors="replace").split())
     written = Blob.of_file(partial).stream
 
     def fill_range(span: tuple[int, int]) -> tuple[int, int]:
         start, length = span
         key = f"{start}+{length}"
-        if key in noted and (blob.sha256 or noted[key] == str(_crc(written(start, length)))):
-            progress.add(held=length)
+        if key in journaled and (blob.sha256 or journaled[key] == str(_crc(written(start, length)))):
+            progress.add(skipped=length)
             return span
         crc = 0
         with partial.open("r+b") as file:
@@ -93,8 +93,8 @@ def _fill(blob: Blob, partial: Path, journal: Path, pool: Executor, progress: Pr
                 progress.add(copied=file.write(chunk))
             if file.tell() != start + length:
                 raise Corrupted(partial.stem)
-        with journal.open("a") as notes:
-            notes.write(f"\n{key}={crc}")
+        with journal.open("a") as journal_file:
+            journal_file.write(f"\n{key}={crc}")
         return span
 
     digest = hashlib.sha256()

@@ -1,4 +1,4 @@
-"""A model in a folder."""
+"""Reads a model from a local folder or a mounted PVC."""
 
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -11,7 +11,7 @@ from llm_operator.transfer.blobs import Blob
 
 
 def pinned_names(names: Collection[str], read: Callable[[str, int, int], bytes]) -> list[str]:
-    """The files whose change makes another model or adapter of them."""
+    """The files that identify a model or adapter: if one changes, it is a different one."""
     config: dict[str, Any] = {}
     if files.CONFIG in names:
         config = files.parse_json(files.CONFIG, read(files.CONFIG, 0, files.MAX_JSON_BYTES + 1))

@@ -1,7 +1,7 @@
-"""A model on the Hugging Face hub. The library reads HF_TOKEN, HF_ENDPOINT and the proxy variables.
+"""Reads a model from Hugging Face. The library reads HF_TOKEN, HF_ENDPOINT and the proxy variables.
 
-The hub limits requests to a file's /resolve/ address, and not those to the CDN that it redirects to. So a small
-file is read whole and kept, and a large one is located once and then read by ranges.
+The Hub rate-limits requests to a file's /resolve/ URL, but not to the CDN that it redirects to. So a small
+file is read whole and cached, and a large one is resolved once and then read by ranges.
 
 The library lists and locates files. Its downloader writes whole files to a local disk, so it can neither stream
 into a bucket nor read only a safetensors header.
@@ -28,7 +28,7 @@ from huggingface_hub.utils import build_hf_headers, get_token, hf_raise_for_stat
 from llm_operator.portable.report import Failure
 from llm_operator.transfer import blobs
 from llm_operator.transfer.blobs import Blob, Chunks
-from llm_operator.transfer.ca_bundle import charts_authorities
+from llm_operator.transfer.ca_bundle import chart_ca_bundle
 from llm_operator.transfer.rate_limits import RATE_LIMITED, RateLimit
 
 if TYPE_CHECKING:
@@ -36,29 +36,29 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 TIMEOUT_SECONDS = 60
-PAUSES_SECONDS = (0, 1, 4)
+BACKOFF_SECONDS = (0, 1, 4)
 # Gemma 3's tokenizer.json has 32 MiB.
-MAX_KEPT_BYTES = 48 * blobs.MIB
+MAX_CACHED_BYTES = 48 * blobs.MIB
 # The ETag of a large file is its SHA-256.
 _SHA256 = re.compile(r"[0-9a-f]{64}")
-# Left to itself the library asks for Xet's file info, which the hub gives without the CDN's address.
+# By default the library asks for Xet's file info, which lacks the CDN URL.
 _ASK_FOR_REDIRECT = {"Accept": "*/*"}
 
 
 class HubRepository:
     def __init__(self, repository: str, revision: str, field: str) -> None:
         self._repository, self._revision, self._field = repository, revision, field
-        if authorities := charts_authorities():
+        if authorities := chart_ca_bundle():
             _trust(authorities)
         advice = _rate_limit_advice(field)
         self._hub_limit, self._cdn_limit = (RateLimit(f"hf://{repository}", advice) for _ in range(2))
-        with self._explained():
-            info = self._hub_limit.within(
+        with self._translate_errors():
+            info = self._hub_limit.call(
                 lambda: hub.model_info(repository, revision=revision, timeout=TIMEOUT_SECONDS)
             )
         self.content = str(info.sha)
         self.names = frozenset(file.rfilename for file in info.siblings or [])
-        self._kept: dict[str, Blob | None] = {}
+        self._cache: dict[str, Blob | None] = {}
         self._located: dict[str, hub.HfFileMetadata] = {}
         self._locks = {name: threading.Lock() for name in self.names}
         self._honours_ranges = True
@@ -86,19 +86,19 @@ class HubRepository:
         if name.endswith(".safetensors"):
             return None
         with self._locks[name]:
-            if name not in self._kept:
-                self._kept[name] = _retried(lambda: self._read_whole(name))
-            return self._kept[name]
+            if name not in self._cache:
+                self._cache[name] = _retried(lambda: self._read_whole(name))
+            return self._cache[name]
 
     def _read_whole(self, name: str) -> Blob | None:
         data = bytearray()
         with self._opened(self._url(name), {}) as response:
             for chunk in response.iter_bytes(blobs.CHUNK_BYTES):
                 data += chunk
-                if len(data) > MAX_KEPT_BYTES:
+                if len(data) > MAX_CACHED_BYTES:
                     return None
         blob = Blob.of_bytes(bytes(data))
-        # Only the hub's word counts: the CDN's ETag is a Xet hash, of the same length.
+        # Only the Hub's ETag is a SHA-256: the CDN's is a Xet hash, of the same length.
         answers = [each.headers for each in (*response.history, response) if self._is_on_hub(str(each.url))]
         linked = (headers["X-Linked-ETag"] for headers in answers if "X-Linked-ETag" in headers)
         if _sha256(next(linked, answers[-1].get("ETag"))) not in (None, blob.sha256):
@@ -110,10 +110,10 @@ class HubRepository:
         return Blob(found.size or 0, stream, _sha256(found.etag), ranged=self._honours_ranges)
 
     def _locate(self, name: str, refused: hub.HfFileMetadata | None = None) -> hub.HfFileMetadata:
-        """Of all the threads that were `refused` at one address, the first asks for a new one."""
-        with self._locks[name], self._explained():
+        """Of all the threads that were `refused` at one URL, only the first resolves a new one."""
+        with self._locks[name], self._translate_errors():
             if self._located.get(name) is refused:
-                self._located[name] = self._hub_limit.within(
+                self._located[name] = self._hub_limit.call(
                     lambda: hub.get_hf_file_metadata(
                         self._url(name), timeout=TIMEOUT_SECONDS, headers=_ASK_FOR_REDIRECT
                     )
@@ -122,7 +122,7 @@ class HubRepository:
 
     def _stream(self, name: str, start: int, length: int) -> Chunks:
         end, refused = start + length, None
-        for pause in (*PAUSES_SECONDS, None):
+        for pause in (*BACKOFF_SECONDS, None):
             found = None
             try:
                 found = self._locate(name, refused)
@@ -133,7 +133,7 @@ class HubRepository:
             except Failure as failure:
                 if pause is None or failure.report.reason == RATE_LIMITED:
                     raise
-                # The address is signed, and may have expired. A broken connection says nothing of that.
+                # The URL is signed and may have expired. A broken connection does not suggest that.
                 if found and isinstance(failure.__cause__, errors.HfHubHTTPError):
                     refused = found
                 time.sleep(pause)
@@ -153,30 +153,30 @@ class HubRepository:
     @contextlib.contextmanager
     def _opened(self, url: str, headers: dict[str, str]) -> Iterator["Response"]:
         on_hub = self._is_on_hub(url)
-        # The token is for the hub alone, and not for the servers that it sends us to.
+        # Send the token only to the Hub, not to the servers that it redirects to.
         headers = (
             build_hf_headers(token=None if on_hub else False) | headers | {"Accept-Encoding": "identity"}
         )
-        with self._explained(), contextlib.ExitStack() as held:
+        with self._translate_errors(), contextlib.ExitStack() as stack:
 
             def get() -> "Response":
                 with contextlib.ExitStack() as attempt:
                     request = hub.get_session().stream("GET", url, headers=headers, timeout=TIMEOUT_SECONDS)
                     response = attempt.enter_context(request)
                     hf_raise_for_status(response)
-                    held.push(attempt.pop_all())
+                    stack.push(attempt.pop_all())
                     return response
 
-            yield (self._hub_limit if on_hub else self._cdn_limit).within(get)
+            yield (self._hub_limit if on_hub else self._cdn_limit).call(get)
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         model, field = f"hf://{self._repository}", self._field
         token_advice = f"set {field}.secretName to a Secret whose key HF_TOKEN holds a token with access"
         try:
             yield
         except errors.GatedRepoError as error:
-            message = f"{model} is gated. Accept its terms on the hub, and {token_advice}."
+            message = f"{model} is gated. Accept its terms on Hugging Face, and {token_advice}."
             raise Failure("ModelGated", message) from error
         except errors.RevisionNotFoundError as error:
             message = f"{model} has no revision {self._revision}. Fix {field}.revision."
@@ -185,10 +185,10 @@ class HubRepository:
             status = error.response.status_code
             if status not in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
                 raise Failure(
-                    "HubUnreachable", f"The hub answered {status} for {model}.", retry=True
+                    "HubUnreachable", f"Hugging Face answered {status} for {model}.", retry=True
                 ) from error
-            # The hub does not tell a missing model from a private one.
-            cause = f"The hub answered {status} for {model} at revision {self._revision}."
+            # Hugging Face does not distinguish a missing model from a private one.
+            cause = f"Hugging Face answered {status} for {model} at revision {self._revision}."
             advice = f"Check {field}.uri and {field}.revision; for a private model, {token_advice}."
             raise Failure("ModelNotFound", f"{cause} {advice}") from error
         except errors.HFValidationError as error:
@@ -196,7 +196,7 @@ class HubRepository:
         except (errors.HTTPError, errors.LocalEntryNotFoundError) as error:
             advice = "Behind a proxy or mirror, set HTTPS_PROXY or HF_ENDPOINT in spec.build.env."
             raise Failure(
-                "HubUnreachable", f"The hub cannot be reached: {error}. {advice}", retry=True
+                "HubUnreachable", f"Hugging Face cannot be reached: {error}. {advice}", retry=True
             ) from error
 
 
@@ -206,7 +206,7 @@ def _sha256(etag: str | None) -> str | None:
 
 
 def _retried(read: Callable[[], T]) -> T:
-    for pause in PAUSES_SECONDS:
+    for pause in BACKOFF_SECONDS:
         try:
             return read()
         except Failure as failure:
@@ -218,9 +218,9 @@ def _retried(read: Callable[[], T]) -> T:
 
 def _rate_limit_advice(field: str) -> str:
     if get_token():
-        return "All who use this token share its limit: give this one its own token, or use a mirror."
+        return "All users of this token share its rate limit: give this deployment its own token, or use a mirror."
     return (
-        "Without a token, all at your address share one limit:"
+        "Without a token, all clients at your IP address share one rate limit:"
         f" set {field}.secretName to a Secret whose key HF_TOKEN holds a token."
     )
 

@@ -1,4 +1,4 @@
-"""The objects under one prefix of a bucket."""
+"""Lists and reads the objects under one prefix of a bucket, such as a model's files."""
 
 import contextlib
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from llm_operator.models import files
 from llm_operator.portable.digests import digest
 from llm_operator.portable.report import Failure
 from llm_operator.transfer.blobs import CHUNK_BYTES, Blob, Chunks
-from llm_operator.transfer.buckets import explained, is_about_the_bucket, open_location
+from llm_operator.transfer.buckets import is_missing_bucket, open_location, translate_errors
 from llm_operator.transfer.folders import pinned_names
 
 if TYPE_CHECKING:
@@ -29,11 +29,11 @@ class Prefix:
     def key(self, name: str) -> str:
         return f"{self._key}/{name}".strip("/")
 
-    def explained(self, name: str = "") -> contextlib.AbstractContextManager[None]:
-        return explained(f"{self.uri}/{name}".rstrip("/"), self._secret)
+    def translate_errors(self, name: str = "") -> contextlib.AbstractContextManager[None]:
+        return translate_errors(f"{self.uri}/{name}".rstrip("/"), self._secret)
 
     def list(self, under: str = "", *, deep: bool = True) -> dict[str, "ObjectMeta"]:
-        with self.explained():
+        with self.translate_errors():
             if deep:
                 found = obstore.list(self.store, self.key(under)).collect()
             else:
@@ -46,7 +46,7 @@ class Prefix:
         """Reading it raises `changed` once the object is no longer the one that was listed."""
 
         def stream(start: int, length: int) -> Chunks:
-            with self.explained(name):
+            with self.translate_errors(name):
                 try:
                     found = obstore.get(
                         self.store,
@@ -92,12 +92,12 @@ def open_object(uri: str, secret: str | None) -> Blob | None:
     if not Location.parse(uri).path:
         return None
     prefix = Prefix(folder, secret)
-    with prefix.explained(name):
+    with prefix.translate_errors(name):
         try:
             # Not a HEAD, whose answer has no body to tell why it failed.
             meta = obstore.get(prefix.store, prefix.key(name)).meta
         except FileNotFoundError as error:
-            if is_about_the_bucket(error):
+            if is_missing_bucket(error):
                 raise
             return None
     return prefix.blob(name, meta, Failure("StorageError", f"{uri} changed while it was read.", retry=True))

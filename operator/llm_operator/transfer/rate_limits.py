@@ -1,6 +1,6 @@
-"""Waits out a server's 429, once for all threads.
+"""Backs off when Hugging Face answers 429, once for all threads.
 
-huggingface_hub's own backoff sleeps in the one thread that was refused, while the others go on asking.
+huggingface_hub's own backoff sleeps in the one thread that was refused, while the others keep sending requests.
 """
 
 import contextlib
@@ -20,15 +20,15 @@ from llm_operator.portable.report import Failure
 
 T = TypeVar("T")
 RATE_LIMITED: Reason = "HubRateLimited"
-# More than the hub's window of 5 minutes, and less than the inspect Job may run.
+# More than Hugging Face's window of 5 minutes, and less than the inspect Job may run.
 MAX_WAIT_SECONDS = 540
-UNSTATED_WAIT_SECONDS = 30
+DEFAULT_WAIT_SECONDS = 30
 # The headers count in whole seconds.
 MARGIN_SECONDS = 1.0
 
 
-def seconds_asked(headers: Mapping[str, str], now: float) -> float:
-    """The hub sends RateLimit. Proxies and mirrors send Retry-After, in seconds or as a date."""
+def retry_after_seconds(headers: Mapping[str, str], now: float) -> float:
+    """Hugging Face sends RateLimit. Proxies and mirrors send Retry-After, in seconds or as a date."""
     limit = parse_ratelimit_headers(headers)
     if limit and limit.remaining == 0:
         return limit.reset_in_seconds
@@ -37,42 +37,42 @@ def seconds_asked(headers: Mapping[str, str], now: float) -> float:
         return int(after)
     with contextlib.suppress(ValueError, OverflowError):
         return max(parsedate_to_datetime(after).timestamp() - now, 0)
-    return UNSTATED_WAIT_SECONDS
+    return DEFAULT_WAIT_SECONDS
 
 
 class RateLimit:
-    """Of one server."""
+    """The backoff that all requests to one server share."""
 
     def __init__(self, subject: str, advice: str) -> None:
         self._subject, self._advice = subject, advice
         self._lock = threading.Lock()
-        self._opens_at = 0.0
+        self._retry_at = 0.0
         # Since the last request that got through.
         self._waited = 0.0
 
-    def within(self, request: Callable[[], T]) -> T:
+    def call(self, request: Callable[[], T]) -> T:
         while True:
-            while (closed_for := self._opens_at - time.monotonic()) > 0:
-                time.sleep(closed_for)
+            while (remaining := self._retry_at - time.monotonic()) > 0:
+                time.sleep(remaining)
             sent_at = time.monotonic()
             try:
                 answer = request()
             except HfHubHTTPError as error:
                 if error.response.status_code != HTTPStatus.TOO_MANY_REQUESTS:
                     raise
-                self._close(seconds_asked(error.response.headers, time.time()), sent_at)
+                self._back_off(retry_after_seconds(error.response.headers, time.time()), sent_at)
             else:
                 self._waited = 0.0
                 return answer
 
-    def _close(self, seconds: float, sent_at: float) -> None:
-        cause = f"The hub's rate limit was reached (429) for {self._subject}"
+    def _back_off(self, seconds: float, sent_at: float) -> None:
+        cause = f"Hugging Face's rate limit was reached (429) for {self._subject}"
         with self._lock:
-            if sent_at < self._opens_at:  # another thread had the same answer first
+            if sent_at < self._retry_at:  # another thread got the 429 first
                 return
             if self._waited + seconds + MARGIN_SECONDS > MAX_WAIT_SECONDS:
                 waits = f"After {self._waited:.0f} s of waiting, it asks for {seconds:.0f} s more"
                 raise Failure(RATE_LIMITED, f"{cause}. {waits}. {self._advice}", retry=True)
             self._waited += seconds + MARGIN_SECONDS
-            self._opens_at = time.monotonic() + seconds + MARGIN_SECONDS
+            self._retry_at = time.monotonic() + seconds + MARGIN_SECONDS
         print(f"{cause}: waiting {seconds:.0f} s. {self._advice}", file=sys.stderr, flush=True)

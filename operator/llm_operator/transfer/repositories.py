@@ -1,4 +1,4 @@
-"""A model's files, wherever they are."""
+"""One interface to a model's files on Hugging Face, in a bucket or in a folder."""
 
 from pathlib import Path
 from typing import Protocol
@@ -25,7 +25,7 @@ class Repository(Protocol):
 def open_repository(
     source: Source, folder: str | None, content: str | None = None, *, field: str = "spec.model"
 ) -> Repository:
-    """`content` asks for a pinned state. A source may have only its present one, so callers compare.
+    """`content` asks for a pinned version. A source may have only its current one, so callers compare.
 
     `field` is where the spec has the source, for messages.
     """

@@ -1,6 +1,6 @@
 """Streams files into a bucket, several files and parts at a time, with no copy on disk.
 
-FOLDER.held/NAME   the SHA-256 of a file that is whole, so that the next attempt can skip it
+FOLDER.held/NAME   the SHA-256 of a fully uploaded file, so that the next attempt can skip it
 """
 
 import collections
@@ -15,12 +15,12 @@ from llm_operator.portable.store import StoredFile
 from llm_operator.transfer.blobs import RANGE_BYTES, Blob, Chunks, Corrupted, Progress, pools
 from llm_operator.transfer.objects import Prefix
 
-NOTES = ".held"
+MARKERS_SUFFIX = ".held"
 # Each file holds this many ranges in memory on their way in, and as many on their way out.
-PARTS_AT_ONCE = 3
-FILES_AT_ONCE = 4
-# S3 takes 10,000.
-MOST_PARTS = 9000
+PARALLEL_PARTS = 3
+PARALLEL_FILES = 4
+# S3 allows 10,000.
+MAX_PARTS = 9000
 
 
 def upload(blobs: Mapping[str, Blob], prefix: Prefix, folder: str) -> dict[str, StoredFile]:
@@ -28,26 +28,26 @@ def upload(blobs: Mapping[str, Blob], prefix: Prefix, folder: str) -> dict[str, 
     present = prefix.list()
 
     def copy(name: str, blob: Blob, pool: Executor) -> StoredFile:
-        target, note = f"{folder}/{name}", f"{folder}{NOTES}/{name}"
-        with prefix.explained(target):
-            if note in present and target in present and present[target]["size"] == blob.size:
+        target, marker = f"{folder}/{name}", f"{folder}{MARKERS_SUFFIX}/{name}"
+        with prefix.translate_errors(target):
+            if marker in present and target in present and present[target]["size"] == blob.size:
                 try:
-                    noted = bytes(obstore.get(prefix.store, prefix.key(note)).bytes()).decode(
+                    recorded = bytes(obstore.get(prefix.store, prefix.key(marker)).bytes()).decode(
                         errors="replace"
                     )
                 except FileNotFoundError:  # another writer has finished meanwhile
-                    noted = ""
-                if noted and blob.sha256 in (None, noted):
-                    progress.add(held=blob.size)
-                    return StoredFile(blob.size, noted)
+                    recorded = ""
+                if recorded and blob.sha256 in (None, recorded):
+                    progress.add(skipped=blob.size)
+                    return StoredFile(blob.size, recorded)
             sha256 = _send(name, blob, prefix, target, pool, progress)
-            obstore.put(prefix.store, prefix.key(note), sha256.encode())
+            obstore.put(prefix.store, prefix.key(marker), sha256.encode())
         return StoredFile(blob.size, sha256)
 
-    with pools(FILES_AT_ONCE, FILES_AT_ONCE * PARTS_AT_ONCE) as (files, ranges):
+    with pools(PARALLEL_FILES, PARALLEL_FILES * PARALLEL_PARTS) as (files, ranges):
         copies = {files.submit(copy, name, blob, ranges): name for name, blob in blobs.items()}
         stored = {copies[each]: each.result() for each in as_completed(copies)}
-    progress.tell()
+    progress.log()
     return dict(sorted(stored.items()))
 
 
@@ -65,9 +65,9 @@ def _send(name: str, blob: Blob, prefix: Prefix, target: str, pool: Executor, pr
         if size != blob.size or blob.sha256 not in (None, digest.hexdigest()):
             raise Corrupted(name)
 
-    part = max(RANGE_BYTES, blob.size // MOST_PARTS)
+    part = max(RANGE_BYTES, blob.size // MAX_PARTS)
     data = checked() if blob.size > part else b"".join(checked())
-    obstore.put(prefix.store, prefix.key(target), data, chunk_size=part, max_concurrency=PARTS_AT_ONCE)
+    obstore.put(prefix.store, prefix.key(target), data, chunk_size=part, max_concurrency=PARALLEL_PARTS)
     return digest.hexdigest()
 
 
@@ -76,7 +76,7 @@ def _read_ahead(blob: Blob, pool: Executor) -> Iterator[bytes | memoryview]:
         yield from blob.stream(0, blob.size)
         return
     reads = (pool.submit(blob.read, *span) for span in blob.ranges())
-    waiting = collections.deque(itertools.islice(reads, PARTS_AT_ONCE))
+    waiting = collections.deque(itertools.islice(reads, PARALLEL_PARTS))
     while waiting:
         yield waiting.popleft().result()
         waiting.extend(itertools.islice(reads, 1))

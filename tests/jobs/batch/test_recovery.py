@@ -129,7 +129,7 @@ class Fragile:
 def test_a_line_that_keeps_killing_its_server_is_given_up_and_no_other(
     task, echo, tmp_path, monkeypatch, status, workers, code
 ):
-    monkeypatch.setattr(sending, "LONGEST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(sending, "MAX_BACKOFF_SECONDS", 0.01)
     monkeypatch.setattr(solo_requests, "RETRY_SECONDS", 0.02)
     echo.before = server = Fragile({7}, status)
     with ThreadPoolExecutor(workers) as pool:
@@ -140,7 +140,7 @@ def test_a_line_that_keeps_killing_its_server_is_given_up_and_no_other(
 
 
 def test_no_line_is_given_up_while_the_server_fails_everything(task, echo, monkeypatch):
-    monkeypatch.setattr(sending, "LONGEST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(sending, "MAX_BACKOFF_SECONDS", 0.01)
 
     async def fail(_):
         return web.Response(status=500) if echo.count < 300 else None

@@ -125,7 +125,7 @@ BAD_LINES = [
     (b"[" * 100_000, "invalid_json", None),
     (b'{"custom_id": "\\ud800"}', "invalid_json", None),
     (request_line(90, custom_id="é").decode().encode("latin-1"), "invalid_encoding", None),
-    (request_line(91, more="x" * lines.LONGEST_LINE), "line_too_long", None),
+    (request_line(91, more="x" * lines.MAX_LINE_BYTES), "line_too_long", None),
     (request_line(92, custom_id=None), "invalid_custom_id", None),
     (request_line(93, custom_id=93), "invalid_custom_id", None),
     (request_line(94, url="/v1/embeddings"), "invalid_url", "q94"),
@@ -221,13 +221,13 @@ def test_lines_do_not_depend_on_where_a_range_begins_or_a_block_ends(data, size)
 def test_any_number_of_lines_is_shared_among_a_bounded_number_of_parts(
     results_of, tmp_path, monkeypatch, count
 ):
-    monkeypatch.setattr(partition, "MOST_PARTS", 4)
+    monkeypatch.setattr(partition, "MAX_PARTS", 4)
     assert answers_of(results_of(b"\n".join(map(request_line, range(count))))) == expected_answers(count)
     assert json.loads((tmp_path / "answers/batch.json").read_text())["parts"] <= 4
 
 
 def test_a_busy_or_absent_deployment_is_waited_out(results_of, echo, monkeypatch):
-    monkeypatch.setattr(sending, "LONGEST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(sending, "MAX_BACKOFF_SECONDS", 0.01)
     monkeypatch.setattr(sending, "ANSWER_SECONDS", 0.2)
     troubles = ["reset", "silence", *[429, 503, 502, 504] * 5]
 

@@ -1,4 +1,4 @@
-"""What `plan` finds out about one deployment."""
+"""Plans one deployment offline, and classifies an edit as a rebuild, a restart or a scaling."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -27,29 +27,29 @@ from llm_operator.portable.report import Failure
 from llm_operator.runtimes.protocol import Objection
 
 Change = Literal["Create", "Rebuild", "Restart", "Scale", "None"]
-NO_FLEET = "No --nodes and no gpuPools were given, so this is planned on every GPU that the operator knows."
-NEEDS_GROUPS = (
+NO_NODES = "No --nodes and no gpuPools were given, so this is planned on every GPU that the operator knows."
+NEEDS_LEADER_WORKER_SET = (
     f"A replica on several nodes needs the LeaderWorkerSet CRD. {multi_node.INSTALL} if it is missing."
 )
 
 
 @dataclass
-class Verdict:
+class Evaluation:
     deployment: LLMDeployment
     outcome: Plan | Objection
     model: InspectedModel | None = None
-    losers: list[tuple[str, str]] = field(default_factory=list)
-    imagined_fleet: bool = False
+    rejected: list[tuple[str, str]] = field(default_factory=list)
+    assumed_nodes: bool = False
     change: Change | None = None
-    before: "Verdict | None" = None
+    before: "Evaluation | None" = None
     suggestions: list[str] = field(default_factory=list)
 
     @property
     def notes(self) -> list[str]:
         gpu = self.outcome.gpu if isinstance(self.outcome, Plan) else None
         return [
-            *([NEEDS_GROUPS] if gpu and gpu.nodes > 1 else []),
-            *([NO_FLEET] if self.imagined_fleet else []),
+            *([NEEDS_LEADER_WORKER_SET] if gpu and gpu.nodes > 1 else []),
+            *([NO_NODES] if self.assumed_nodes else []),
         ]
 
     def to_json(self) -> Object:
@@ -62,7 +62,7 @@ class Verdict:
         return name | fit | ({"change": self.change} if self.change else {})
 
 
-class Judge:
+class Evaluator:
     def __init__(self, nodes: Sequence[Node] | None, platform: Platform, model_dir: Path | None) -> None:
         self._nodes, self._platform, self._model_dir = nodes, platform, model_dir
         self._read_model = functools.cache(lambda source: inputs.read_model(source, model_dir))
@@ -70,25 +70,28 @@ class Judge:
     def _model(self, deployment: LLMDeployment) -> InspectedModel:
         source: Source = deployment.spec.model
         model, quantization = self._read_model(source), deployment.spec.engine.quantization
-        # What cannot be read from here is told apart by its name.
+        # What cannot be read offline is identified by its name.
         if self._model_dir and source.revision not in (None, "main"):
             model = model.replace(content=digest([model.content, source.revision]))
         if quantization and quantization.calibration and quantization.calibration.uri:
             model = model.replace(calibration=digest(quantization.calibration.uri))
         return model
 
-    def judge(
-        self, deployment: LLMDeployment, allowances: Mapping[str, Allowance], before: "Verdict | None" = None
-    ) -> Verdict:
+    def evaluate(
+        self,
+        deployment: LLMDeployment,
+        allowances: Mapping[str, Allowance],
+        before: "Evaluation | None" = None,
+    ) -> Evaluation:
         """With `before`, its plan is kept wherever the controller would keep it."""
         deployment = in_canonical_form(deployment)
         try:
             model = self._model(deployment)
         except Failure as failure:
-            return Verdict(deployment, Objection(failure.reason, failure.report.message))
+            return Evaluation(deployment, Objection(failure.reason, failure.report.message))
         spec, nodes = deployment.spec, self._nodes
-        imagined = nodes is None and not self._platform.gpu_pools and spec.backend != "cpu"
-        if imagined:
+        assumed = nodes is None and not self._platform.gpu_pools and spec.backend != "cpu"
+        if assumed:
             nodes = typical_nodes(
                 catalogue_of(self._platform), sliced=bool(spec.gpu.mig_profile) or spec.gpu.partition == "MIG"
             )
@@ -102,13 +105,13 @@ class Judge:
         request = Request(spec, model.facts, nodes or [], self._platform, allowances, previous=previous)
         found = deliberate(request)
         gains = [*suggestions(request, found.outcome)] if isinstance(found.outcome, Plan) else []
-        return Verdict(deployment, found.outcome, model, found.losers, imagined, suggestions=gains)
+        return Evaluation(deployment, found.outcome, model, found.losers, assumed, suggestions=gains)
 
-    def change(self, before: Verdict | None, after: Verdict) -> Change:
-        """The costliest thing that the edit leads to."""
+    def change(self, before: Evaluation | None, after: Evaluation) -> Change:
+        """The most disruptive effect of the edit."""
         if before is None or not isinstance(before.outcome, Plan):
             return "Create"
-        # One folder stands for every model, so only the uri can tell that this is another.
+        # One folder stands for every model, so only the uri shows that the model changed.
         if self._model_dir and before.deployment.spec.model.location != after.deployment.spec.model.location:
             return "Rebuild"
         old, new = self._identity(before), self._identity(after)
@@ -117,19 +120,19 @@ class Judge:
             (change for change, was, now in zip(changes, old, new, strict=True) if was != now), "None"
         )
 
-    def _identity(self, verdict: Verdict) -> tuple[object, object, object]:
+    def _identity(self, evaluation: Evaluation) -> tuple[object, object, object]:
         from llm_operator.manifests import llmengine, preview
         from llm_operator.manifests.serving import revisions
 
-        assert isinstance(verdict.outcome, Plan)
-        assert verdict.model
-        deployment = preview.in_a_namespace(verdict.deployment)
-        engine = llmengine.engine_for(deployment, verdict.model, verdict.outcome, self._platform)
+        assert isinstance(evaluation.outcome, Plan)
+        assert evaluation.model
+        deployment = preview.in_a_namespace(evaluation.deployment)
+        engine = llmengine.engine_for(deployment, evaluation.model, evaluation.outcome, self._platform)
         scale = (
             deployment.spec.least_replicas,
             deployment.spec.autoscaling and deployment.spec.autoscaling.to_json(),
         )
-        # What an adapter holds cannot be read from here, so it is told apart by its place.
+        # An adapter's files cannot be read offline, so it is identified by its location.
         adapters = [(each.location, each.revision) for each in deployment.spec.adapters]
         return engine.metadata.name, (revisions.revision_name(deployment, engine), adapters), scale
 

@@ -1,4 +1,4 @@
-"""From the objects around a deployment to what `status` says of it."""
+"""Summarizes a deployment and its engines, revisions and pods for `status`."""
 
 import contextlib
 from dataclasses import dataclass, field
@@ -34,8 +34,8 @@ _PROGRESS: set[Reason] = {
 
 
 @dataclass
-class Sighting:
-    """What could be read. `notes` tell what could not."""
+class Resources:
+    """The objects that could be read. `notes` say what could not."""
 
     deployment: Object
     revisions: list[Object] = field(default_factory=list)
@@ -111,30 +111,30 @@ class Summary(Schema):
     notes: list[str]
 
 
-def summarize(seen: Sighting) -> Summary:
-    status, metadata = seen.status, seen.deployment["metadata"]
+def summarize(resources: Resources) -> Summary:
+    status, metadata = resources.status, resources.deployment["metadata"]
     ready = status.condition("Ready")
     return Summary(
         name=metadata["name"],
         namespace=metadata["namespace"],
         phase=status.phase,
-        ready=status.is_true("Ready") and seen.is_current,
+        ready=status.is_true("Ready") and resources.is_current,
         available=status.is_true("Available"),
         reason=ready.reason if ready else None,
         message=ready.message if ready else None,
-        advice=_advice(seen),
+        advice=_advice(resources),
         url=status.url,
         plan=status.plan,
-        engines=[_engine(seen, name) for name in seen.engine_names],
-        revisions=_revisions(seen),
-        log=_log(seen),
-        notes=seen.notes,
+        engines=[_engine(resources, name) for name in resources.engine_names],
+        revisions=_revisions(resources),
+        log=_log(resources),
+        notes=resources.notes,
     )
 
 
-def _advice(seen: Sighting) -> str | None:
-    status, ready = seen.status, seen.status.condition("Ready")
-    if ready is None or not seen.is_current:
+def _advice(resources: Resources) -> str | None:
+    status, ready = resources.status, resources.status.condition("Ready")
+    if ready is None or not resources.is_current:
         what = "the last edit yet, so this describes the spec before it" if ready else "it yet"
         return (
             f"The operator has not seen {what}. If that lasts, check that it runs and watches this namespace."
@@ -151,11 +151,11 @@ def _advice(seen: Sighting) -> str | None:
     return f"The operator keeps trying, and goes on once the cause is gone. {manual}"
 
 
-def _engine(seen: Sighting, name: str) -> EngineSummary:
+def _engine(resources: Resources, name: str) -> EngineSummary:
     stored: Object = next(
-        (each.get("status", {}) for each in seen.engines if each["metadata"]["name"] == name), {}
+        (each.get("status", {}) for each in resources.engines if each["metadata"]["name"] == name), {}
     )
-    serves = seen.status.engine and seen.status.engine.name == name
+    serves = resources.status.engine and resources.status.engine.name == name
     return EngineSummary(
         name=name,
         role="Serving" if serves else "New",
@@ -164,18 +164,18 @@ def _engine(seen: Sighting, name: str) -> EngineSummary:
     )
 
 
-def _revisions(seen: Sighting) -> list[RevisionSummary]:
-    status, roles = seen.status, dict[str, Role]()
+def _revisions(resources: Resources) -> list[RevisionSummary]:
+    status, roles = resources.status, dict[str, Role]()
     if status.revision:
         roles[status.revision] = "Serving"
     if status.rollout:
         roles.setdefault(status.rollout.revision, "Rejected" if status.rollout.rejection else "New")
-    for each in (*seen.revisions, *seen.pods):
+    for each in (*resources.revisions, *resources.pods):
         if name := _label(each, labels.REVISION):
             roles.setdefault(name, "Old")
     summaries = []
     for name, role in roles.items():
-        pods = [pod for pod in seen.pods if _label(pod, labels.REVISION) == name and not _has_ended(pod)]
+        pods = [pod for pod in resources.pods if _label(pod, labels.REVISION) == name and not _has_ended(pod)]
         restarts = sum(each.get("restartCount", 0) for pod in pods for each in _containers(pod))
         count, ready = len(pods), sum(map(_is_ready, pods))
         # Pods may be hidden from the user, but the status counts those in service.
@@ -187,27 +187,29 @@ def _revisions(seen: Sighting) -> list[RevisionSummary]:
     return summaries
 
 
-def log_source(seen: Sighting) -> tuple[str, str] | None:
-    """The pod and container that tell most now. None if the status has a failure's log, or none is left."""
-    started = [pod for pod in seen.pods if _speaking(pod) and "deletionTimestamp" not in pod["metadata"]]
+def log_source(resources: Resources) -> tuple[str, str] | None:
+    """The pod and container whose log is most useful now. None if the status has a failure's log, or none is left."""
+    started = [
+        pod for pod in resources.pods if _active_container(pod) and "deletionTimestamp" not in pod["metadata"]
+    ]
     started.sort(key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True)
     servers = [pod for pod in started if _label(pod, labels.COMPONENT) in ("server", "worker")]
     running_jobs = [pod for pod in started if pod not in servers and not _has_ended(pod)]
-    starting = [pod for pod in servers if not _is_ready(pod) and not seen.status.is_true("Ready")]
+    starting = [pod for pod in servers if not _is_ready(pod) and not resources.status.is_true("Ready")]
     builds = [pod for pod in started if _label(pod, labels.COMPONENT) == "build"]
-    chosen = running_jobs or ([] if seen.status.log else starting or builds)
-    return (chosen[0]["metadata"]["name"], str(_speaking(chosen[0]))) if chosen else None
+    chosen = running_jobs or ([] if resources.status.log else starting or builds)
+    return (chosen[0]["metadata"]["name"], str(_active_container(chosen[0]))) if chosen else None
 
 
-def _log(seen: Sighting) -> Log | None:
-    live, source = [line for line in seen.log if line.strip()], log_source(seen)
+def _log(resources: Resources) -> Log | None:
+    live, source = [line for line in resources.log if line.strip()], log_source(resources)
     if live and source:
         return Log(pod=source[0], container=source[1], lines=live[-LOG_LINES:])
-    kept = [line for line in seen.status.log if line.strip()]
+    kept = [line for line in resources.status.log if line.strip()]
     return Log(pod=None, container=None, lines=kept[-LOG_LINES:]) if kept else None
 
 
-def _speaking(pod: Object) -> str | None:
+def _active_container(pod: Object) -> str | None:
     """The container that runs, or ran last. Of several that run, the one that the pod is named for."""
     states = {each["name"]: each.get("state", {}) for each in _containers(pod)}
     begun = [name for name, state in states.items() if state.keys() & {"running", "terminated"}]

@@ -1,4 +1,4 @@
-"""Puts the gate's questions to one revision, through its OpenAI API."""
+"""Sends the accuracy gate's prompts to one revision, through its OpenAI API."""
 
 import asyncio
 import json
@@ -13,14 +13,14 @@ from llm_operator.jobs.accuracy_gate.scoring import Answer
 from llm_operator.portable.report import Failure
 
 # Few, because the baseline is serving its users meanwhile.
-REQUESTS_AT_ONCE = 4
+CONCURRENCY = 4
 PATIENCE_SECONDS = 120.0
 PAUSE_SECONDS = 1.0
 CONNECT_SECONDS = 5
 # An answer may take this long, and a second more for each token.
 QUEUE_SECONDS = 300
-# These say something about the case. Any other error says that the revision cannot be asked now.
-_VERDICTS = (400, 413, 500)
+# These count as a failed case. Any other error means that the revision is unavailable, and is retried.
+_CASE_FAILURES = (400, 413, 500)
 _NO_TEMPLATE = "this model has no chat template"
 
 
@@ -41,7 +41,7 @@ async def ask_all(url: str, model: str, max_tokens: int, questions: Sequence[Que
 
         try:
             async with asyncio.TaskGroup() as group:
-                for _ in range(REQUESTS_AT_ONCE):
+                for _ in range(CONCURRENCY):
                     group.create_task(work())
         except* Failure as failures:
             raise failures.exceptions[0] from None
@@ -55,13 +55,13 @@ class _Revision:
 
     async def ask(self, question: Question) -> Answer:
         if self._has_template or question.prompt is None:
-            answer = await self._persist("chat/completions", {"messages": question.messages})
+            answer = await self._post_with_retries("chat/completions", {"messages": question.messages})
             if not (answer.failed and _NO_TEMPLATE in answer.text and question.prompt):
                 return answer
             self._has_template = False
-        return await self._persist("completions", {"prompt": question.prompt})
+        return await self._post_with_retries("completions", {"prompt": question.prompt})
 
-    async def _persist(self, route: str, body: Object) -> Answer:
+    async def _post_with_retries(self, route: str, body: Object) -> Answer:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             try:
@@ -92,8 +92,8 @@ def _read(status: int, data: bytes) -> Answer:
     match status, body:
         case 200, {"choices": [{"message": {"content": str(text)}} | {"text": str(text)}]}:
             return Answer(text)
-        case _, {"error": {"message": str(message)}} if status in _VERDICTS:
+        case _, {"error": {"message": str(message)}} if status in _CASE_FAILURES:
             return Answer(f"HTTP {status}: {message}", failed=True)
-    if status in _VERDICTS:
+    if status in _CASE_FAILURES:
         return Answer(f"HTTP {status}", failed=True)
     raise _Unavailable(f"HTTP {status}" if status != 200 else "the reply is not a completion")

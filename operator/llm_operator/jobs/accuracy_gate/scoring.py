@@ -14,14 +14,14 @@ from llm_operator.jobs.accuracy_gate.dataset import Question
 
 PLACES = 4
 WORST_CASES = 5
-# As JSON. Three for each of the worst cases fit a report, with room to spare.
+# Measured as JSON. Three excerpts for each of the worst cases fit in a termination message.
 EXCERPT_BYTES = 160
 _ELLIPSIS = "…"
 
 
 class Answer(NamedTuple):
     text: str
-    # The text is an error's message.
+    # If so, `text` is the error message.
     failed: bool = False
 
 

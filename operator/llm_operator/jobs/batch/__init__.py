@@ -1,4 +1,4 @@
-"""A worker of an LLMBatchJob. It may be ended at any moment, and another with its index goes on."""
+"""A worker of an LLMBatchJob. It may be killed at any moment; its replacement, with the same index, resumes."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ from llm_operator.api.schema import Object
 from llm_operator.jobs.batch import inputs
 from llm_operator.jobs.batch.inputs import Input
 from llm_operator.jobs.batch.outputs import Output, Owner
-from llm_operator.jobs.batch.partition import Ids, take_survey
+from llm_operator.jobs.batch.partition import Ids, scan_input
 from llm_operator.jobs.batch.worker import Worker
 from llm_operator.portable.report import Failure, run_and_report
 
@@ -21,11 +21,11 @@ INDEX_VARIABLE = "JOB_COMPLETION_INDEX"
 
 
 def main() -> NoReturn:
-    run_and_report(_work_as_told)
+    run_and_report(_work_from_environment)
 
 
-def _work_as_told() -> Object:
-    # Nothing needs tidying, and an exception at any point of the event loop can leave it stuck.
+def _work_from_environment() -> Object:
+    # Nothing needs cleaning up, and an exception at any point of the event loop can leave it stuck.
     signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     task = BatchTask.model_validate_json(os.environ[tasks.VARIABLE])
     return work(task, int(os.environ[INDEX_VARIABLE])).to_json()
@@ -43,7 +43,7 @@ def work(task: BatchTask, index: int) -> Share:
     try:
         share = _work(task, index, output, owner)
     except Failure as failure:
-        # The input may be removed once the batch has finished, as the parts are under a slower worker.
+        # Once the batch has finished, the input and the parts may be deleted while a slower worker reads them.
         is_harmless = failure.report.reason in (inputs.NOT_FOUND, "OutputChanged", "StorageError")
         if not (is_harmless and (summary := output.summary())):
             raise
@@ -58,7 +58,7 @@ def _work(task: BatchTask, index: int, output: Output, known: Owner | None) -> S
         raise Failure("DeploymentNotFound", f"LLMDeployment {task.deployment} does not exist.", retry=True)
     source = Input(task.input)
     with tempfile.NamedTemporaryFile(dir=task.scratch) as table, contextlib.closing(Ids(table.name)) as ids:
-        found = take_survey(task.input.uri, source.blocks(), ids, task.deployment)
+        found = scan_input(task.input.uri, source.blocks(), ids, task.deployment)
         source.check()
         owner = Owner(
             batch=task.batch,
@@ -68,7 +68,7 @@ def _work(task: BatchTask, index: int, output: Output, known: Owner | None) -> S
             parts=len(found.parts),
         )
         if known is None:
-            output.take(owner)
+            output.write_owner(owner)
         elif known != owner:
             advice = f"Put that back, or empty {task.output.uri} to start again."
             raise Failure(

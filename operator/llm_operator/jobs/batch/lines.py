@@ -1,14 +1,14 @@
-"""One line of the input: how it is found in a stream of bytes, and what it asks for."""
+"""Splits the input JSONL into lines, and validates each as a request."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 
-LONGEST_LINE = 8 << 20
-LONGEST_ID = 512
+MAX_LINE_BYTES = 8 << 20
+MAX_ID_LENGTH = 512
 URLS = ("/v1/chat/completions", "/v1/completions")
-# Files that were joined keep one each.
+# Concatenated files can have one at the start of any line.
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -42,11 +42,11 @@ def split(blocks: Iterable[bytes], start: Position) -> Iterator[Line]:
     kept, length = bytearray(), 0
     for piece in _pieces(blocks):
         length += len(piece)
-        if length <= LONGEST_LINE:
+        if length <= MAX_LINE_BYTES:
             kept += piece
         if piece and not piece.endswith((b"\n", b"\r")):
             continue
-        text = bytes(kept).removeprefix(_BOM).strip() if length <= LONGEST_LINE else None
+        text = bytes(kept).removeprefix(_BOM).strip() if length <= MAX_LINE_BYTES else None
         if text != b"":
             yield Line(Position(offset, number), text)
         offset, number, kept, length = offset + length, number + 1, bytearray(), 0
@@ -54,21 +54,21 @@ def split(blocks: Iterable[bytes], start: Position) -> Iterator[Line]:
 
 def _pieces(blocks: Iterable[bytes]) -> Iterator[bytes]:
     """Lines or parts of lines, with no CRLF cut in two, and then an empty one."""
-    held = b""
+    pending = b""
     for block in blocks:
-        pieces = (held + block).splitlines(keepends=True)
-        held = pieces.pop() if block.endswith(b"\r") else b""
-        if len(held) > 1:
-            pieces.append(held[:-1])
-            held = b"\r"
+        pieces = (pending + block).splitlines(keepends=True)
+        pending = pieces.pop() if block.endswith(b"\r") else b""
+        if len(pending) > 1:
+            pieces.append(pending[:-1])
+            pending = b"\r"
         yield from pieces
-    yield held
+    yield pending
 
 
 def read(line: Line, model: str = "") -> Request | Refusal:
     """`model` is for a body that names none."""
     if line.text is None:
-        return Refusal("line_too_long", f"The line is longer than {LONGEST_LINE >> 20} MiB. Shorten it.")
+        return Refusal("line_too_long", f"The line is longer than {MAX_LINE_BYTES >> 20} MiB. Shorten it.")
     try:
         if "\0" in (text := line.text.decode()):
             raise UnicodeError
@@ -87,8 +87,8 @@ def read(line: Line, model: str = "") -> Request | Refusal:
 
 def _request(fields: dict[str, Any], model: str) -> Request | Refusal:
     custom_id, url, body = (fields.get(name) for name in ("custom_id", "url", "body"))
-    if not (isinstance(custom_id, str) and 0 < len(custom_id) <= LONGEST_ID):
-        return Refusal("invalid_custom_id", f"custom_id must be a string of 1 to {LONGEST_ID} characters.")
+    if not (isinstance(custom_id, str) and 0 < len(custom_id) <= MAX_ID_LENGTH):
+        return Refusal("invalid_custom_id", f"custom_id must be a string of 1 to {MAX_ID_LENGTH} characters.")
     if fields.get("method") not in (None, "POST"):
         return Refusal("invalid_method", "method must be POST.", custom_id)
     if url not in URLS:
@@ -98,4 +98,4 @@ def _request(fields: dict[str, Any], model: str) -> Request | Refusal:
     if body.get("stream"):
         return Refusal("invalid_body", "body.stream does not apply to a batch. Remove it.", custom_id)
     named = body.get("model") or model
-    return Request(custom_id, url, msgspec.json.encode(body | {"model": named}), str(named)[:LONGEST_ID])
+    return Request(custom_id, url, msgspec.json.encode(body | {"model": named}), str(named)[:MAX_ID_LENGTH])

@@ -1,10 +1,10 @@
 """The output folder. Every file in it is written whole and atomically, and is never appended to.
 
-batch.json         whose folder this is, and of which input
+batch.json         the batch that owns this folder, and its input
 .parts/KEY/N       the results of one part; removed at the end
-.parts/KEY/NAME    the workers' notes: which models have answered, and whose turn it is
+.parts/KEY/NAME    marker files: which models have answered, and which worker holds the solo lease
 results.jsonl      all the parts, joined
-summary.json       the final figures; last, so it says that the batch has finished
+summary.json       the final counts; written last, so it marks the batch as finished
 """
 
 import os
@@ -41,9 +41,11 @@ class Output:
         self._folder = None if Location.parse(place.uri).is_bucket else Path(place.opened)
         self._summary: Progress | None = None
 
-    def _explained(self) -> AbstractContextManager[None]:
+    def _translate_errors(self) -> AbstractContextManager[None]:
         advice = "A file was removed from it while the batch ran."
-        return buckets.explained(self._place.uri, self._place.secret, missing="OutputChanged", advice=advice)
+        return buckets.translate_errors(
+            self._place.uri, self._place.secret, missing="OutputChanged", advice=advice
+        )
 
     def _at(self, name: str) -> str:
         return f"{self._key}/{name}".lstrip("/")
@@ -53,7 +55,7 @@ class Output:
         return Failure("OutputInUse", f"{self._place.uri} holds {cause}. {advice}")
 
     def _has(self, name: str) -> bool:
-        with self._explained():
+        with self._translate_errors():
             try:
                 return bool(self._store.head(self._at(name)))
             except FileNotFoundError:
@@ -62,7 +64,7 @@ class Output:
     def _document(self, name: str, model: type[_Document]) -> _Document | None:
         if not self._has(name):
             return None
-        with self._explained():
+        with self._translate_errors():
             data = bytes(self._store.get(self._at(name)).bytes())
         try:
             return model.model_validate_json(data)
@@ -70,9 +72,9 @@ class Output:
             raise self.in_use(f"a {name} that is not a batch's") from None
 
     def _put(self, name: str, content: bytes | IO[bytes]) -> None:
-        with self._explained():
+        with self._translate_errors():
             self._store.put(self._at(name), content, max_concurrency=1)
-        # A part that a node's crash cuts short is made again, but these are relied on.
+        # A part that a node crash truncates is redone, but these files must be durable.
         if self._folder and not name.startswith(PARTS):
             with (self._folder / name).open("rb") as file:
                 os.fsync(file)
@@ -85,11 +87,11 @@ class Output:
             raise self.in_use(f"a {others[0]} that is not this batch's")
         return owner
 
-    def take(self, owner: Owner) -> None:
+    def write_owner(self, owner: Owner) -> None:
         self._put(OWNER_FILE, owner.model_dump_json(indent=2).encode() + b"\n")
 
     def summary(self) -> Progress | None:
-        """Set once the batch has finished. It counts only while the results are beside it."""
+        """Set once the batch has finished. It is valid only while the results file is complete."""
         if self._summary is None and (summary := self._document(SUMMARY_FILE, Progress)):
             self._check_results(summary.total)
             self._summary = summary
@@ -98,7 +100,7 @@ class Output:
     def _check_results(self, total: int) -> None:
         cause = "is missing"
         if self._has(RESULTS_FILE):
-            with self._explained():
+            with self._translate_errors():
                 blocks = self._store.get(self._at(RESULTS_FILE)).stream(1 << 20)
                 count = sum(bytes(block).count(b"\n") for block in blocks)
             if count == total:
@@ -110,16 +112,16 @@ class Output:
             "Put the file back, or empty the folder to run the batch again.",
         )
 
-    def notes(self, owner: Owner) -> set[str]:
+    def markers(self, owner: Owner) -> set[str]:
         """The store lists no file that is still being written."""
         names = (key.rpartition("/")[2] for key in self._list(_parts_of(owner)))
         return {name for name in names if not name.isdecimal()}
 
-    def put_note(self, owner: Owner, name: str, content: bytes) -> None:
+    def put_marker(self, owner: Owner, name: str, content: bytes) -> None:
         self._put(f"{_parts_of(owner)}/{name}", content)
 
-    def read_note(self, owner: Owner, name: str) -> bytes:
-        with self._explained():
+    def read_marker(self, owner: Owner, name: str) -> bytes:
+        with self._translate_errors():
             return bytes(self._store.get(self._at(f"{_parts_of(owner)}/{name}")).bytes())
 
     def stored_parts(self, owner: Owner) -> set[int]:
@@ -127,7 +129,7 @@ class Output:
         return {int(name) for name in names if name.isdecimal()}
 
     def _list(self, folder: str) -> list[str]:
-        with self._explained():
+        with self._translate_errors():
             return [found["path"] for found in self._store.list(self._at(folder)).collect()]
 
     def put_part(self, owner: Owner, number: int, file: IO[bytes]) -> None:
@@ -135,7 +137,7 @@ class Output:
         self._put(f"{_parts_of(owner)}/{number}", file)
 
     def copy_part(self, owner: Owner, number: int, file: IO[bytes]) -> None:
-        with self._explained():
+        with self._translate_errors():
             file.writelines(self._store.get(self._at(f"{_parts_of(owner)}/{number}")).stream(1 << 20))
 
     def finish(self, results: IO[bytes], summary: Progress) -> None:
@@ -144,11 +146,11 @@ class Output:
         self._put(SUMMARY_FILE, summary.model_dump_json(indent=2, exclude_unset=True).encode() + b"\n")
 
     def remove_parts(self) -> None:
-        """As far as it is allowed: an account may have the right to write, and none to delete."""
+        """Best effort: an account may have permission to write but not to delete."""
         if self._folder:
             shutil.rmtree(self._folder / PARTS, ignore_errors=True)
             return
-        with suppress(Failure), self._explained():
+        with suppress(Failure), self._translate_errors():
             self._store.delete(self._list(PARTS))
 
 

@@ -1,4 +1,4 @@
-"""One pass over the whole input, from which every worker gets the same parts."""
+"""Scans the whole input once and splits it into parts, the same way in every worker."""
 
 import hashlib
 import sqlite3
@@ -10,9 +10,9 @@ from llm_operator.jobs.batch.lines import Line, Position, Refusal, Request
 from llm_operator.portable.report import Failure
 
 # A longer input has longer parts, not more.
-MOST_PARTS = 512
+MAX_PARTS = 512
 # More than a deployment can serve.
-MOST_MODELS = 4096
+MAX_MODELS = 4096
 _NOT_OBJECTS = ("invalid_json", "invalid_encoding", "line_too_long")
 
 
@@ -23,7 +23,7 @@ class Part(NamedTuple):
     lines: int
 
 
-class Survey(NamedTuple):
+class InputScan(NamedTuple):
     digest: str
     total: int
     parts: list[Part]
@@ -63,7 +63,7 @@ class Ids:
         self._table.close()
 
 
-def take_survey(uri: str, blocks: Iterable[bytes], ids: Ids, model: str) -> Survey:
+def scan_input(uri: str, blocks: Iterable[bytes], ids: Ids, model: str) -> InputScan:
     """`model` is for a body that names none."""
     digest, size = hashlib.sha256(), 0
 
@@ -76,27 +76,27 @@ def take_survey(uri: str, blocks: Iterable[bytes], ids: Ids, model: str) -> Surv
 
     starts: list[Position] = []
     models: set[str] = set()
-    total, per_part, has_objects, trouble = 0, 1, False, None
+    total, per_part, has_objects, first_error = 0, 1, False, None
     for line in lines.split(hashed(), Position()):
-        if total == MOST_PARTS * per_part:
+        if total == MAX_PARTS * per_part:
             starts, per_part = starts[::2], per_part * 2
         if total % per_part == 0:
             starts.append(line.at)
         total += 1
         entry = lines.read(line, model)
         if isinstance(entry, Refusal) and entry.code in _NOT_OBJECTS:
-            trouble = trouble or f"Line {line.at.number}: {entry.message}"
+            first_error = first_error or f"Line {line.at.number}: {entry.message}"
         else:
             has_objects = True
-        if isinstance(entry, Request) and len(models) < MOST_MODELS:
+        if isinstance(entry, Request) and len(models) < MAX_MODELS:
             models.add(entry.model)
         if entry.custom_id is not None:
             ids.add(entry.custom_id, line.at.number)
     if not has_objects:
-        raise Failure("InputInvalid", f"{uri} holds no request. {trouble or 'It is empty.'}")
+        raise Failure("InputInvalid", f"{uri} holds no request. {first_error or 'It is empty.'}")
     ends = [*(start.offset for start in starts[1:]), size]
     parts = [
         Part(number, start, end, min(per_part, total - number * per_part))
         for number, (start, end) in enumerate(zip(starts, ends, strict=True))
     ]
-    return Survey(digest.hexdigest(), total, parts, models)
+    return InputScan(digest.hexdigest(), total, parts, models)

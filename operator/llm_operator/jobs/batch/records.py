@@ -1,4 +1,4 @@
-"""The lines of the output, in OpenAI's format, and what they add up to."""
+"""Formats the lines of results.jsonl as OpenAI's Batch API does, and counts them."""
 
 from collections.abc import Iterable
 from http import HTTPStatus
@@ -10,7 +10,7 @@ from llm_operator.api.batch import Progress
 from llm_operator.jobs.batch.lines import Refusal
 from llm_operator.jobs.batch.sending import TRIES_ALONE, Reply
 
-LONGEST_TEXT = 1000
+MAX_TEXT_BYTES = 1000
 
 
 def _record(
@@ -37,7 +37,7 @@ def answered(number: int, custom_id: str, reply: Reply, revision: str | None) ->
     try:
         body = msgspec.json.decode(data)
     except (msgspec.DecodeError, UnicodeError):
-        body = data[:LONGEST_TEXT].decode(errors="replace")
+        body = data[:MAX_TEXT_BYTES].decode(errors="replace")
     error: tuple[str, str] | None
     match status, body:
         case 200, {"choices": list()}:
@@ -49,7 +49,7 @@ def answered(number: int, custom_id: str, reply: Reply, revision: str | None) ->
     return _record(number, custom_id, {"status_code": status, "body": body}, error, revision)
 
 
-def tally(records: Iterable[bytes], total: int) -> Progress:
+def count_progress(records: Iterable[bytes], total: int) -> Progress:
     """Raises msgspec.DecodeError for a damaged record."""
     done = failed = prompt = completion = 0
     revisions = set()

@@ -1,6 +1,6 @@
-"""Keeps a batch to the model that it began with, and to the names that it began with.
+"""Stops a batch if the model, or a model name that it uses, changes while it runs.
 
-The notes lie beside the parts, so they outlast the resource, and go when the folder is emptied.
+The marker files are stored with the parts, so they outlive the LLMBatchJob until the folder is emptied.
 """
 
 from collections import Counter
@@ -15,7 +15,7 @@ from llm_operator.portable.report import Failure
 _KNOWN, _ANSWERED = "known-", "answered-"
 
 
-class Continuity:
+class SameModelCheck:
     def __init__(self, task: BatchTask, output: Output, owner: Owner, names: Iterable[str]) -> None:
         """`names` are those that the input's lines give as `model`."""
         self._task, self._output, self._owner = task, output, owner
@@ -26,18 +26,18 @@ class Continuity:
         self._answered = {f"{_ANSWERED}{name}-{model}" for name, model in served.items()}
         self._has_answered = False
 
-    def before_asking(self) -> None:
-        notes = self._output.notes(self._owner)
-        # A name that was never served is one line's mistake, unless no line has another.
+    def before_sending(self) -> None:
+        markers = self._output.markers(self._owner)
+        # A name that was never served fails only its own lines, unless no line names a served model.
         for name, model in self._models.items():
-            if not model and (not self._known or _KNOWN + digest(name, 16) in notes):
+            if not model and (not self._known or _KNOWN + digest(name, 16) in markers):
                 raise Failure(
                     "ModelNameNotFound",
                     f"Lines ask for the model {name!r}, which LLMDeployment {self._task.deployment} does not "
                     "serve. Add it to that deployment's spec.serving.modelNames or spec.adapters.",
                 )
-        self._refuse_a_mixture(notes | self._answered)
-        self._add(self._known - notes)
+        self._reject_mixed_models(markers | self._answered)
+        self._add(self._known - markers)
 
     def before_storing(self) -> None:
         if not self._has_answered:
@@ -45,15 +45,15 @@ class Continuity:
             self._has_answered = True
 
     def before_joining(self) -> None:
-        """A worker of the revision before may have stored its first part after this one looked."""
-        self._refuse_a_mixture(self._output.notes(self._owner))
+        """A worker of the previous revision may have stored its first part after this one checked."""
+        self._reject_mixed_models(self._output.markers(self._owner))
 
-    def _add(self, notes: set[str]) -> None:
-        for note in notes:
-            self._output.put_note(self._owner, note, b"")
+    def _add(self, markers: set[str]) -> None:
+        for marker in markers:
+            self._output.put_marker(self._owner, marker, b"")
 
-    def _refuse_a_mixture(self, notes: set[str]) -> None:
-        models = Counter(note.rpartition("-")[0] for note in notes if note.startswith(_ANSWERED))
+    def _reject_mixed_models(self, markers: set[str]) -> None:
+        models = Counter(marker.rpartition("-")[0] for marker in markers if marker.startswith(_ANSWERED))
         if self._task.on_model_change == "Wait" and any(count > 1 for count in models.values()):
             raise Failure(
                 "ModelReplaced",

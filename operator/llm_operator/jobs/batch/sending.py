@@ -1,4 +1,4 @@
-"""Gets one request answered, however long the deployment has no room for it, unless it kills the server."""
+"""Sends one request with retries: without limit while the deployment is busy, a few if the server crashes."""
 
 import asyncio
 import json
@@ -11,19 +11,19 @@ import aiohttp
 
 from llm_operator.api.frontend import PRIORITY_HEADER
 from llm_operator.jobs.batch.lines import Request
-from llm_operator.jobs.batch.solo_requests import Turns
+from llm_operator.jobs.batch.solo_requests import SoloLock
 
-FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 5.0
+MIN_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS = 0.05, 5.0
 CONNECT_SECONDS = 5
-# For a replica that vanished without a word. It doubles, so that a slow answer gets through in the end.
+# For a replica that vanished without closing its connections. It doubles, so a slow answer succeeds in the end.
 ANSWER_SECONDS = 600
 CUT_OFF_SECONDS = 60
-# The request was not begun. A pod gives 403 until the controller has told it this worker's address.
-_NOT_A_PEER, _NO_ROOM = 403, 429
-# The server failed, by this request's doing or another's. A service mesh gives 502 and 504 for a broken connection.
-_BROKEN_OFF = 0
-_FAILED = (_BROKEN_OFF, 500, 502, 503, 504)
-# One failure is an ordinary restart. After the second the request runs alone, so that the blame is its own.
+# The request did not start. A pod gives 403 until the controller has told it this worker's address.
+_NOT_A_PEER, _QUEUE_FULL = 403, 429
+# The server failed, because of this request or another. A service mesh gives 502 and 504 for a broken connection.
+_DISCONNECTED = 0
+_FAILED = (_DISCONNECTED, 500, 502, 503, 504)
+# One failure is an ordinary restart. After the second the request runs alone, to show whether it is the cause.
 TRIES_WITH_OTHERS, TRIES_ALONE = 2, 3
 _LANGUAGES = ("source_language", "target_language")
 
@@ -46,17 +46,17 @@ def new_session(connections: int = 0) -> aiohttp.ClientSession:
     )
 
 
-async def _with_pauses() -> AsyncIterator[None]:
-    pause = FIRST_PAUSE_SECONDS
+async def _with_backoff() -> AsyncIterator[None]:
+    pause = MIN_BACKOFF_SECONDS
     while True:
         yield
         await asyncio.sleep(pause * random.uniform(0.5, 1))
-        pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+        pause = min(2 * pause, MAX_BACKOFF_SECONDS)
 
 
 class Sender:
-    def __init__(self, session: aiohttp.ClientSession, url: str, model: str, turns: Turns) -> None:
-        self._session, self._url, self._turns = session, url, turns
+    def __init__(self, session: aiohttp.ClientSession, url: str, model: str, solo_lock: SoloLock) -> None:
+        self._session, self._url, self._solo_lock = session, url, solo_lock
         self._probe = {"model": model, "prompt": "Hi", "max_tokens": 1}
         self._failing_since: float | None = None
 
@@ -65,58 +65,60 @@ class Sender:
         return self._failing_since is not None and time.monotonic() - self._failing_since > CUT_OFF_SECONDS
 
     async def send(self, request: Request) -> Reply:
-        """Gives a failure only for a request that, alone, made a working server fail time after time."""
+        """Returns a failure only for a request that, sent alone, repeatedly made a healthy server fail."""
         for tries in range(TRIES_WITH_OTHERS):
-            async with self._turns.with_others():
+            async with self._solo_lock.with_others():
                 if tries:
-                    await self._until_it_works(self._session, request)
+                    await self._wait_until_healthy(self._session, request)
                 reply = await self._deliver(self._session, request.url, request.body)
             if not reply.is_failure:
                 return reply
         # With one connection, the request goes to the replica that has just answered the probe.
-        async with self._turns.alone(), new_session(connections=1) as session:
+        async with self._solo_lock.alone(), new_session(connections=1) as session:
             for _ in range(TRIES_ALONE):
-                await self._until_it_works(session, request)
+                await self._wait_until_healthy(session, request)
                 if not (reply := await self._deliver(session, request.url, request.body)).is_failure:
                     break
         return reply
 
-    async def _until_it_works(self, session: aiohttp.ClientSession, request: Request) -> None:
-        """A frontend outlives its engine, so only a generated token shows that."""
+    async def _wait_until_healthy(self, session: aiohttp.ClientSession, request: Request) -> None:
+        """A frontend outlives its engine, so only a generated token shows that it is healthy."""
         # Without its languages, a translation model would refuse the probe before its engine saw it.
         languages = {name: value for name, value in json.loads(request.body).items() if name in _LANGUAGES}
         probe = json.dumps(self._probe | languages).encode()
-        async for _ in _with_pauses():
+        async for _ in _with_backoff():
             if not (await self._deliver(session, "/v1/completions", probe)).is_failure:
                 return
 
     async def _deliver(self, session: aiohttp.ClientSession, path: str, data: bytes) -> Reply:
-        """Tries until a server has taken the request."""
-        patience = ANSWER_SECONDS
-        async for _ in _with_pauses():
+        """Retries until a server has accepted the request."""
+        timeout_seconds = ANSWER_SECONDS
+        async for _ in _with_backoff():
             try:
-                reply = await self._post(session, path, data, patience)
+                reply = await self._post(session, path, data, timeout_seconds)
             except aiohttp.ClientError as error:
-                self._note_trouble(error)
+                self._record_failure(error)
                 if not isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
                     break
             except TimeoutError:
-                patience *= 2
+                timeout_seconds *= 2
             else:
                 if reply.status == _NOT_A_PEER:
-                    self._note_trouble(reply.body[:500])
+                    self._record_failure(reply.body[:500])
                     continue
                 self._failing_since = None
-                if reply.status != _NO_ROOM:
+                if reply.status != _QUEUE_FULL:
                     return reply
-        return Reply(_BROKEN_OFF, b"")
+        return Reply(_DISCONNECTED, b"")
 
-    def _note_trouble(self, cause: object) -> None:
+    def _record_failure(self, cause: object) -> None:
         if self._failing_since is None:
             self._failing_since = time.monotonic()
             print(f"Waiting for {self._url}: {cause!r}", flush=True)
 
-    async def _post(self, session: aiohttp.ClientSession, path: str, data: bytes, patience: float) -> Reply:
-        timeout = aiohttp.ClientTimeout(total=patience, connect=CONNECT_SECONDS)
+    async def _post(
+        self, session: aiohttp.ClientSession, path: str, data: bytes, timeout_seconds: float
+    ) -> Reply:
+        timeout = aiohttp.ClientTimeout(total=timeout_seconds, connect=CONNECT_SECONDS)
         async with session.post(self._url + path, data=data, timeout=timeout, allow_redirects=False) as reply:
             return Reply(reply.status, await reply.read())

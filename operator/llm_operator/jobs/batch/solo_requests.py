@@ -1,4 +1,4 @@
-"""Lets one request run with no other of its worker's, and no other lone request of its batch."""
+"""Runs a request that may crash the server alone: no other of its worker's, and no other solo request."""
 
 import asyncio
 import contextlib
@@ -8,37 +8,37 @@ from collections.abc import AsyncIterator
 
 from llm_operator.jobs.batch.outputs import Output, Owner
 
-# A killed worker's turn ends after this long. It also covers the difference between nodes' clocks.
+# A killed worker's lease expires after this long. It also covers clock skew between nodes.
 LEASE_SECONDS = 60
 RETRY_SECONDS = 2.0
-_TURN = "turn-"
+_LEASE_PREFIX = "turn-"
 
 
-class Turns:
-    """Workers share nothing but the output folder, so each notes there until when it holds the turn."""
+class SoloLock:
+    """Workers share nothing but the output folder, so each writes its lease's expiry time there."""
 
     def __init__(self, output: Output, owner: Owner, index: int) -> None:
-        self._output, self._owner, self._own = output, owner, f"{_TURN}{index}"
-        self._door, self._quiet, self._open = asyncio.Lock(), asyncio.Event(), 0
-        self._quiet.set()
+        self._output, self._owner, self._own = output, owner, f"{_LEASE_PREFIX}{index}"
+        self._entry, self._idle, self._in_flight = asyncio.Lock(), asyncio.Event(), 0
+        self._idle.set()
 
     @contextlib.asynccontextmanager
     async def with_others(self) -> AsyncIterator[None]:
-        async with self._door:
-            self._open += 1
-            self._quiet.clear()
+        async with self._entry:
+            self._in_flight += 1
+            self._idle.clear()
         try:
             yield
         finally:
-            self._open -= 1
-            if not self._open:
-                self._quiet.set()
+            self._in_flight -= 1
+            if not self._in_flight:
+                self._idle.set()
 
     @contextlib.asynccontextmanager
     async def alone(self) -> AsyncIterator[None]:
-        async with self._door:
-            await self._quiet.wait()
-            while not await asyncio.to_thread(self._take):  # noqa: ASYNC110
+        async with self._entry:
+            await self._idle.wait()
+            while not await asyncio.to_thread(self._try_acquire):  # noqa: ASYNC110
                 await asyncio.sleep(RETRY_SECONDS * random.uniform(0.5, 1))
             ended = asyncio.Event()
             holding = asyncio.create_task(self._hold_until(ended))
@@ -52,21 +52,25 @@ class Turns:
         while not ended.is_set():
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(ended.wait(), LEASE_SECONDS / 4)
-            await asyncio.to_thread(self._note, 0 if ended.is_set() else LEASE_SECONDS)
+            await asyncio.to_thread(self._write_lease, 0 if ended.is_set() else LEASE_SECONDS)
 
-    def _take(self) -> bool:
-        """Of two that note at once, at least one sees the other."""
+    def _try_acquire(self) -> bool:
+        """If two workers write their leases at once, at least one sees the other's."""
         if self._is_taken():
             return False
-        self._note(LEASE_SECONDS)
+        self._write_lease(LEASE_SECONDS)
         if taken := self._is_taken():
-            self._note(0)
+            self._write_lease(0)
         return not taken
 
-    def _note(self, seconds: int) -> None:
-        self._output.put_note(self._owner, self._own, b"%d" % (seconds and time.time() + seconds))
+    def _write_lease(self, seconds: int) -> None:
+        self._output.put_marker(self._owner, self._own, b"%d" % (seconds and time.time() + seconds))
 
     def _is_taken(self) -> bool:
-        others = (note for note in self._output.notes(self._owner) - {self._own} if note.startswith(_TURN))
-        times = (self._output.read_note(self._owner, note) for note in others)
+        others = (
+            marker
+            for marker in self._output.markers(self._owner) - {self._own}
+            if marker.startswith(_LEASE_PREFIX)
+        )
+        times = (self._output.read_marker(self._owner, marker) for marker in others)
         return any(until.isdigit() and int(until) > time.time() for until in times)

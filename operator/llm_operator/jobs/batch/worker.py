@@ -1,4 +1,4 @@
-"""One worker: answers its parts that are not stored yet. Whoever then finds all parts stored joins them."""
+"""One worker: processes its parts that are not stored yet. The last to finish joins all the parts."""
 
 import asyncio
 import tempfile
@@ -12,13 +12,13 @@ from llm_operator.api.batch import PROGRESS_PATH, BatchTask, Progress, Share
 from llm_operator.jobs.batch import lines, records, sending
 from llm_operator.jobs.batch.inputs import Input
 from llm_operator.jobs.batch.outputs import Output, Owner
-from llm_operator.jobs.batch.partition import Ids, Part, Survey
-from llm_operator.jobs.batch.same_model import Continuity
-from llm_operator.jobs.batch.solo_requests import Turns
+from llm_operator.jobs.batch.partition import Ids, InputScan, Part
+from llm_operator.jobs.batch.same_model import SameModelCheck
+from llm_operator.jobs.batch.solo_requests import SoloLock
 from llm_operator.portable.report import Failure
 
-# Results are stored in the input's order. For each request at once, this many may wait behind a slow one.
-LEAD = 16
+# Results are stored in the input's order. Per concurrent request, this many may wait behind a slow one.
+REORDER_BUFFER = 16
 
 
 class Worker:
@@ -28,35 +28,38 @@ class Worker:
         index: int,
         source: Input,
         output: Output,
-        survey: Survey,
+        scan: InputScan,
         ids: Ids,
         owner: Owner,
     ) -> None:
         self._task, self._index, self._source, self._output = task, index, source, output
-        self._survey, self._ids, self._owner = survey, ids, owner
-        self._continuity = Continuity(task, output, owner, survey.models)
-        self._progress = Progress.none_of(survey.total)
-        self._answers = asyncio.Queue[asyncio.Task[bytes]](LEAD * task.concurrency)
-        self._places = asyncio.Semaphore(task.concurrency)
+        self._scan, self._ids, self._owner = scan, ids, owner
+        self._same_model = SameModelCheck(task, output, owner, scan.models)
+        self._progress = Progress.none_of(scan.total)
+        self._answers = asyncio.Queue[asyncio.Task[bytes]](REORDER_BUFFER * task.concurrency)
+        self._slots = asyncio.Semaphore(task.concurrency)
 
     def run(self) -> Share:
         stored = self._output.stored_parts(self._owner)
         # After the list, as the parts are removed after the summary is written.
         if summary := self._output.summary():
             return Share(index=self._index, progress=summary, finished=True)
-        due = []
-        for part in self._survey.parts[self._index :: self._task.workers]:
+        remaining = []
+        for part in self._scan.parts[self._index :: self._task.workers]:
             with self._new_file() as file:
-                tally = self._fetch(part, file) if part.number in stored else None
-            if tally:
-                self._progress = self._progress.plus(tally)
+                counts = self._fetch(part, file) if part.number in stored else None
+            if counts:
+                self._progress = self._progress.plus(counts)
             else:
-                due.append(part)
-        print(f"{self._progress.done} lines are stored; {sum(part.lines for part in due)} to go.", flush=True)
-        if due:
-            self._continuity.before_asking()
-        uvloop.run(self._answer_all(due))
-        if len(self._output.stored_parts(self._owner)) < len(self._survey.parts):
+                remaining.append(part)
+        print(
+            f"{self._progress.done} lines are stored; {sum(part.lines for part in remaining)} to go.",
+            flush=True,
+        )
+        if remaining:
+            self._same_model.before_sending()
+        uvloop.run(self._answer_all(remaining))
+        if len(self._output.stored_parts(self._owner)) < len(self._scan.parts):
             return Share(index=self._index, progress=self._progress)
         return Share(index=self._index, progress=self._join(), finished=True)
 
@@ -69,36 +72,36 @@ class Worker:
         self._output.copy_part(self._owner, part.number, file)
         file.seek(start)
         try:
-            tally = records.tally(file, self._survey.total)
+            counts = records.count_progress(file, self._scan.total)
         except (msgspec.DecodeError, UnicodeError):
             return None
-        return tally if tally.done == part.lines else None
+        return counts if counts.done == part.lines else None
 
     def _join(self) -> Progress:
-        summary = Progress.none_of(self._survey.total)
+        summary = Progress.none_of(self._scan.total)
         with self._new_file() as results:
-            for part in self._survey.parts:
-                if not (tally := self._fetch(part, results)):
+            for part in self._scan.parts:
+                if not (counts := self._fetch(part, results)):
                     raise Failure(
                         "OutputChanged", f"Part {part.number} is damaged, and is made again.", retry=True
                     )
-                summary = summary.plus(tally)
+                summary = summary.plus(counts)
             self._source.check()
             if self._output.owner() != self._owner:
                 raise self._output.in_use("the files of another batch")
-            self._continuity.before_joining()
+            self._same_model.before_joining()
             self._output.finish(results, summary)
         return summary
 
     async def _answer_all(self, parts: list[Part]) -> None:
         assert self._task.url
         async with sending.new_session() as session:
-            turns = Turns(self._output, self._owner, self._index)
-            sender = sending.Sender(session, self._task.url, self._task.deployment, turns)
+            solo_lock = SoloLock(self._output, self._owner, self._index)
+            sender = sending.Sender(session, self._task.url, self._task.deployment, solo_lock)
             server = await self._serve_progress(sender)
             try:
                 async with asyncio.TaskGroup() as group:
-                    group.create_task(self._ask(parts, sender, group))
+                    group.create_task(self._send_all(parts, sender, group))
                     group.create_task(self._store(parts))
             except* (Failure, OSError) as failures:
                 raise failures.exceptions[0] from None
@@ -106,22 +109,22 @@ class Worker:
                 await server.cleanup()
 
     async def _serve_progress(self, sender: sending.Sender) -> web.AppRunner:
-        async def tell(_: web.Request) -> web.Response:
+        async def report_progress(_: web.Request) -> web.Response:
             share = Share(index=self._index, progress=self._progress, cut_off=sender.is_cut_off)
             return web.json_response(share.to_json())
 
         application = web.Application()
-        application.router.add_get(PROGRESS_PATH, tell)
+        application.router.add_get(PROGRESS_PATH, report_progress)
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
         await runner.setup()
         await web.TCPSite(runner, self._task.address, self._task.port).start()
         return runner
 
-    async def _ask(self, parts: list[Part], sender: sending.Sender, group: asyncio.TaskGroup) -> None:
+    async def _send_all(self, parts: list[Part], sender: sending.Sender, group: asyncio.TaskGroup) -> None:
         for part in parts:
-            # A read holds up the loop for a moment, while the open requests go on at the server.
+            # A read blocks the event loop briefly, while in-flight requests continue on the server.
             for line in lines.split(self._source.blocks(part.start.offset, part.end_offset), part.start):
-                await self._places.acquire()
+                await self._slots.acquire()
                 await self._answers.put(group.create_task(self._answer(line, sender)))
             self._source.check()
 
@@ -133,7 +136,7 @@ class Worker:
             revision = self._task.target.revision if self._task.target else None
             return records.answered(line.at.number, entry.custom_id, await sender.send(entry), revision)
         finally:
-            self._places.release()
+            self._slots.release()
 
     async def _store(self, parts: list[Part]) -> None:
         for part in parts:
@@ -144,7 +147,7 @@ class Worker:
 
     def _commit(self, part: Part, file: IO[bytes]) -> Progress:
         self._source.check()
-        self._continuity.before_storing()
+        self._same_model.before_storing()
         self._output.put_part(self._owner, part.number, file)
         file.seek(0)
-        return records.tally(file, self._survey.total)
+        return records.count_progress(file, self._scan.total)
