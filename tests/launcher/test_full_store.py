@@ -49,5 +49,5 @@ def test_a_full_store_is_named_and_keeps_no_partial_file(tmp_path, script, optio
     assert (told["reason"], ended.stdout) == (reason, b"")
     if reason == "StoreFull":
         free = 2 if options else 0
-        for words in (f"2 MiB had {free} MiB free", "expand the claim", "llmoperator.dev/retry"):
+        for words in (f"2 MiB had {free} MiB free", "expand the PVC", "llmoperator.dev/retry"):
             assert words in told["message"]

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import obstore
@@ -17,7 +16,6 @@ from llm_operator.transfer.blobs import Blob
 from llm_operator.transfer.objects import Prefix
 
 MANIFEST = str(store.MANIFEST)
-READS_AT_ONCE = 8
 
 
 class BucketEntry:
@@ -34,32 +32,30 @@ class BucketEntry:
         return None
 
     def open(self) -> tuple[Manifest, dict[str, Blob]]:
-        """Of a complete entry whose files all have their recorded size."""
+        """The manifest and files of a complete entry whose files all have their recorded size."""
         manifest = self.manifest()
         if manifest is None:
             raise store.missing(self.uri)
-        present, blobs = self._prefix.list(manifest.folder), {}
+        listing = self._prefix.list(manifest.folder)
+        sizes = {path.removeprefix(f"{manifest.folder}/"): meta["size"] for path, meta in listing.items()}
+        store.check_sizes(self.uri, manifest, sizes.get)
+        blobs = {}
         for name, file in manifest.files.items():
             path = f"{manifest.folder}/{name}"
-            if path not in present or present[path]["size"] != file.size:
-                raise store.damaged(self.uri, f"{name} is missing or has the wrong size")
             changed = Failure("StorageError", f"{name} in {self.uri} changed while it was read.", retry=True)
-            blobs[name] = self._prefix.blob(path, present[path], changed, file.sha256)
+            blobs[name] = self._prefix.blob(path, listing[path], changed, file.sha256)
         return manifest, blobs
 
     def verify(self, *, by_reading: bool) -> Manifest:
         manifest, blobs = self.open()
         if by_reading:
-            with ThreadPoolExecutor(READS_AT_ONCE) as pool:
-                for name, intact in zip(blobs, pool.map(_is_intact, blobs.values()), strict=True):
-                    if not intact:
-                        raise store.damaged(self.uri, f"{name} has the wrong checksum")
+            store.check_checksums(self.uri, manifest, lambda name: _sha256(blobs[name]))
         return manifest
 
     def write(
         self, folder: str, blobs: Mapping[str, Blob], inputs: dict[str, Any], commands: list[list[str]]
     ) -> Manifest:
-        """Returns the manifest that counts. Writers may share a folder's name only if their bytes are the same."""
+        """Returns the first writer's manifest. Writers may share a folder name only if their bytes are equal."""
         manifest = self.manifest()
         if manifest is None:
             own = Manifest(folder, inputs, commands, uploads.upload(blobs, self._prefix, folder))
@@ -69,18 +65,18 @@ class BucketEntry:
         return manifest
 
     def _commit(self, own: Manifest) -> Manifest:
-        place = self._prefix.store, self._prefix.key(MANIFEST)
+        target = self._prefix.store, self._prefix.key(MANIFEST)
         with self._prefix.translate_errors(), contextlib.suppress(AlreadyExistsError):
             try:
-                obstore.put(*place, own.encode(), mode="create")
+                obstore.put(*target, own.encode(), mode="create")
             except (NotSupportedError, GenericError) as error:
                 if isinstance(error, GenericError) and "NotImplemented" not in str(error):
                     raise
                 # Some S3 services have no conditional write.
                 if self.manifest() is None:
-                    obstore.put(*place, own.encode())
-        if counting := self.manifest():
-            return counting
+                    obstore.put(*target, own.encode())
+        if committed := self.manifest():
+            return committed
         raise Failure("StorageError", f"{self.uri} was removed while it was written.", retry=True)
 
     def discard(self) -> None:
@@ -96,9 +92,9 @@ def delete(prefix: Prefix, names: Iterable[str]) -> None:
             obstore.delete(prefix.store, prefix.key(name))
 
 
-def _is_intact(blob: Blob) -> bool:
+def _sha256(blob: Blob) -> str:
     digest = hashlib.sha256()
-    for span in blob.ranges() if blob.sha256 else ():
+    for span in blob.ranges():
         for chunk in blob.stream(*span):
             digest.update(chunk)
-    return blob.sha256 in (None, digest.hexdigest())
+    return digest.hexdigest()
