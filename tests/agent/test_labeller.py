@@ -9,8 +9,8 @@ from unittest.mock import Mock
 import pytest
 
 from llm_operator.agent.labeller import Labeller, label_changes
-from llm_operator.agent.node import MANAGER, ApiError, Node
-from llm_operator.agent.probe import NvmlProcess
+from llm_operator.agent.node_client import MANAGER, ApiError, Node
+from llm_operator.agent.nvml_process import NvmlProcess
 from llm_operator.portable.nvlink import ALL_LABEL, GROUP_LABEL, Topology
 from llm_operator.portable.nvml import NvmlUnavailable, Reading
 from tests.standins import nvml

@@ -16,8 +16,8 @@ from llm_operator.local.cluster import RELEASE
 from llm_operator.local.subprocesses import LocalError
 from tests.support.batches import read_results, request_line
 from tests.support.cluster import new_namespace, volume_claim
+from tests.support.disconnects import disconnect_at_random
 from tests.support.gateway_client import GatewayClient, metric
-from tests.support.leavers import leave_at_random
 from tests.support.statuses import check_status, conditions_of
 from tests.support.tenant import Tenant
 
@@ -104,7 +104,7 @@ def test_clients_that_leave_pay_what_the_pod_computed(team):
         return [metric(team.cluster, server, f"llm_{kind}_tokens_total") for kind in ("input", "output")]
 
     before = computed()
-    asyncio.run(leave_at_random(holder.url, holder.key, clients=3, longest_seconds=1.5))
+    asyncio.run(disconnect_at_random(holder.url, holder.key, clients=3, longest_seconds=1.5))
     team.wait_until(
         lambda: (
             not at_the_gateways(team, "llm_gateway_requests_running")

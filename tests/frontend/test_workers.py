@@ -20,7 +20,7 @@ from tests.frontend.harness import get, until
 from tests.gateway.conftest import Scene
 from tests.gateway.objects import pod
 from tests.support import replica
-from tests.support.leavers import REQUESTS, leave_at_random
+from tests.support.disconnects import REQUESTS, disconnect_at_random
 from tests.support.tokenizer_files import write_entry
 
 WORKERS = 3
@@ -108,7 +108,7 @@ async def test_clients_that_leave_the_gateway_pay_what_any_worker_computed(start
         scene.deployment(offer={"concurrency": 16})
         scene.put(pod("127.0.0.1"))
         gateway = await scene.gateway()
-        await leave_at_random(f"{gateway.url}/v1", scene.key(), clients=16, longest_seconds=1)
+        await disconnect_at_random(f"{gateway.url}/v1", scene.key(), clients=16, longest_seconds=1)
         await until(lambda: replica.metric(frontend.ports.admin, IN_FLIGHT_METRIC) == 0)
         (pool,) = gateway.directory.pools()
         await scene.until(lambda: not pool.turns.running)

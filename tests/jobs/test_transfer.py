@@ -1,4 +1,4 @@
-"""The inspect and fetch Jobs, from a folder and from a hub."""
+"""The inspect and fetch Jobs, from a folder and from a mock of Hugging Face."""
 
 import json
 import threading

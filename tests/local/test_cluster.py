@@ -38,7 +38,7 @@ def output_of(bare_cluster, namespace):
 
 @pytest.fixture
 def web(bare_cluster, namespace):
-    """The loopback port of a Service whose pod, on node-1, serves the claim `files`."""
+    """The loopback port of a Service whose pod, on node-1, serves the PVC `files`."""
     pod = restricted_pod("web", FILE_SERVER, claim="files", container=PROBE, nodeName="node-1")
     bare_cluster.apply([volume_claim("files"), SERVICE], namespace)
     (bare_cluster.claim_path("files", namespace) / "greeting").write_text("hello")

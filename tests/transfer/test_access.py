@@ -15,8 +15,8 @@ from llm_operator.jobs.inspect_model import inspect
 from llm_operator.local.components import pki
 from llm_operator.portable.report import Failure
 from llm_operator.transfer import buckets
+from llm_operator.transfer.bucket_objects import open_object
 from llm_operator.transfer.credentials import checked_settings
-from llm_operator.transfer.objects import open_object
 from llm_operator.transfer.repositories import open_repository
 from tests.jobs.test_transfer import SAFE, SHARD, in_folder, on_hub
 from tests.support.hub import TOKEN
@@ -208,6 +208,6 @@ def test_the_hubs_token_does_not_go_to_its_file_server(hub, tmp_path, monkeypatc
     monkeypatch.setenv("HF_TOKEN", TOKEN)
     with Relay(hub.url) as files:
         hub.file_server, files.hold = files.url, TOKEN.encode()
-        monkeypatch.setattr("llm_operator.transfer.hub.TIMEOUT_SECONDS", 10)
+        monkeypatch.setattr("llm_operator.transfer.hugging_face.TIMEOUT_SECONDS", 10)
         fetch(fetch_task(on_hub(), tmp_path))
     assert files.moved["down"] > len(SAFE[SHARD])

@@ -1,4 +1,4 @@
-"""What a transfer spends of the hub's rate limit, and what it does once that is used up."""
+"""How many rate-limited requests a transfer makes to Hugging Face, and how it backs off after a 429."""
 
 import time
 from email.utils import formatdate
@@ -46,7 +46,7 @@ def test_an_expired_address_is_renewed_once_for_all_ranges(hub, tmp_path):
 
 
 def test_a_tokenizer_too_large_to_keep_is_copied_by_ranges(hub, tmp_path, monkeypatch):
-    monkeypatch.setattr("llm_operator.transfer.hub.MAX_CACHED_BYTES", 100_000)
+    monkeypatch.setattr("llm_operator.transfer.hugging_face.MAX_CACHED_BYTES", 100_000)
     hub.commits[OLD] = FILES | {"tokenizer.json": (tokenizer := b"{%s}" % (b" " * 400_000))}
     hub.large += ("tokenizer.json",)
     fetch_into(tmp_path, on_hub(), OLD)
@@ -54,7 +54,7 @@ def test_a_tokenizer_too_large_to_keep_is_copied_by_ranges(hub, tmp_path, monkey
 
 
 def test_a_small_file_is_checked_against_the_hubs_checksum(hub, tmp_path, monkeypatch):
-    monkeypatch.setattr("llm_operator.transfer.hub.BACKOFF_SECONDS", ())
+    monkeypatch.setattr("llm_operator.transfer.hugging_face.BACKOFF_SECONDS", ())
     hub.large += ("tokenizer.json",)
     hub.tamper = lambda data: b"[]" if data == b"{}" else data
     with pytest.raises(Failure, match=r"tokenizer\.json arrived with the wrong checksum"):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from llm_operator.agent.node import MANAGER, ApiError, Node
+from llm_operator.agent.node_client import MANAGER, ApiError, Node
 from llm_operator.portable.nvlink import ALL_LABEL, GROUP_LABEL
 from llm_operator.portable.nvml import NvmlUnavailable, Reading
 

@@ -7,8 +7,8 @@ import sys
 import click
 
 from llm_operator.agent.labeller import Labeller
-from llm_operator.agent.node import Node, NotInPod
-from llm_operator.agent.probe import NvmlProcess
+from llm_operator.agent.node_client import Node, NotInPod
+from llm_operator.agent.nvml_process import NvmlProcess
 
 
 @click.command("agent")

@@ -11,7 +11,7 @@ from llm_operator.api.tasks import EvictTask
 from llm_operator.portable import store
 from llm_operator.portable.report import Failure
 from llm_operator.transfer import bucket_entries
-from llm_operator.transfer.objects import Prefix
+from llm_operator.transfer.bucket_objects import Prefix
 
 KINDS = ("engines", "checkpoints", "calibration", "weights", "adapters")
 # A bucket has no locks, so a writer there counts as dead after this long without a write.

@@ -12,7 +12,7 @@ def open_file(location: str, uri: str, secret: str | None, reason: Reason, advic
     """`reason` and `advice` are for a file that is not there."""
     path, cause = Path(location), "does not exist"
     if Location.parse(location).is_bucket:
-        from llm_operator.transfer.objects import open_object  # slow to import
+        from llm_operator.transfer.bucket_objects import open_object  # slow to import
 
         if found := open_object(location, secret):
             return found

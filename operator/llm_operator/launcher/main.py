@@ -11,10 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from llm_operator.launcher.groups import Group, wait_for_workers
-from llm_operator.launcher.links import require_nvlink
+from llm_operator.launcher.multi_node import Group, wait_for_workers
+from llm_operator.launcher.multi_node_worker import run_worker
+from llm_operator.launcher.nvlink_check import require_nvlink
 from llm_operator.launcher.processes import Program
-from llm_operator.launcher.worker import run_worker
 from llm_operator.portable import cuda_compat, launch, store
 from llm_operator.portable.launch import LaunchSpec, Output, Server
 from llm_operator.portable.report import Failure, run_and_report

@@ -13,7 +13,7 @@ from llm_operator.portable.report import Failure
 from llm_operator.portable.store import Manifest
 from llm_operator.transfer import uploads
 from llm_operator.transfer.blobs import Blob
-from llm_operator.transfer.objects import Prefix
+from llm_operator.transfer.bucket_objects import Prefix
 
 MANIFEST = str(store.MANIFEST)
 

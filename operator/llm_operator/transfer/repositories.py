@@ -33,10 +33,10 @@ def open_repository(
         return FolderRepository(str(source.location), Path(folder), field)
     # These two are slow to import.
     if source.location.is_bucket:
-        from llm_operator.transfer.objects import BucketRepository
+        from llm_operator.transfer.bucket_objects import BucketRepository
 
         return BucketRepository(str(source.location), source.secret_name, field)
-    from llm_operator.transfer.hub import HubRepository
+    from llm_operator.transfer.hugging_face import HubRepository
 
     name, revision = source.location.full_path, source.revision or "main"
     try:

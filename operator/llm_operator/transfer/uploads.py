@@ -13,7 +13,7 @@ import obstore
 
 from llm_operator.portable.store import StoredFile
 from llm_operator.transfer.blobs import RANGE_BYTES, Blob, Chunks, Corrupted, Progress, pools
-from llm_operator.transfer.objects import Prefix
+from llm_operator.transfer.bucket_objects import Prefix
 
 MARKERS_SUFFIX = ".held"
 # Each file holds this many ranges in memory on their way in, and as many on their way out.

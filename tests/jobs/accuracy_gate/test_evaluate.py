@@ -150,7 +150,7 @@ async def test_a_busy_or_starting_revision_is_asked_again(task, revisions):
 @pytest.mark.parametrize("field", ["url", "baseline_url"])
 @pytest.mark.parametrize("cause", ["ClientConnectorError", "HTTP 404"])
 async def test_a_revision_that_cannot_be_reached_gives_no_score(task, monkeypatch, field, cause):
-    monkeypatch.setattr(client, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(client, "RETRY_SECONDS", 0.05)
     url = f"{task.url}/other" if "404" in cause else closed_url()
     told = await refusal(task.replace(**{field: url}))
     assert (told.reason, told.retry) == ("RevisionUnreachable", True)

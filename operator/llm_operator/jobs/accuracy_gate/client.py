@@ -14,7 +14,7 @@ from llm_operator.portable.report import Failure
 
 # Few, because the baseline is serving its users meanwhile.
 CONCURRENCY = 4
-PATIENCE_SECONDS = 120.0
+RETRY_SECONDS = 120.0
 PAUSE_SECONDS = 1.0
 CONNECT_SECONDS = 5
 # An answer may take this long, and a second more for each token.
@@ -62,13 +62,13 @@ class _Revision:
         return await self._post_with_retries("completions", {"prompt": question.prompt})
 
     async def _post_with_retries(self, route: str, body: Object) -> Answer:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + RETRY_SECONDS
         while True:
             try:
                 return await self._post(route, body)
             except _Unavailable as error:
                 if time.monotonic() >= deadline:
-                    cause = f"gave no answer for {PATIENCE_SECONDS:g} s ({error})"
+                    cause = f"gave no answer for {RETRY_SECONDS:g} s ({error})"
                     advice = "Its pods must be ready, and any NetworkPolicy must let the evaluate Job in."
                     raise Failure(
                         "RevisionUnreachable", f"{self._url} {cause}. {advice}", retry=True

@@ -1,4 +1,4 @@
-"""The accuracy gate's questions. No message quotes the file, because messages are logged."""
+"""Parses the accuracy gate's dataset. No message quotes the file, because messages are logged."""
 
 import json
 from dataclasses import dataclass
@@ -54,7 +54,7 @@ def parse(uri: str, data: bytes) -> list[Question]:
 def _question(line: int, value: object) -> Question:
     if not isinstance(value, dict):
         raise BadLine(line, f"this is not a case. {_SHAPE}")
-    # A table that is exported has a null in each cell that it does not use.
+    # An exported table has a null in each unused cell.
     prompt, given = value.get("prompt"), value.get("messages")
     if (prompt is None) == (given is None):
         raise BadLine(line, f"exactly one of `prompt` and `messages` is needed. {_SHAPE}")
@@ -71,7 +71,7 @@ def _question(line: int, value: object) -> Question:
 
 
 def _conversation(line: int, messages: object) -> list[dict[str, str]]:
-    """Refuses what the frontend would."""
+    """Rejects what the frontend would reject."""
     try:
         return msgspec.convert({"model": "", "messages": messages}, ChatRequest).text_messages()
     except (msgspec.ValidationError, UnicodeError):

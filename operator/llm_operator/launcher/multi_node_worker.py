@@ -8,7 +8,7 @@ import socket
 from pathlib import PurePosixPath
 
 from llm_operator.launcher import agent
-from llm_operator.launcher.groups import Group, retry_forever
+from llm_operator.launcher.multi_node import Group, retry_forever
 from llm_operator.launcher.processes import Program
 from llm_operator.portable.launch import Signature
 

@@ -1,4 +1,4 @@
-"""Clients that give up on their requests at seeded random moments."""
+"""Clients that disconnect at seeded random moments."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ import aiohttp
 REQUESTS = 200
 
 
-async def leave_at_random(url, key, *, clients, longest_seconds, seed=1):
+async def disconnect_at_random(url, key, *, clients, longest_seconds, seed=1):
     """Half of the requests are streams, and some have several choices. `url` ends with /v1."""
     rng, places = random.Random(seed), asyncio.Semaphore(clients)
 

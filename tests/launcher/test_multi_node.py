@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from llm_operator.launcher import agent
-from llm_operator.launcher.groups import Group
-from llm_operator.launcher.worker import await_request, daemon_command
+from llm_operator.launcher.multi_node import Group
+from llm_operator.launcher.multi_node_worker import await_request, daemon_command
 from llm_operator.portable.report import Failure
 
 ENV = {"LWS_LEADER_ADDRESS": "chat-7.chat.team", "LWS_WORKER_INDEX": "2", "LWS_GROUP_SIZE": "3"}
