@@ -20,7 +20,7 @@ BY_HAND = {GROUP_LABEL: "4", ALL_LABEL: "false"}
 # Run in the agent's pod, so with its token. A dry run passes through admission and stores nothing.
 TRY_PATCH = """
 import json, sys
-from llm_operator.agent.node import ApiError, Node
+from llm_operator.agent.node_client import ApiError, Node
 def answer(node, patch):
     try:
         return Node(node)._request("PATCH", "dryRun=All", json.dumps(patch)) and "allowed"
@@ -122,9 +122,9 @@ def test_removed_labels_come_back(agents):
 
 def test_a_new_agent_can_tell_its_predecessors_labels_from_a_persons(agents):
     script = (
-        "from llm_operator.agent import labeller, node\n"
+        "from llm_operator.agent import labeller, node_client\n"
         "for name in ('node-1', 'node-2'):\n"
-        "    print(len(labeller.label_changes(node.Node(name).metadata(), None, has_read=False)))"
+        "    print(len(labeller.label_changes(node_client.Node(name).metadata(), None, has_read=False)))"
     )
     assert agents.on("node-1", "exec", "--", "python3", "-c", script).split() == ["2", "0"]
 

@@ -167,7 +167,7 @@ def test_progress_is_logged_now_and_then(monkeypatch, capsys):
     now = [0.0]
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
     progress = blobs.Progress("weights", [Blob(400 * blobs.MIB, None)])
-    progress.add(held=100 * blobs.MIB)
+    progress.add(skipped=100 * blobs.MIB)
     for now[0] in range(1, 16):
         progress.add(copied=20 * blobs.MIB)
     assert capsys.readouterr().out == "weights: 300 of 400 MiB (100 were there), 20 MiB/s\n"
