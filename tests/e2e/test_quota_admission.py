@@ -59,5 +59,5 @@ def test_a_scope_counts_the_pods_that_the_plan_expects(refusal, scopes):
     hard, edits = {"requests.cpu": "0"}, {"pod.priorityClassName": "system-cluster-critical"}
     *_, build, server = workloads({}, edits)
     for workload, job in ((build, True), (server, False)):
-        expected = request(hard, edits, **scopes).allowance("requests.cpu", job=job) is not None
+        expected = request(hard, edits, **scopes).quota_limit("requests.cpu", job=job) is not None
         assert ("exceeded quota" in refusal({"hard": hard} | scopes, workload)) == expected

@@ -7,9 +7,9 @@ import pytest
 
 from llm_operator.api.facts import InspectedModel
 from llm_operator.api.settings import Platform
+from llm_operator.planning.fleet.quotas import QuotaLimit
 from llm_operator.planning.placement.options import describe_plan
 from llm_operator.planning.planner import make_plan, recipe_of
-from llm_operator.planning.request import Allowance
 from llm_operator.planning.sizing.memory import least_kv_cache_mib
 from llm_operator.planning.store_keys import engine_key
 from llm_operator.runtimes import AUTOMATIC, runtime_for
@@ -127,8 +127,8 @@ def test_a_model_that_overflows_float16_is_told_the_type_that_a_t4_can_run():
 
 
 def test_a_quota_leads_to_no_other_backend():
-    none = {"nvidia.com/gpu": Allowance("gpus", 0, 0)}
-    assert plan([*H100S, *SLICES], SMALL, allowances=none).reason == "QuotaExceeded"
+    none = [QuotaLimit("nvidia.com/gpu", "gpus", 0, 0)]
+    assert plan([*H100S, *SLICES], SMALL, quota_limits=none).reason == "QuotaExceeded"
 
 
 def test_a_plan_keeps_its_backend_and_its_reason_while_it_fits():

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from llm_operator.api.plan import Plan
+from llm_operator.planning.fleet.quotas import QuotaLimit
 from llm_operator.planning.placement.options import describe_plan
-from llm_operator.planning.planner import deliberate, make_plan
-from llm_operator.planning.request import Allowance
+from llm_operator.planning.planner import make_plan, plan_with_alternatives
 from llm_operator.runtimes import automatic_order
 from tests.support import fleets
 from tests.support.deployments import request_for
@@ -86,8 +86,8 @@ class Case:
         self.shuffled = dice.sample(self.nodes, len(self.nodes))
         self.rest = {"single_node": dice.random() < 0.2, "has_leader_worker_set": dice.random() < 0.8}
         if dice.random() < 0.2:
-            self.rest["allowances"] = {"nvidia.com/gpu": Allowance("gpus", dice.randint(0, 4), 4)}
-        self.found = deliberate(self.request(self.nodes))
+            self.rest["quota_limits"] = [QuotaLimit("nvidia.com/gpu", "gpus", dice.randint(0, 4), 4)]
+        self.found = plan_with_alternatives(self.request(self.nodes))
 
     def request(self, nodes):
         return request_for(self.edits, self.model, nodes, **self.rest)
@@ -176,8 +176,9 @@ def test_every_plan_keeps_its_objective_and_its_quota(fits):
         objective, estimate = case.edits.get("objective", {}), plan.estimate and plan.estimate.to_json()
         assert all(estimate[field] <= limit for field, limit in objective.items() if field.endswith("Ms"))
         assert plan.concurrency >= objective.get("concurrency", 1)
-        if allowance := case.rest.get("allowances", {}).get(plan.gpu.resource):
-            assert plan.gpu.count * plan.gpu.nodes * case.edits.get("replicas", 1) <= allowance.free
+        for limit in case.rest.get("quota_limits", ()):
+            if limit.resource == plan.gpu.resource:
+                assert plan.gpu.count * plan.gpu.nodes * case.edits.get("replicas", 1) <= limit.free
 
 
 def test_a_group_has_its_nodes_and_is_made_only_where_it_can_run_and_nothing_smaller_does(fits):
@@ -215,4 +216,4 @@ def test_adding_a_node_never_turns_a_fit_into_a_refusal(fits):
 
 def test_the_order_of_nodes_changes_no_plan_no_refusal_and_no_rejected_option(cases):
     for case in cases:
-        assert deliberate(case.request(case.shuffled)) == case.found, case.edits
+        assert plan_with_alternatives(case.request(case.shuffled)) == case.found, case.edits

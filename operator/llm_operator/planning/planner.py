@@ -17,17 +17,17 @@ from llm_operator.runtimes.protocol import Objection, Recipe, Runtime
 
 
 def make_plan(request: Request) -> Plan | Objection:
-    return deliberate(request).outcome
+    return plan_with_alternatives(request).outcome
 
 
-def deliberate(request: Request) -> PlanResult:
+def plan_with_alternatives(request: Request) -> PlanResult:
     refused: dict[Attempt, PlanResult] = {}
     for attempt in backend_order.in_order(request):
         if (found := _try(attempt, request, backend_order.withheld_from(attempt, refused, request))) is None:
             continue
         if isinstance(found.outcome, Plan):
             alone = refused.get(Attempt(attempt.backend))
-            rejected = [*alone.losers[:1], *found.losers] if alone else found.losers
+            rejected = [*alone.rejected[:1], *found.rejected] if alone else found.rejected
             return PlanResult(backend_order.with_backend_reason(found.outcome, refused, request), rejected)
         refused[attempt] = found
     return backend_order.nearest_refusal(refused, request)

@@ -11,7 +11,7 @@ from llm_operator.runtimes.protocol import Objection
 class PlanResult:
     outcome: Plan | Objection
     # The best option on each other kind of GPU, and the nodes that were left out: a name, and why.
-    losers: list[tuple[str, str]] = field(default_factory=list)
+    rejected: list[tuple[str, str]] = field(default_factory=list)
     # The rest is set if no GPU fits. This is why, as one clause.
     why_no_gpu: str | None = None
     # The sentence about unusable nodes. It ends the final refusal, after any advice from other attempts.

@@ -7,8 +7,8 @@ from llm_operator.api.facts import InspectedModel
 from llm_operator.api.plan import Plan
 from llm_operator.api.quantities import to_millicores
 from llm_operator.manifests.preview import all_objects
+from llm_operator.planning.fleet.quotas import read_quota_limits
 from llm_operator.planning.planner import make_plan
-from llm_operator.planning.request import read_allowances
 from llm_operator.planning.sizing import cpu_requests
 from tests.support.deployments import manifest, pod_of, request_for
 from tests.support.fleets import whole
@@ -19,8 +19,8 @@ ENGINE_FREE = {"backend": "vllm"}
 
 
 def request(hard, edits=None, **scopes):
-    allowances = read_allowances([{"metadata": {"name": "team"}, "spec": {"hard": hard, **scopes}}], {})
-    return request_for(edits, nodes=[whole("a", group=8)], allowances=allowances)
+    quota_limits = read_quota_limits([{"metadata": {"name": "team"}, "spec": {"hard": hard, **scopes}}], {})
+    return request_for(edits, nodes=[whole("a", group=8)], quota_limits=quota_limits)
 
 
 def plan(hard, edits=None, **scopes):
@@ -125,7 +125,7 @@ def test_a_quota_with_scopes_binds_the_pods_that_match_them_all(key, scopes, cou
     assert isinstance(plan({key: "0"}, edits, **scopes), Plan) == (not counts_jobs and not counts_servers)
     asked = request({key: "0"}, edits, **scopes)
     counted = [
-        bool(asked.allowance(key.removeprefix("requests.") if key == GPU else key, job=job))
+        bool(asked.quota_limit(key.removeprefix("requests.") if key == GPU else key, job=job))
         for job in (True, False)
     ]
     assert counted == [counts_jobs, counts_servers]

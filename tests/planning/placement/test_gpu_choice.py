@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from llm_operator.planning.fleet.quotas import QuotaLimit, read_quota_limits
 from llm_operator.planning.placement.options import capacity_name
-from llm_operator.planning.planner import deliberate, make_plan
-from llm_operator.planning.request import Allowance, read_allowances
+from llm_operator.planning.planner import make_plan, plan_with_alternatives
 from tests.support.deployments import request_for
 from tests.support.fleets import (
     A100,
@@ -33,8 +33,8 @@ def plan(nodes, edits=None, model="llama-3.1-8b", **rest):
     return make_plan(request_for(edits, model, nodes, **rest))
 
 
-def losers(nodes, edits=None, model="llama-3.1-8b", **rest):
-    return dict(deliberate(request_for(edits, model, nodes, **rest)).losers)
+def rejected(nodes, edits=None, model="llama-3.1-8b", **rest):
+    return dict(plan_with_alternatives(request_for(edits, model, nodes, **rest)).rejected)
 
 
 def quota(hard, used=None, name="gpus", **spec):
@@ -42,7 +42,7 @@ def quota(hard, used=None, name="gpus", **spec):
 
 
 def allowing(hard):
-    return read_allowances([quota({f"requests.{resource}": count for resource, count in hard.items()})], {})
+    return read_quota_limits([quota({f"requests.{resource}": count for resource, count in hard.items()})], {})
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_calibration_takes_no_share_and_joins_no_slices():
 
 def test_calibration_counts_against_the_quota():
     refusal = plan(
-        [whole("a")], {"engine.quantization.format": "int4_awq"}, LARGE, allowances=allowing({GPU: 1})
+        [whole("a")], {"engine.quantization.format": "int4_awq"}, LARGE, quota_limits=allowing({GPU: 1})
     )
     assert refusal.reason == "QuotaExceeded"
     assert f"that Job needs 2 {GPU}, and ResourceQuota gpus leaves 1 of 1" in refusal.message
@@ -168,9 +168,9 @@ def test_calibration_counts_against_the_quota():
 
 def test_a_quota_limits_only_its_own_resource():
     nodes = [mig_mixed("a"), whole("b")]
-    assert plan(nodes, allowances=allowing({GPU: 0})).gpu.resource == SLICE
-    assert plan(nodes, allowances=allowing({SLICE: 0})).gpu.resource == GPU
-    assert plan(nodes, allowances=allowing({GPU: 0, SLICE: 0})).reason == "QuotaExceeded"
+    assert plan(nodes, quota_limits=allowing({GPU: 0})).gpu.resource == SLICE
+    assert plan(nodes, quota_limits=allowing({SLICE: 0})).gpu.resource == GPU
+    assert plan(nodes, quota_limits=allowing({GPU: 0, SLICE: 0})).reason == "QuotaExceeded"
 
 
 @pytest.mark.parametrize(
@@ -179,22 +179,22 @@ def test_a_quota_limits_only_its_own_resource():
 )
 def test_a_quota_must_hold_the_least_replicas(edits, needed):
     nodes = [whole("a", group=8)]
-    assert plan(nodes, edits, LARGE, allowances=allowing({GPU: needed})).gpu.count == 4
+    assert plan(nodes, edits, LARGE, quota_limits=allowing({GPU: needed})).gpu.count == 4
     assert (
-        f"needs {needed} {GPU}" in plan(nodes, edits, LARGE, allowances=allowing({GPU: needed - 1})).message
+        f"needs {needed} {GPU}" in plan(nodes, edits, LARGE, quota_limits=allowing({GPU: needed - 1})).message
     )
 
 
 def test_the_tightest_quota_counts_and_the_deployments_own_pods_are_credited():
     key = f"requests.{GPU}"
     quotas = [quota({key: "8"}, {key: "7"}), quota({key: "20", "pods": "1"}, {key: "7"}, name="wide")]
-    assert read_allowances(quotas, {}) == {GPU: Allowance("gpus", 1, 8)}
-    assert read_allowances(quotas, {GPU: 4}) == {GPU: Allowance("gpus", 5, 8)}
-    assert read_allowances(quotas, {GPU: 9}) == {GPU: Allowance("gpus", 8, 8)}
+    for own_use, free in (({}, 1), ({GPU: 4}, 5), ({GPU: 9}, 8)):
+        request = request_for(quota_limits=read_quota_limits(quotas, own_use))
+        assert request.quota_limit(GPU, job=False) == QuotaLimit(GPU, "gpus", free, 8)
 
 
 def test_a_key_that_kubernetes_does_not_count_is_no_quota():
-    assert read_allowances([quota({f"limits.{GPU}": 0})], {}) == {}
+    assert read_quota_limits([quota({f"limits.{GPU}": 0})], {}) == []
 
 
 def test_the_present_engine_is_kept_while_it_fits_even_if_its_links_change():
@@ -221,7 +221,7 @@ def test_each_rejected_option_has_a_cause_and_no_advice():
         cordoned(whole("g")),
     ]
     image = "nvcr.io/nvidia/tritonserver:26.07-trtllm-python-py3"
-    assert losers(nodes, platform=prices) == {
+    assert rejected(nodes, platform=prices) == {
         f"1 x {H100}": "costs 1.50 times as much",
         f"1 x {T4}": "is ruled out: TensorRT-LLM needs compute capability 8.0 (Ampere) or later, not 7.5",
         f"1 x {A100}": f"has NVIDIA driver 560, and {image} needs driver 580 or later,"
@@ -232,13 +232,13 @@ def test_each_rejected_option_has_a_cause_and_no_advice():
 
 
 def test_the_rejected_options_say_why_fewer_gpus_would_not_do():
-    ((name, reason),) = losers([whole("a", group=8)], model=LARGE).items()
+    ((name, reason),) = rejected([whole("a", group=8)], model=LARGE).items()
     assert name.startswith(f"2 x {H100}")
     assert reason.endswith("and has 81,559 MiB")
 
 
 def test_a_node_too_small_for_the_split_is_among_the_rejected_options():
-    assert "asks for 2" in losers([whole("a"), whole("b", L40S, 1)], TP2)[f"1 x {L40S}"]
+    assert "asks for 2" in rejected([whole("a"), whole("b", L40S, 1)], TP2)[f"1 x {L40S}"]
 
 
 def test_a_refusal_gives_the_advice_for_the_nearest_option_and_for_nodes_left_out():
@@ -249,7 +249,7 @@ def test_a_refusal_gives_the_advice_for_the_nearest_option_and_for_nodes_left_ou
 
 
 def test_no_toleration_is_advised_for_gpus_that_the_spec_rules_out():
-    found = losers([tainted(whole("a"), "sku")], {"gpu.products": [L4]})
+    found = rejected([tainted(whole("a"), "sku")], {"gpu.products": [L4]})
     assert found == {"a": f"has {H100}, which is not in spec.gpu.products"}
 
 

@@ -5,9 +5,9 @@ import pytest
 from llm_operator.api.plan import Plan
 from llm_operator.api.quantities import to_mib
 from llm_operator.hardware.nodes import read_node
+from llm_operator.planning.fleet.quotas import read_quota_limits
 from llm_operator.planning.placement.options import describe_plan
 from llm_operator.planning.planner import make_plan
-from llm_operator.planning.request import read_allowances
 from llm_operator.planning.spec_edits import context_digest
 from tests.support.deployments import request_for
 from tests.support.fleets import whole
@@ -16,8 +16,8 @@ from tests.support.world import World
 
 def plan(edits, hard=None, model="llama-3.1-8b"):
     quota = {"metadata": {"name": "ram"}, "spec": {"hard": hard}, "status": {"used": hard}}
-    allowances = read_allowances([quota], {})
-    return make_plan(request_for(edits, model, [whole("a")], allowances=allowances))
+    quota_limits = read_quota_limits([quota], {})
+    return make_plan(request_for(edits, model, [whole("a")], quota_limits=quota_limits))
 
 
 def scratch(size):

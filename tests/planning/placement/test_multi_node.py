@@ -2,8 +2,8 @@
 
 import pytest
 
+from llm_operator.planning.fleet.quotas import QuotaLimit
 from llm_operator.planning.planner import make_plan
-from llm_operator.planning.request import Allowance
 from tests.support.deployments import request_for
 from tests.support.fleets import L4, changed, pool, whole
 
@@ -87,7 +87,7 @@ def test_the_specs_split_takes_as_few_nodes_as_it_can(tensor, stages, expected):
         (
             h100s(2),
             {},
-            {"allowances": {"nvidia.com/gpu": Allowance("gpus", 15, 15)}},
+            {"quota_limits": [QuotaLimit("nvidia.com/gpu", "gpus", 15, 15)]},
             "QuotaExceeded",
             "needs 16",
         ),

@@ -22,7 +22,7 @@ from llm_operator.cli.common.yaml_files import (
 )
 from llm_operator.hardware.nodes import Node, read_node
 from llm_operator.jobs import inspect_model
-from llm_operator.planning.request import Allowance, read_allowances
+from llm_operator.planning.fleet.quotas import QuotaLimit, read_quota_limits
 from llm_operator.portable.report import Failure
 
 MAX_MANIFEST_MIB = 16
@@ -46,7 +46,7 @@ def read_deployments(file: BinaryIO, *, required: bool = True) -> list[LLMDeploy
     return deployments_in(read_documents(file, MAX_MANIFEST_MIB), name_of(file), required=required)
 
 
-def allowances_in(documents: list[Document], namespace: str | None) -> dict[str, Allowance]:
+def quota_limits_in(documents: list[Document], namespace: str | None) -> list[QuotaLimit]:
     """What the ResourceQuotas among the manifests allow."""
     quotas = [document for document in documents if document.content.get("kind") == "ResourceQuota"]
     try:
@@ -55,7 +55,7 @@ def allowances_in(documents: list[Document], namespace: str | None) -> dict[str,
             for each in quotas
             if each.content["metadata"].get("namespace", "default") == (namespace or "default")
         ]
-        return read_allowances(own, {})
+        return read_quota_limits(own, {})
     except _MALFORMED as error:
         raise Unreadable(f"{quotas[0].file}: a ResourceQuota cannot be read: {_cause(error)}.") from error
 

@@ -52,12 +52,12 @@ def command(
     )
     evaluator, evaluations = Evaluator(inputs.read_nodes(nodes) if nodes else None, platform, model_dir), []
     for deployment in inputs.deployments_in(documents, name_of(file), required=not earlier):
-        allowances, old = (
-            inputs.allowances_in(documents, deployment.metadata.namespace),
+        quota_limits, old = (
+            inputs.quota_limits_in(documents, deployment.metadata.namespace),
             earlier.pop(inputs.key_of(deployment), None),
         )
-        before = evaluator.evaluate(old, allowances) if old else None
-        evaluation = evaluator.evaluate(deployment, allowances, before)
+        before = evaluator.evaluate(old, quota_limits) if old else None
+        evaluation = evaluator.evaluate(deployment, quota_limits, before)
         if against and isinstance(evaluation.outcome, Plan):
             evaluation.change, evaluation.before = evaluator.change(before, evaluation), before
         evaluations.append(evaluation)

@@ -1,7 +1,7 @@
 """Plans one deployment offline, and classifies an edit as a rebuild, a restart or a scaling."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -16,11 +16,12 @@ from llm_operator.cli.common import inputs
 from llm_operator.hardware.nodes import Node
 from llm_operator.hardware.pools import catalogue_of, typical_nodes
 from llm_operator.planning import spec_edits
+from llm_operator.planning.fleet.quotas import QuotaLimit
 from llm_operator.planning.placement import multi_node
 from llm_operator.planning.placement.options import describe_plan
-from llm_operator.planning.planner import deliberate
+from llm_operator.planning.planner import plan_with_alternatives
 from llm_operator.planning.quantity_spelling import in_canonical_form
-from llm_operator.planning.request import Allowance, Request
+from llm_operator.planning.request import Request
 from llm_operator.planning.suggestions import suggestions
 from llm_operator.portable.digests import digest
 from llm_operator.portable.report import Failure
@@ -80,7 +81,7 @@ class Evaluator:
     def evaluate(
         self,
         deployment: LLMDeployment,
-        allowances: Mapping[str, Allowance],
+        quota_limits: Sequence[QuotaLimit],
         before: "Evaluation | None" = None,
     ) -> Evaluation:
         """With `before`, its plan is kept wherever the controller would keep it."""
@@ -102,10 +103,10 @@ class Evaluator:
             and _choice(before.deployment, before.model) == _choice(deployment, model)
         ):
             previous = before.outcome
-        request = Request(spec, model.facts, nodes or [], self._platform, allowances, previous=previous)
-        found = deliberate(request)
+        request = Request(spec, model.facts, nodes or [], self._platform, quota_limits, previous=previous)
+        found = plan_with_alternatives(request)
         gains = [*suggestions(request, found.outcome)] if isinstance(found.outcome, Plan) else []
-        return Evaluation(deployment, found.outcome, model, found.losers, assumed, suggestions=gains)
+        return Evaluation(deployment, found.outcome, model, found.rejected, assumed, suggestions=gains)
 
     def change(self, before: Evaluation | None, after: Evaluation) -> Change:
         """The most disruptive effect of the edit."""

@@ -134,7 +134,7 @@ def _best(
     supported = frozenset(option.offer for option, obstacle in refused if obstacle.reason != "UnsupportedGpu")
     return replace(
         refusals.refusal(refused, legal, fleets, runtime, request.spec),
-        losers=rejected + [(nodes, str(problem)) for nodes, problem in left_out],
+        rejected=rejected + [(nodes, str(problem)) for nodes, problem in left_out],
         withheld=supported if held_back else frozenset(),
     )
 

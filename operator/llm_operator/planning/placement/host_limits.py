@@ -115,10 +115,10 @@ def check_memory_quota(request: Request, plan: HostPlan) -> Obstacle | None:
             for task, containers in pods.items()
         }
         for task in sorted(needs, key=needs.__getitem__, reverse=True):
-            allowance = request.allowance(f"{part}.memory", job=task != "serve")
-            if allowance is None or needs[task] <= allowance.hard:
+            quota_limit = request.quota_limit(f"{part}.memory", job=task != "serve")
+            if quota_limit is None or needs[task] <= quota_limit.hard:
                 continue
-            allows = f"ResourceQuota {allowance.quota} allows {allowance.hard:,} MiB"
+            allows = f"ResourceQuota {quota_limit.quota} allows {quota_limit.hard:,} MiB"
             field = "spec.pod.resources.server" if task == "serve" else "spec.build.resources"
             message = f"needs {needs[task]:,} MiB of {part}.memory to {task}, and {allows}"
             return Obstacle("QuotaExceeded", message, f"Raise the quota, or lower {field}.{part}.memory.")
@@ -126,10 +126,10 @@ def check_memory_quota(request: Request, plan: HostPlan) -> Obstacle | None:
 
 
 def check_quota(request: Request, resource: str, needed: int, *, job: bool) -> Obstacle | None:
-    allowance = request.allowance(resource, job=job)
-    if allowance is None or needed <= allowance.free:
+    quota_limit = request.quota_limit(resource, job=job)
+    if quota_limit is None or needed <= quota_limit.free:
         return None
-    left = f"ResourceQuota {allowance.quota} leaves {allowance.free} of {allowance.hard}"
+    left = f"ResourceQuota {quota_limit.quota} leaves {quota_limit.free} of {quota_limit.hard}"
     return Obstacle(
         "QuotaExceeded", f"needs {needed} {resource}, and {left}", "Raise the quota, or free what holds it."
     )

@@ -46,7 +46,7 @@ class _Container(NamedTuple):
 
 def within_quota(request: Request, plan: HostPlan, gpus: int = 0, nodes: int = 1) -> HostPlan | Obstacle:
     """`gpus` are one pod's, and `nodes` the pods of one replica. Only hard limits count."""
-    if not any(key.startswith(("requests.cpu", "limits.cpu")) for key in request.allowances):
+    if not any(limit.resource in ("requests.cpu", "limits.cpu") for limit in request.quota_limits):
         return plan
     while obstacle := _check_servers(request, plan, gpus, nodes):
         if plan.frontend_millicores <= LEAST_MILLICORES:
@@ -59,14 +59,14 @@ def within_quota(request: Request, plan: HostPlan, gpus: int = 0, nodes: int = 1
 def with_limits(request: Request, plan: HostPlan, gpus: int, nodes: int) -> HostPlan:
     """Under a quota on limits.cpu, Kubernetes refuses a pod with a container that has no limit."""
     # Limits are generous only if that leaves room for a rollout, which runs a second set of pods.
-    if allowance := request.allowance("limits.cpu", job=False):
+    if quota_limit := request.quota_limit("limits.cpu", job=False):
         scaling = request.spec.autoscaling
         replicas = max(scaling.max_replicas if scaling else request.spec.least_replicas, 1)
         needed = 2 * replicas * _replica(request, plan, gpus, nodes, "limits", LIMIT_FACTOR)
-        plan = plan.replace(server_cpu_limit_factor=LIMIT_FACTOR if needed <= allowance.hard else 1)
-    if allowance := request.allowance("limits.cpu", job=True):
+        plan = plan.replace(server_cpu_limit_factor=LIMIT_FACTOR if needed <= quota_limit.hard else 1)
+    if quota_limit := request.quota_limit("limits.cpu", job=True):
         needed = 2 * _builder(request, gpus).amount("limits", LIMIT_FACTOR)
-        plan = plan.replace(build_cpu_limit_factor=LIMIT_FACTOR if needed <= allowance.hard else 1)
+        plan = plan.replace(build_cpu_limit_factor=LIMIT_FACTOR if needed <= quota_limit.hard else 1)
     return plan
 
 
@@ -105,8 +105,8 @@ def _check_quota(
     request: Request, task: str, needs: Sequence[int], field: str | None, *, job: bool
 ) -> Obstacle | None:
     for part, needed in zip(("requests", "limits"), needs, strict=True):
-        if (allowance := request.allowance(f"{part}.cpu", job=job)) and needed > allowance.hard:
-            allows = f"ResourceQuota {allowance.quota} allows {allowance.hard / 1000:g}"
+        if (quota_limit := request.quota_limit(f"{part}.cpu", job=job)) and needed > quota_limit.hard:
+            allows = f"ResourceQuota {quota_limit.quota} allows {quota_limit.hard / 1000:g}"
             advice = f"Raise the quota, or lower {field}.{part}.cpu." if field else "Raise the quota."
             return Obstacle(
                 "QuotaExceeded", f"needs {needed / 1000:g} of {part}.cpu to {task}, and {allows}", advice

@@ -4,7 +4,8 @@ from llm_operator.api import LLMDeployment
 from llm_operator.controller.decisions import pod_refusals
 from llm_operator.controller.decisions.snapshot import Snapshot
 from llm_operator.manifests.serving.workloads import group_name
-from llm_operator.planning.request import Request, read_allowances
+from llm_operator.planning.fleet.quotas import read_quota_limits
+from llm_operator.planning.request import Request
 from llm_operator.planning.sizing import cpu_requests
 
 
@@ -14,8 +15,8 @@ def with_demanded_limits(deployment: LLMDeployment, snapshot: Snapshot) -> LLMDe
     plan = status.plan
     if not (plan and status.model and _was_refused(deployment, snapshot)):
         return deployment
-    allowances = read_allowances(snapshot.all("ResourceQuota"), {})
-    request = Request(deployment.spec, status.model.facts, (), snapshot.platform, allowances)
+    quota_limits = read_quota_limits(snapshot.all("ResourceQuota"), {})
+    request = Request(deployment.spec, status.model.facts, (), snapshot.platform, quota_limits)
     host = cpu_requests.with_limits(
         request, plan.host, *((plan.gpu.count, plan.gpu.nodes) if plan.gpu else (0, 1))
     )

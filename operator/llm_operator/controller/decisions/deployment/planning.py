@@ -14,9 +14,10 @@ from llm_operator.controller.decisions.deployment import restore, store_pvc
 from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.snapshot import lookup, timestamp
 from llm_operator.planning import runtime_images, spec_edits, store_keys
+from llm_operator.planning.fleet.quotas import read_quota_limits
 from llm_operator.planning.placement import options
 from llm_operator.planning.planner import make_plan
-from llm_operator.planning.request import Request, read_allowances
+from llm_operator.planning.request import Request
 from llm_operator.portable.reasons import Reason
 from llm_operator.runtimes import runtime_for
 from llm_operator.runtimes.protocol import Objection
@@ -105,7 +106,7 @@ def _make(ctx: Context, single_node: bool, previous: Plan | None, passed_over: l
         facts=ctx.status.model.facts,
         nodes=list(ctx.snapshot.nodes.values()),
         platform=ctx.snapshot.platform,
-        allowances=read_allowances(ctx.snapshot.all("ResourceQuota"), _own_use(ctx)),
+        quota_limits=read_quota_limits(ctx.snapshot.all("ResourceQuota"), _own_use(ctx)),
         single_node=single_node,
         has_leader_worker_set=ctx.snapshot.has_leader_worker_set,
         previous=previous,
