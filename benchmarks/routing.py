@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from llm_operator.gateway.balancing.prefix_affinity import Affinity, prefix_of
-from llm_operator.gateway.dialects.requests import CHAT, read_call
+from llm_operator.gateway.balancing.prefix_affinity import PrefixAffinity, prefix_of
+from llm_operator.gateway.dialects.chat import Chat
 from llm_operator.gateway.discovery.deployments import Pod
 
 REPLICAS, USERS, APPLICATIONS, REQUESTS = 8, 128, 8, 4000
@@ -24,11 +24,13 @@ class Result(NamedTuple):
 
 
 def by_prefix(gateways):
-    affinities = [Affinity() for _ in range(gateways)]
+    affinities = [PrefixAffinity() for _ in range(gateways)]
 
     def choose(pods, messages, rng):
-        call = read_call(CHAT, msgspec.json.encode({"model": "chat", "messages": messages}))
-        return rng.choice(affinities).choose(pods, prefix_of("team/chat", *call.prompt()))
+        request = Chat().parse(msgspec.json.encode({"model": "chat", "messages": messages}))
+        return rng.choice(affinities).choose(
+            pods, prefix_of("team/chat", *request.dialect.routing_prefix(request))
+        )
 
     return choose
 

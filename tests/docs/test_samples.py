@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime
 
-from llm_operator.gateway.accounting import Record, audit_line
+from llm_operator.gateway.accounting import RequestRecord, audit_line
 from llm_operator.jobs.accuracy_gate import dataset
 from llm_operator.jobs.batch import lines, records
 from llm_operator.jobs.batch.sending import Reply
@@ -40,7 +40,7 @@ def test_the_gate_reads_such_questions():
 
 
 def test_the_gateway_writes_such_an_audit_line():
-    written = audit_line(Record("10.0.3.7"), datetime.now(UTC), 1.5)
+    written = audit_line(RequestRecord("10.0.3.7"), datetime.now(UTC), 1.5)
     assert shape(json.loads(AUDIT.text)) == shape(json.loads(written))
 
 

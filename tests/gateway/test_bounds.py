@@ -11,9 +11,10 @@ from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llm_operator.gateway.dialects import requests, responses
+from llm_operator.gateway.dialects.chat import Chat
+from llm_operator.gateway.dialects.json_body import count_values
 from llm_operator.openai_api.errors import ApiError
-from tests.gateway.pods import chunk, sse
+from tests.gateway.pods import chunk
 
 
 def head(token, length, more=""):
@@ -31,10 +32,7 @@ async def connection(gateway, data=b""):
 
 
 def test_a_body_may_begin_with_a_byte_order_mark():
-    assert (
-        requests.read_call(requests.CHAT, '{"model": "chat"}\r\n'.encode("utf-8-sig")).body
-        == b'{"model":"chat"}'
-    )
+    assert Chat().parse('{"model": "chat"}\r\n'.encode("utf-8-sig")).body == b'{"model":"chat"}'
 
 
 async def test_every_bad_request_is_refused_in_openai_s_shape(scene):
@@ -74,19 +72,7 @@ def test_depth_is_counted_outside_strings(levels, text):
     for is_list in levels:
         value = [text, value] if is_list else {text: value}
     with pytest.raises(ApiError) if len(levels) > 64 else contextlib.nullcontext():
-        requests.count_values(json.dumps(value).encode())
-
-
-@settings(derandomize=True)
-@given(st.integers(1, 400))
-def test_events_are_found_however_the_bytes_arrive(size):
-    text = chunk({"content": '"choices":[] \n\n'}) * 3
-    usage = sse({"choices": [], "usage": {}})
-    stream, events, passed = text + usage + b"data: [DONE]\n\n", responses.Events(), b""
-    for start in range(0, len(stream), size):
-        if not events.usage_event:
-            passed += events.take(stream[start : start + size])
-    assert (passed, events.usage_event, events.count) == (text, usage, 3)
+        count_values(json.dumps(value).encode())
 
 
 async def test_a_refusal_does_not_wait_for_the_body_and_a_welcome_one_is_asked_for(scene):

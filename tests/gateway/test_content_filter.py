@@ -15,8 +15,9 @@ from llm_operator.frontend.events import Arguments, End, Text, TokenLogprob, Too
 from llm_operator.gateway.content_filter.deny_patterns import Matcher
 from llm_operator.gateway.content_filter.json_escapes import length_of_last, unescaped
 from llm_operator.gateway.content_filter.matching import Filter
-from llm_operator.gateway.content_filter.responses import Denied, Screen
-from llm_operator.gateway.memory_budget import Budget, Share
+from llm_operator.gateway.content_filter.responses import Denied, StreamFilter
+from llm_operator.gateway.dialects.chat import Chat
+from llm_operator.gateway.memory_budget import Allocation, MemoryBudget
 from tests.gateway.pods import chunk, sse
 from tests.support import replica
 
@@ -28,15 +29,17 @@ def filtered(**options):
     return {"gateway": {"filter": options}}
 
 
-async def screen(events, patterns=(SECRET,), hold=16):
+async def filter_stream(events, patterns=(SECRET,), hold=16):
     """What was let through before the end, and whether the answer was denied."""
     wanted = ContentFilter(deny_patterns=[*patterns], hold_characters=hold)
     filters = SimpleNamespace(matcher={"team": Matcher()}.get)
-    screening, sent = Screen(Filter(filters, "team", wanted), Share(Budget(1 << 30), "team", "app")), b""
+    parser = Chat().stream_parser(Chat().parse(b'{"model": "chat", "stream": true}'))
+    memory = Allocation(MemoryBudget(1 << 30), "team", "app")
+    stream_filter, sent = StreamFilter(Filter(filters, "team", wanted), parser, memory), b""
     try:
         for event in events:
-            sent += await screening.let_through(event)
-        await screening.finish()
+            sent += await stream_filter.feed(event)
+        await stream_filter.finish()
     except Denied:
         return sent, True
     return sent, False
@@ -53,7 +56,7 @@ async def test_however_a_match_is_split_none_of_it_is_sent(before, after, size, 
     start = "é" * before + " "
     text = start + ("Top Secret" if is_match else "top secretary") + " x" * after
     events = [chunk({"content": text[at : at + size]}) for at in range(0, len(text), size)]
-    sent, denied = await screen([*events, chunk({}, "stop")])
+    sent, denied = await filter_stream([*events, chunk({}, "stop")])
     assert denied == is_match
     assert start.startswith(text_in(sent)) if is_match else text_in(sent) == text
     assert len(text_in(sent)) >= before - 16 - 16 - 2 * size
@@ -64,9 +67,9 @@ async def test_choices_and_tool_calls_are_each_read_whole():
         return {"tool_calls": [{"function": {"arguments": arguments}}]}
 
     mixed = [chunk({"content": "top se"}), chunk({"content": "cret"}, index=1)]
-    assert not (await screen(mixed))[1]
-    assert (await screen([*mixed, chunk({"content": "cret"})]))[1]
-    assert (await screen([chunk(call('{"a": "top s')), chunk(call('ecret"}'))]))[1]
+    assert not (await filter_stream(mixed))[1]
+    assert (await filter_stream([*mixed, chunk({"content": "cret"})]))[1]
+    assert (await filter_stream([chunk(call('{"a": "top s')), chunk(call('ecret"}'))]))[1]
 
 
 @pytest.mark.parametrize("size", [1, 5, 1000])
@@ -75,9 +78,9 @@ async def test_json_escapes_hide_no_match_and_let_no_part_of_it_out(word, size):
     start = json.dumps({"note": f"{HARMLESS}\n"})[:-2]
     text = start + json.dumps(f"{word} {HARMLESS}")[1:] + "}"
     events = [chunk({"content": text[at : at + size]}) for at in range(0, len(text), size)]
-    sent, denied = await screen(events, [SECRET, "совершенно", "🦅{16}"])
+    sent, denied = await filter_stream(events, [SECRET, "совершенно", "🦅{16}"])
     assert (denied, start.startswith(text_in(sent))) == (True, True)
-    sent, denied = await screen([*events, chunk({}, "stop")], ["other"])
+    sent, denied = await filter_stream([*events, chunk({}, "stop")], ["other"])
     assert (denied, text_in(sent)) == (False, text)
 
 
@@ -124,7 +127,7 @@ async def test_a_whole_answer_is_not_parsed_without_the_memory_for_it(scene):
 
 async def test_a_tool_call_may_begin_with_its_id_alone():
     events = [chunk({"tool_calls": [{"index": 0, "id": "call_1"}]}), chunk({}, "tool_calls")]
-    assert await screen(events) == (b"".join(events), False)
+    assert await filter_stream(events) == (b"".join(events), False)
 
 
 def chat_scores(token, *others):
@@ -138,11 +141,11 @@ def completion_scores(token, *others):
 @pytest.mark.parametrize("scores", [chat_scores, completion_scores])
 async def test_logprobs_are_read_though_their_text_comes_later_or_never(scene, scores):
     tokens = ["top", " se", "cret", *[" and"] * 20]
-    assert await screen([chunk({}, logprobs=scores(token)) for token in tokens]) == (b"", True)
-    assert await screen([chunk({}, logprobs=scores("a", "falcon"))], ["falcon"]) == (b"", True)
+    assert await filter_stream([chunk({}, logprobs=scores(token)) for token in tokens]) == (b"", True)
+    assert await filter_stream([chunk({}, logprobs=scores("a", "falcon"))], ["falcon"]) == (b"", True)
     harmless = [chunk({"content": token}, logprobs=scores(token, "top")) for token in tokens[1:]]
     harmless.append(chunk({}, "stop"))
-    assert await screen(harmless) == (b"".join(harmless), False)
+    assert await filter_stream(harmless) == (b"".join(harmless), False)
 
     gateway, token, pod = await scene.serving(spec=filtered(denyPatterns=["falcon"]))
     for logprobs, reason in (
@@ -174,8 +177,8 @@ async def test_a_long_stream_is_charged_only_the_memory_that_it_holds(scene):
 
 async def test_anchors_mean_the_whole_answer_and_a_long_match_is_caught_at_its_end():
     events = [chunk({"content": piece}) for piece in ["start", *["x" * 16] * 200, "end"]]
-    assert not (await screen(events, ["^x", "x$"]))[1]
-    assert (await screen(events, ["start.*end"]))[1]
+    assert not (await filter_stream(events, ["^x", "x$"]))[1]
+    assert (await filter_stream(events, ["start.*end"]))[1]
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from llm_operator.api.gateway import Offer
-from llm_operator.gateway.dialects.requests import CHAT, read_call
+from llm_operator.gateway.dialects.chat import Chat
 from llm_operator.gateway.ratelimit import limiter
-from llm_operator.gateway.ratelimit.window import Account, Limits, Standing
+from llm_operator.gateway.ratelimit.window import KeyUsage, Limits, LimitStatus
 from tests.gateway import objects
 from tests.support.valkey import Valkey
 
@@ -166,9 +166,9 @@ async def test_a_request_that_ends_while_redis_is_read_only_is_settled_afterward
     ],
 )
 def test_a_request_reserves_the_most_that_it_can_cost(fields, prompt, answer):
-    call = read_call(CHAT, json.dumps({"model": "chat"} | fields).encode())
+    request = Chat().parse(json.dumps({"model": "chat"} | fields).encode())
     offer = Offer.from_json(objects.OFFER | {"models": []})
-    assert call.most_tokens(offer) == (prompt or len(call.body) + 256) + answer
+    assert Chat().max_total_tokens(request, offer) == (prompt or len(request.body) + 256) + answer
 
 
 def script_at(valkey, now, *arguments):
@@ -187,25 +187,25 @@ def script_at(valkey, now, *arguments):
 )
 def test_redis_decides_as_one_replica_does(valkey, limits, steps):
     valkey.client.flushall()
-    account, now = Account(), 1000
+    account, now = KeyUsage(), 1000
     for number, (seconds, settles, tokens) in enumerate(steps):
         now += seconds
-        script_at(valkey, now, "renew", *(part for hold in account.holds.items() for part in hold))
-        if settles and account.holds:
-            request = next(iter(account.holds))
+        script_at(valkey, now, "renew", *(part for hold in account.reservations.items() for part in hold))
+        if settles and account.reservations:
+            request = next(iter(account.reservations))
             account.settle(request, tokens, now)
             script_at(valkey, now, "settle", request, tokens)
         else:
             refusal, *rest = script_at(valkey, now, "admit", number, tokens, *limits)
-            assert Standing(refusal.decode(), *rest) == account.admit(limits, str(number), tokens, now)
+            assert LimitStatus(refusal.decode(), *rest) == account.admit(limits, str(number), tokens, now)
 
 
 def test_the_minute_slides_and_retry_after_is_exact():
-    account, limits = Account(), Limits(requests=2)
+    account, limits = KeyUsage(), Limits(requests=2)
     for second in (100, 130):
         account.admit(limits, str(second), 0, second)
-    assert account.judge(limits, 131) == ("requests", 29)
-    assert (account.judge(limits, 159), account.judge(limits, 160)) == (("requests", 1), ("", 0))
+    assert account.check(limits, 131) == ("requests", 29)
+    assert (account.check(limits, 159), account.check(limits, 160)) == (("requests", 1), ("", 0))
 
 
 def test_a_second_try_at_settling_never_counts_twice(valkey):
@@ -213,7 +213,7 @@ def test_a_second_try_at_settling_never_counts_twice(valkey):
     for _ in range(2):
         script_at(valkey, 100, "settle again", "a", 7)
     for _ in range(2):
-        assert script_at(valkey, 100, "judge", "b", 50, 0, 1000, 0)[2:4] == [1, 7]
+        assert script_at(valkey, 100, "check", "b", 50, 0, 1000, 0)[2:4] == [1, 7]
 
 
 def test_a_dead_replica_s_holds_expire(valkey):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llm_operator.gateway.memory_budget import Budget, Share
+from llm_operator.gateway.memory_budget import Allocation, MemoryBudget
 from llm_operator.openai_api.errors import ApiError
 from tests.gateway.test_bounds import connection, head
 
@@ -64,7 +64,7 @@ async def test_one_key_s_waiting_requests_leave_room_for_another_key(scene):
     held = [asyncio.create_task(gateway.ask(token)) for _ in range(70)]
     await scene.until(lambda: len(gateway.audit) >= 6)
     other = asyncio.create_task(gateway.ask(scene.key(name="other")))
-    turns = gateway.directory.models("team")["chat"].turns
+    turns = gateway.directory.models("team")["chat"].queue
     await scene.until(lambda: pod.running + turns.waiting + len(gateway.audit) == 71)
     pod.going.set()
     assert (await other).status == 200
@@ -72,23 +72,23 @@ async def test_one_key_s_waiting_requests_leave_room_for_another_key(scene):
 
 
 def test_namespaces_whose_requests_fill_their_shares_leave_a_reserve():
-    budget = Budget(384 << 20)
+    budget = MemoryBudget(384 << 20)
     for number in range(30):
         with contextlib.suppress(ApiError):
             for _ in range(3072):
-                Share(budget, f"rival-{number}", "app").take(128 << 10)
+                Allocation(budget, f"rival-{number}", "app").take(128 << 10)
         if number == 0:
             assert budget.free == 192 << 20
-    Share(budget, "team", "app").take(256 << 10)
+    Allocation(budget, "team", "app").take(256 << 10)
 
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("xy"), st.integers(1, 400), st.booleans())))
 def test_the_budget_is_never_overdrawn_and_gets_everything_back(requests):
-    budget, stopped = Budget(1000), []
+    budget, stopped = MemoryBudget(1000), []
     with contextlib.ExitStack() as stack:
         for namespace, key, size, stalls in requests:
-            share = stack.enter_context(Share(budget, namespace, key))
+            share = stack.enter_context(Allocation(budget, namespace, key))
             if stalls:
                 budget.begin_upload(share, lambda share=share: stopped.append(share))
             with contextlib.suppress(ApiError):

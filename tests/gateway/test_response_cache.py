@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from llm_operator.gateway.redis.client import Shared
+from llm_operator.gateway.redis.client import RedisClient
 from tests.gateway.pods import chunk
 
 CACHED = {"gateway": {"cache": {"ttlSeconds": 77}}}
@@ -138,13 +138,13 @@ async def test_a_request_that_fails_leaves_an_equal_one_s_answer_alone(scene, va
 
 async def test_a_client_that_leaves_during_the_lookup_leaves_no_claim(scene, valkey, monkeypatch):
     gateway, token, _ = await scene.serving(spec=CACHED, redis_url=valkey.url)
-    call = Shared.call
+    call = RedisClient.call
 
     async def never_answered(shared, *command):
         answer = await call(shared, *command)
         return await asyncio.Future() if "NX" in command else answer
 
-    monkeypatch.setattr(Shared, "call", never_answered)
+    monkeypatch.setattr(RedisClient, "call", never_answered)
     asking = asyncio.create_task(gateway.ask(token, temperature=0))
     await scene.until(lambda: valkey.client.keys("llm:cache:*"))
     asking.cancel()

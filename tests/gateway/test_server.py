@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 
 from llm_operator.gateway import connections, server
-from llm_operator.gateway.redis.client import Shared
+from llm_operator.gateway.redis.client import RedisClient
 from llm_operator.gateway.settings import Misconfigured
 from tests.gateway import objects
 
@@ -55,7 +55,7 @@ def test_wrong_settings_are_named_without_their_secrets(tmp_path):
     with pytest.raises(Misconfigured, match=r"tls\.crt and tls\.key"):
         connections.Certificate(tmp_path)
     with pytest.raises(Misconfigured, match="must be like redis://") as refusal:
-        Shared("redis://:hunter2/x@host")
+        RedisClient("redis://:hunter2/x@host")
     assert "hunter2" not in str(refusal.value)
 
 

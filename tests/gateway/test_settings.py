@@ -7,7 +7,7 @@ import re2
 
 from llm_operator.api.patterns import NAMESPACE_LIMIT
 from llm_operator.gateway.content_filter import deny_patterns, matching
-from llm_operator.gateway.content_filter.deny_patterns import Allowance, Matcher
+from llm_operator.gateway.content_filter.deny_patterns import CpuBudget, Matcher
 from llm_operator.gateway.settings import Settings
 from llm_operator.openai_api.errors import ApiError
 from tests.support.noisy_tenant import costly_patterns
@@ -99,7 +99,7 @@ async def test_requests_that_come_together_compile_a_pattern_once(compiled):
 
 
 def test_a_namespace_gets_half_a_core_and_saves_up_only_a_burst():
-    allowance, now = Allowance(), 1000.0
+    allowance, now = CpuBudget(), 1000.0
     for _ in range(1000):
         now += allowance.seconds_to_wait(now) + 0.01
         allowance.spend(0.01, now)

@@ -115,7 +115,7 @@ async def forgetful(_):
 
 @pytest.mark.parametrize("counter", [None, silent, endless, oversized, negative, forgetful])
 async def test_the_estimate_stays_for_a_pod_that_gives_no_count(scene, monkeypatch, counter):
-    monkeypatch.setattr(upstream, "COUNT_SECONDS", 0.2)
+    monkeypatch.setattr(upstream, "USAGE_SECONDS", 0.2)
     gateway, token, pod = await scene.serving()
     never_end(pod)
     pod.counter = counter

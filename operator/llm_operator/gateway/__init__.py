@@ -1,1 +1,1 @@
-"""One OpenAI endpoint for all tenants: keys, limits, routing, cache, filter and usage."""
+"""One OpenAI endpoint for all tenants: API keys, rate limits, load balancing, cache, content filter and usage."""

@@ -1,4 +1,4 @@
-"""What each request leaves behind: metrics and one audit line, with no prompt, answer or token in either."""
+"""Usage metrics and the audit log. Neither holds a prompt, an answer or an API key."""
 
 import secrets
 import time
@@ -11,21 +11,21 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from llm_operator.gateway.dialects.responses import Usage
+from llm_operator.gateway.dialects.protocol import Usage
 from llm_operator.gateway.discovery.deployments import Pod
 from llm_operator.gateway.discovery.directory import Directory
-from llm_operator.gateway.redis.client import Shared
+from llm_operator.gateway.redis.client import RedisClient
 from llm_operator.openai_api.errors import ApiError, for_logs
 
 CLIENT_LEFT = 499
 NO_USAGE = Usage(0, 0)
 FIRST_BYTE_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
-_WHO = ("namespace", "key", "model")
+_LABELS = ("namespace", "key", "model")
 
 
 @dataclass(slots=True)
-class Record:
-    """It holds only names that the cluster knows, and the name of a field that was refused."""
+class RequestRecord:
+    """Holds only the names of cluster objects and of a refused field, never a client's text."""
 
     client: str | None
     id: str = field(default_factory=lambda: f"req_{secrets.token_hex(12)}")
@@ -41,7 +41,7 @@ class Record:
     error_code: str = ""
     error_param: str = ""
     usage: Usage = NO_USAGE
-    # A pod has the request, and has not counted it.
+    # True while a pod has the request and has not reported its usage.
     estimated: bool = False
     cache: str = ""
     filtered: str = ""
@@ -55,7 +55,7 @@ class Record:
         self.error_code, self.error_param = for_logs(error.code), for_logs(error.param)
 
 
-def audit_line(record: Record, now: datetime, seconds: float) -> bytes:
+def audit_line(record: RequestRecord, now: datetime, seconds: float) -> bytes:
     line = {
         "time": now,
         "id": record.id,
@@ -82,8 +82,8 @@ def audit_line(record: Record, now: datetime, seconds: float) -> bytes:
 
 
 class _Gauges(Collector):
-    def __init__(self, directory: Directory, shared: Shared | None) -> None:
-        self._directory, self._shared = directory, shared
+    def __init__(self, directory: Directory, redis: RedisClient | None) -> None:
+        self._directory, self._redis = directory, redis
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         running, waiting, ejected = (
@@ -98,21 +98,23 @@ class _Gauges(Collector):
             )
         )
         for pool in self._directory.pools():
-            running.add_metric([pool.namespace, pool.name], pool.turns.running)
-            waiting.add_metric([pool.namespace, pool.name], pool.turns.waiting)
+            running.add_metric([pool.namespace, pool.name], pool.queue.running)
+            waiting.add_metric([pool.namespace, pool.name], pool.queue.waiting)
             ejected.add_metric([pool.namespace, pool.name], sum(pod.ejected for pod in pool.pods.values()))
         yield from (running, waiting, ejected)
-        if self._shared:
+        if self._redis:
             yield GaugeMetricFamily(
-                "llm_gateway_redis_up", "1 while Redis answers. Absent without Redis.", self._shared.is_up
+                "llm_gateway_redis_up", "1 while Redis answers. Absent without Redis.", self._redis.is_up
             )
 
 
 class Accounting:
-    def __init__(self, directory: Directory, shared: Shared | None, audit: Callable[[bytes], object]) -> None:
+    def __init__(
+        self, directory: Directory, redis: RedisClient | None, audit: Callable[[bytes], object]
+    ) -> None:
         self._directory, self._audit = directory, audit
         self.registry = CollectorRegistry()
-        self.registry.register(_Gauges(directory, shared))
+        self.registry.register(_Gauges(directory, redis))
         ProcessCollector(registry=self.registry)
         self._requests = self._counter(
             "requests", "Requests that have ended. 499 means that the client left.", "code"
@@ -135,9 +137,9 @@ class Accounting:
         self._gone: set[tuple[str, str, str]] = set()
 
     def _counter(self, name: str, meaning: str, label: str) -> Counter:
-        return Counter(f"llm_gateway_{name}", meaning, [*_WHO, label], registry=self.registry)
+        return Counter(f"llm_gateway_{name}", meaning, [*_LABELS, label], registry=self.registry)
 
-    def close(self, record: Record) -> None:
+    def close(self, record: RequestRecord) -> None:
         who = record.namespace, record.key, record.model
         self._seen.add(who)
         self._requests.labels(*who, record.status).inc()
@@ -152,8 +154,8 @@ class Accounting:
             self._first_byte.labels(record.namespace, record.model).observe(record.first_byte_seconds)
         self._audit(audit_line(record, datetime.now(UTC), time.monotonic() - record.started))
 
-    def forget_the_deleted(self) -> None:
-        """A series goes at the second call that finds its key or model gone, so its last value was scraped."""
+    def drop_stale_series(self) -> None:
+        """Drops a series at the second call that finds its key or model deleted, so its last value was scraped."""
         keys, models = self._directory.keys.names(), self._directory.models
         gone = {
             (namespace, key, model)
@@ -163,7 +165,7 @@ class Accounting:
         for who in gone & self._gone:
             self._seen.remove(who)
             for counter in (self._requests, self._tokens, self._cache, self._filtered):
-                counter.remove_by_labels(dict(zip(_WHO, who, strict=True)))
+                counter.remove_by_labels(dict(zip(_LABELS, who, strict=True)))
             if who[2] not in models(who[0]):
                 self._first_byte.remove(who[0], who[2])
         self._gone = gone

@@ -1,4 +1,4 @@
-"""Clients' connections: how many, how slow, and their TLS."""
+"""Client connections: their limit, their timeouts and TLS."""
 
 import asyncio
 import logging
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 BACKLOG = 1024
 RELOAD_SECONDS = 5.0
-# aiohttp quotes a malformed header in its log, and that may be the key.
+# aiohttp quotes a malformed header in its log, and that may hold the API key.
 _SILENT = logging.getLogger(f"{__name__}.aiohttp")
 _SILENT.disabled = True
 
@@ -37,14 +37,14 @@ class Server(web.Server):
             read_bufsize=16 << 10,
             max_headers=64,
         )
-        self._answer, self._most = handle, settings.max_connections
+        self._answer, self._max_connections = handle, settings.max_connections
         self._idle: dict[RequestHandler, asyncio.Transport] = {}
         self.busy = 0
 
     def connection_made(self, handler: RequestHandler, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)
         self._idle[handler] = transport
-        if len(self._idle) + self.busy > self._most:
+        if len(self._idle) + self.busy > self._max_connections:
             self._idle.pop(next(iter(self._idle))).abort()
 
     def connection_lost(self, handler: RequestHandler, exc: BaseException | None = None) -> None:
@@ -68,7 +68,7 @@ def listen(settings: Settings, port: int) -> socket.socket:
         listener = socket.create_server((settings.address, port), family=family, backlog=BACKLOG)
     except OSError as error:
         raise Misconfigured(f"The gateway cannot listen on port {port}: {error.strerror}") from error
-    # Connections inherit it. The kernel ends one whose client takes nothing for this long.
+    # Connections inherit it. The kernel ends one whose client reads nothing for this long.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(settings.client_seconds * 1000))
     return listener
 

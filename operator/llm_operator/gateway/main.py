@@ -1,4 +1,4 @@
-"""The gateway as a process."""
+"""The gateway's entry point."""
 
 import asyncio
 import resource
@@ -25,9 +25,9 @@ def write_audit_line(line: bytes) -> None:
 async def run(settings: Settings) -> None:
     """Returns on SIGTERM or SIGINT, once drained. If any part fails, the process ends."""
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    # Each stream takes two files, and a container may start with a limit of 1,024.
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # Each stream takes two file descriptors, and a container may start with a limit of 1,024.
+    _, max_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))
     namespace, _, name = settings.signing_key.partition("/")
     if not (namespace and name):
         raise Misconfigured(f"--signing-key must be a Secret's NAMESPACE/NAME, not {settings.signing_key!r}.")

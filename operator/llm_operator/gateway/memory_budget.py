@@ -1,91 +1,94 @@
-"""The memory that requests under way may hold, and who gives way when it runs out."""
+"""The memory budget for requests in flight, divided fairly between namespaces and keys."""
 
 from collections import Counter
 from collections.abc import Callable, Collection
 
 from llm_operator.openai_api.errors import ApiError
 
-# A key is modest while it holds less than this part of the budget: by default 6 MiB, or 45 short requests.
-MODEST = 1 / 64
-# The last part is a reserve, of whose rest a namespace gets only a small part, so that it lasts for dozens.
-RESERVE, OF_THE_RESERVE = 1 / 8, 1 / 16
+# A key is a light user while it holds less than this part of the budget: by default 6 MiB, or 45 short requests.
+LIGHT_USE = 1 / 64
+# The last eighth is a reserve. A namespace gets a sixteenth of what is left of it, so that it lasts for dozens.
+RESERVE, RESERVE_PER_NAMESPACE = 1 / 8, 1 / 16
 
 
-class Budget:
+class MemoryBudget:
     """A namespace's new requests get half of what the others leave, and their answers a quarter more.
 
-    A modest key gets a sixth more than the half, so that a busy one does not lock it out. Where there is still no
-    room, whoever holds more loses an upload: to stall one costs a client nothing.
+    A light user gets a sixth more than the half, so that a busy one does not lock it out. Where there is still no
+    room, a heavier user's upload is aborted, because stalling an upload costs a client nothing.
     """
 
     def __init__(self, size: int) -> None:
-        self.free, self._modest, self._reserve = size, size * MODEST, size * RESERVE
+        self.free, self._light_use, self._reserve = size, size * LIGHT_USE, size * RESERVE
         self._namespaces = Counter[str]()
         self._keys = Counter[tuple[str, str]]()
-        # By namespace and key, oldest first, with what stops each.
-        self._uploads: dict[str, dict[str, dict[Share, Callable[[], None]]]] = {}
+        # By namespace and key, oldest first, with the callback that aborts each.
+        self._uploads: dict[str, dict[str, dict[Allocation, Callable[[], None]]]] = {}
 
-    def take(self, share: "Share", size: int) -> None:
-        while not self._has_room(share, size):
-            if not (victim := self._greedier_upload(share, size)):
+    def take(self, allocation: "Allocation", size: int) -> None:
+        while not self._has_room(allocation, size):
+            if not (victim := self._upload_to_abort(allocation, size)):
                 raise memory_full()
             stop = self._uploads[victim.namespace][victim.key][victim]
             victim.close()
             stop()
         self.free -= size
-        self._namespaces[share.namespace] += size
-        self._keys[share.owner] += size
+        self._namespaces[allocation.namespace] += size
+        self._keys[allocation.owner] += size
 
-    def give_back(self, share: "Share", size: int) -> None:
+    def release(self, allocation: "Allocation", size: int) -> None:
         self.free += size
-        self._namespaces[share.namespace] -= size
-        self._keys[share.owner] -= size
-        if not self._keys[share.owner]:
-            del self._keys[share.owner]
-            if not self._namespaces[share.namespace]:
-                del self._namespaces[share.namespace]
+        self._namespaces[allocation.namespace] -= size
+        self._keys[allocation.owner] -= size
+        if not self._keys[allocation.owner]:
+            del self._keys[allocation.owner]
+            if not self._namespaces[allocation.namespace]:
+                del self._namespaces[allocation.namespace]
 
-    def _has_room(self, share: "Share", size: int) -> bool:
-        held, left = self._namespaces[share.namespace] + size, self.free - size
-        if share.admitted:
+    def _has_room(self, allocation: "Allocation", size: int) -> bool:
+        held, left = self._namespaces[allocation.namespace] + size, self.free - size
+        if allocation.admitted:
             return held <= 3 * left
         if left < self._reserve:
-            return held <= left * OF_THE_RESERVE
-        is_modest = self._keys[share.owner] + size <= self._modest
-        return held <= (2 if is_modest else 1) * left
+            return held <= left * RESERVE_PER_NAMESPACE
+        is_light_user = self._keys[allocation.owner] + size <= self._light_use
+        return held <= (2 if is_light_user else 1) * left
 
-    def _greedier_upload(self, share: "Share", size: int) -> "Share | None":
-        """The oldest of the key that holds most, in a namespace that holds more, or else in the asker's."""
-        namespace = max(self._uploads, key=self._namespaces.__getitem__, default=share.namespace)
-        if self._namespaces[namespace] <= self._namespaces[share.namespace] + size:
-            namespace = share.namespace
+    def _upload_to_abort(self, allocation: "Allocation", size: int) -> "Allocation | None":
+        """The oldest upload of the heaviest key, in a heavier namespace or else in the requester's own."""
+        namespace = max(self._uploads, key=self._namespaces.__getitem__, default=allocation.namespace)
+        if self._namespaces[namespace] <= self._namespaces[allocation.namespace] + size:
+            namespace = allocation.namespace
         if not (keys := self._uploads.get(namespace)):
             return None
         key = max(keys, key=lambda name: self._keys[namespace, name])
-        if namespace == share.namespace and self._keys[namespace, key] <= self._keys[share.owner] + size:
+        if (
+            namespace == allocation.namespace
+            and self._keys[namespace, key] <= self._keys[allocation.owner] + size
+        ):
             return None
         return next(iter(keys[key]))
 
-    def uploads(self, namespace: str, key: str) -> Collection["Share"]:
+    def uploads(self, namespace: str, key: str) -> Collection["Allocation"]:
         return self._uploads.get(namespace, {}).get(key, ())
 
-    def begin_upload(self, share: "Share", stop: Callable[[], None]) -> None:
-        self._uploads.setdefault(share.namespace, {}).setdefault(share.key, {})[share] = stop
+    def begin_upload(self, allocation: "Allocation", stop: Callable[[], None]) -> None:
+        self._uploads.setdefault(allocation.namespace, {}).setdefault(allocation.key, {})[allocation] = stop
 
-    def end_upload(self, share: "Share") -> None:
-        if share in self.uploads(*share.owner):
-            keys = self._uploads[share.namespace]
-            del keys[share.key][share]
-            if not keys[share.key]:
-                del keys[share.key]
+    def end_upload(self, allocation: "Allocation") -> None:
+        if allocation in self.uploads(*allocation.owner):
+            keys = self._uploads[allocation.namespace]
+            del keys[allocation.key][allocation]
+            if not keys[allocation.key]:
+                del keys[allocation.key]
             if not keys:
-                del self._uploads[share.namespace]
+                del self._uploads[allocation.namespace]
 
 
-class Share:
+class Allocation:
     """One request's part of the budget."""
 
-    def __init__(self, budget: Budget, namespace: str, key: str) -> None:
+    def __init__(self, budget: MemoryBudget, namespace: str, key: str) -> None:
         self._budget, self._size = budget, 0
         self.namespace, self.key = self.owner = namespace, key
         self.admitted = self.closed = False
@@ -96,16 +99,16 @@ class Share:
         self._budget.take(self, size)
         self._size += size
 
-    def give_back(self, size: int) -> None:
-        self._budget.give_back(self, size)
+    def release(self, size: int) -> None:
+        self._budget.release(self, size)
         self._size -= size
 
     def close(self) -> None:
         self._budget.end_upload(self)
-        self.give_back(self._size)
+        self.release(self._size)
         self.closed = True
 
-    def __enter__(self) -> "Share":
+    def __enter__(self) -> "Allocation":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,4 +1,4 @@
-"""The way of one request for a generation: limits, filter, cache, its turn, a pod."""
+"""The steps of one request to a model: rate limit, content filter, cache, queue, pod."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -8,28 +8,29 @@ from aiohttp import web
 
 from llm_operator.api.frontend import PRIORITY_HEADER
 from llm_operator.api.gateway import Offer
-from llm_operator.gateway.accounting import Record
+from llm_operator.gateway.accounting import RequestRecord
 from llm_operator.gateway.balancing.pool import Pool, unavailable
 from llm_operator.gateway.balancing.upstream import Answer, Upstream
 from llm_operator.gateway.content_filter.matching import Filter, Filters
-from llm_operator.gateway.dialects.requests import Call
-from llm_operator.gateway.dialects.responses import Usage
+from llm_operator.gateway.dialects.protocol import ParsedRequest, Usage
 from llm_operator.gateway.discovery.api_keys import Key
 from llm_operator.gateway.discovery.deployments import Deployment
-from llm_operator.gateway.memory_budget import Share
+from llm_operator.gateway.memory_budget import Allocation
 from llm_operator.gateway.ratelimit.limiter import Limiter
 from llm_operator.gateway.ratelimit.window import headers_for, refusal_for
-from llm_operator.gateway.redis.client import Shared
+from llm_operator.gateway.redis.client import RedisClient
 from llm_operator.gateway.relay import Relay
-from llm_operator.gateway.response_cache import Cache, entry_name
+from llm_operator.gateway.response_cache import Cache, cache_key
 from llm_operator.openai_api.errors import ApiError, invalid
 
 CACHE_HEADER = "X-LLM-Cache"
+# To estimate a prompt whose usage the pod did not report.
+BYTES_PER_TOKEN = 4
 
 
 @dataclass(frozen=True)
-class Parts:
-    shared: Shared
+class Services:
+    redis: RedisClient
     limiter: Limiter
     cache: Cache
     filters: Filters
@@ -39,105 +40,110 @@ class Parts:
 
 
 @dataclass(slots=True)
-class Exchange:
-    parts: Parts
+class Pipeline:
+    services: Services
     request: web.BaseRequest
-    # Of the response, be that a refusal.
+    # The response's, also if it is an error.
     headers: dict[str, str]
-    record: Record
-    memory: Share
+    record: RequestRecord
+    memory: Allocation
     key: Key
-    call: Call
+    parsed: ParsedRequest
     pool: Pool
 
-    async def answer(self) -> web.StreamResponse:
+    async def run(self) -> web.StreamResponse:
         deployment, key, record = self.pool.deployment, self.key, self.record
         if not (deployment and deployment.offer):
             raise unavailable("The model is not in service yet.")
         if self.request.headers.get(PRIORITY_HEADER, "batch").lower() != "batch":
             raise invalid(PRIORITY_HEADER, "the only value is `batch`. Leave it out for a live request.")
-        limiter, owes = self.parts.limiter, any(key.limits)
+        limiter, must_settle = self.services.limiter, any(key.limits)
         try:
-            if owes:
-                standing = await limiter.admit(key, record.id, self.call.most_tokens(deployment.offer))
-                self.headers.update(headers_for(key.limits, standing))
-                if standing.refusal:
-                    owes = False
-                    raise refusal_for(key.limits, standing)
-            relay = await self._generate(deployment, deployment.offer)
+            if must_settle:
+                reserve = self.parsed.dialect.max_total_tokens(self.parsed, deployment.offer)
+                status = await limiter.admit(key, record.id, reserve)
+                self.headers.update(headers_for(key.limits, status))
+                if status.refusal:
+                    must_settle = False
+                    raise refusal_for(key.limits, status)
+            relay = await self._filter_and_send(deployment, deployment.offer)
         finally:
-            if owes:
+            if must_settle:
                 await limiter.settle(key, record.id, record.charged_tokens)
         return await relay.finish()
 
-    async def _generate(self, deployment: Deployment, offer: Offer) -> Relay:
-        parts, call, record, options = self.parts, self.call, self.record, deployment.options
+    async def _filter_and_send(self, deployment: Deployment, offer: Offer) -> Relay:
+        services, parsed, record, options = self.services, self.parsed, self.record, deployment.options
         content_filter = (
-            Filter(parts.filters, deployment.namespace, options.filter) if options.filter else None
+            Filter(services.filters, deployment.namespace, options.filter) if options.filter else None
         )
-        if content_filter and await content_filter.denies(call.text()):
+        if content_filter and await content_filter.denies(parsed.dialect.prompt_text(parsed)):
             record.filtered = "prompt"
             raise ApiError(400, "This model's content filter denies the prompt.", code="content_filter")
-        relay = Relay(self.request, self.headers, call, record, self.memory, content_filter)
-        unwanted = any(
-            word in self.request.headers.get("Cache-Control", "").lower() for word in ("no-cache", "no-store")
+        relay = Relay(self.request, self.headers, parsed, record, self.memory, content_filter)
+        bypass_cache = any(
+            directive in self.request.headers.get("Cache-Control", "").lower()
+            for directive in ("no-cache", "no-store")
         )
-        name = entry_name(deployment, call) if parts.shared.is_up and not unwanted else None
+        name = cache_key(deployment, parsed) if services.redis.is_up and not bypass_cache else None
         if not (name and options.cache):
-            await self._from_a_pod(relay, offer, keep_copy=False)
+            await self._send_to_pod(relay, offer, keep_copy=False)
             return relay
         stored = copy = None
         try:
-            stored = await parts.cache.look_up(name, record.id)
+            stored = await services.cache.look_up(name, record.id)
             record.cache = self.headers[CACHE_HEADER] = "hit" if stored else "miss"
             if stored:
                 self.memory.take(len(stored))
-                await relay.pass_on(Answer(stored))
+                await relay.forward(Answer(parsed.dialect.with_new_ids(stored)))
             else:
-                copy = await self._from_a_pod(relay, offer, keep_copy=True)
+                copy = await self._send_to_pod(relay, offer, keep_copy=True)
         finally:
             if not stored:
                 # Another revision may have taken over while the request waited.
                 same = record.pod and record.pod.revision == deployment.revision
-                await parts.cache.store(name, record.id, copy if same else None, options.cache.ttl_seconds)
+                await services.cache.store(name, record.id, copy if same else None, options.cache.ttl_seconds)
         return relay
 
-    async def _from_a_pod(self, relay: Relay, offer: Offer, *, keep_copy: bool) -> bytes | None:
+    async def _send_to_pod(self, relay: Relay, offer: Offer, *, keep_copy: bool) -> bytes | None:
         pool, record, batch = self.pool, self.record, PRIORITY_HEADER in self.request.headers
-        if not pool.turns.take_if_free(self.key.name, self.call.choices):
-            await self._wait_for_a_turn()
+        if not pool.queue.try_acquire(self.key.name, self.parsed.choices):
+            await self._wait_for_slot()
         try:
-            async with self.parts.upstream.ask(pool, self.call, self.memory, record, batch=batch) as answer:
-                return await relay.pass_on(answer, keep_copy=keep_copy)
+            async with self.services.upstream.send(
+                pool, self.parsed, self.memory, record, batch=batch
+            ) as answer:
+                return await relay.forward(answer, keep_copy=keep_copy)
         finally:
-            pool.turns.give_back(self.key.name, self.call.choices)
+            pool.queue.release(self.key.name, self.parsed.choices)
             if record.estimated:
-                record.usage = Usage(self.call.likely_prompt_tokens(offer), relay.events)
-                await _to_its_end(self._ask_for_the_count(answered=relay.events > 0))
+                prompt_tokens = min(len(self.parsed.body) // BYTES_PER_TOKEN, offer.max_seq_len)
+                record.usage = Usage(prompt_tokens, relay.event_count)
+                await _uncancellable(self._fetch_usage(answered=relay.event_count > 0))
 
-    async def _ask_for_the_count(self, *, answered: bool) -> None:
-        """The estimate stays if the pod's frontend is too old to say, or has forgotten the request."""
+    async def _fetch_usage(self, *, answered: bool) -> None:
+        """The estimate stays if the pod's frontend is of an earlier release, or no longer knows the request."""
         record = self.record
         assert record.pod
-        usage = await self.parts.upstream.count(record.pod, record.id)
+        usage = await self.services.upstream.fetch_usage(record.pod, record.id)
         if usage is not None and (usage.total or not answered):
             record.usage, record.estimated = usage, False
 
-    async def _wait_for_a_turn(self) -> None:
-        pool, seconds = self.pool, self.parts.hold_seconds
-        if pool.is_empty and not (pool.deployment and pool.deployment.sleeps):
+    async def _wait_for_slot(self) -> None:
+        pool, seconds = self.pool, self.services.hold_seconds
+        if pool.is_empty and not (pool.deployment and pool.deployment.scales_to_zero):
             raise unavailable("The model has no ready replica.")
-        self.parts.wake(pool)
+        self.services.wake(pool)
         try:
             async with asyncio.timeout(seconds):
-                await pool.turns.wait(self.key.name, self.call.choices)
+                await pool.queue.wait(self.key.name, self.parsed.choices)
         except TimeoutError:
-            cause = "is still starting" if pool.is_empty else "had no free place"
+            cause = "is still starting" if pool.is_empty else "had no free slot"
             raise unavailable(f"The model {cause} after {seconds:g} s.") from None
 
 
-async def _to_its_end(work: Coroutine[None, None, None]) -> None:
-    """A client that leaves meanwhile still pays, so its cancellation waits."""
+async def _uncancellable(work: Coroutine[None, None, None]) -> None:
+    """Delays a cancellation until the work is done, so that a client that disconnects is still charged."""
     task = asyncio.create_task(work)
     try:
         await asyncio.shield(task)

@@ -1,71 +1,68 @@
-"""Passes one answer on to its client, all but its last bytes."""
+"""Relays one answer from a pod or the cache to its client."""
 
 import contextlib
 import time
 
 from aiohttp import web
 
-from llm_operator.gateway.accounting import Record
-from llm_operator.gateway.balancing.upstream import BROKEN, Answer
+from llm_operator.gateway.accounting import RequestRecord
+from llm_operator.gateway.balancing.upstream import CONNECTION_ERRORS, Answer
 from llm_operator.gateway.content_filter.matching import Filter
-from llm_operator.gateway.content_filter.responses import Denied, Screen, screen_whole
-from llm_operator.gateway.dialects.requests import Call
-from llm_operator.gateway.dialects.responses import Events, bad_answer, refusal_in, usage_in
-from llm_operator.gateway.memory_budget import Share
+from llm_operator.gateway.content_filter.responses import Denied, StreamFilter, denies_answer
+from llm_operator.gateway.dialects.errors import bad_gateway
+from llm_operator.gateway.dialects.protocol import ParsedRequest, StreamParser, Usage
+from llm_operator.gateway.dialects.sse import END_OF_EVENT, EventBuffer
+from llm_operator.gateway.memory_budget import Allocation
 from llm_operator.gateway.response_cache import MAX_ENTRY_BYTES
 from llm_operator.openai_api.errors import ApiError
-from llm_operator.openai_api.responses import DONE, event
 
 STREAM_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-_ERROR_EVENT = b'data: {"error"'
 
 
 class Relay:
-    """The last bytes wait for the books to close, so that a client's next request finds them right."""
+    """`finish` sends the last bytes once usage is recorded, so that the rate limit counts it for the next request."""
 
     def __init__(
         self,
         request: web.BaseRequest,
         headers: dict[str, str],
-        call: Call,
-        record: Record,
-        memory: Share,
+        parsed: ParsedRequest,
+        record: RequestRecord,
+        memory: Allocation,
         content_filter: Filter | None,
     ) -> None:
-        self._request, self._headers, self._call, self._record = request, headers, call, record
+        self._request, self._headers, self._parsed, self._record = request, headers, parsed, record
         self._memory, self._filter = memory, content_filter
-        self._events = Events()
+        self._buffer = EventBuffer()
         self._copy: bytearray | None = None
-        self._rest_paid = 0
+        self._buffer_charged = 0
         self._stream: web.StreamResponse | None = None
         self._status, self._ending = 200, b""
-        self._denier: Screen | None = None
+        self._denied_by: StreamFilter | None = None
+        self.event_count = 0
 
-    @property
-    def events(self) -> int:
-        return self._events.count
-
-    async def pass_on(self, answer: Answer, *, keep_copy: bool = False) -> bytes | None:
-        """Returns the copy, if the answer was whole and was let through."""
-        if not self._call.stream:
-            return await self._whole(answer.first)
+    async def forward(self, answer: Answer, *, keep_copy: bool = False) -> bytes | None:
+        """Returns a copy for the cache, if the answer was complete and passed the filter."""
+        if not self._parsed.stream:
+            return await self._forward_whole(answer.first)
         self._copy = bytearray() if keep_copy else None
-        screen = Screen(self._filter, self._memory) if self._filter else None
+        parser = self._parsed.dialect.stream_parser(self._parsed)
+        stream_filter = StreamFilter(self._filter, parser, self._memory) if self._filter else None
         try:
-            await self._pump(answer, screen)
+            await self._forward_stream(answer, parser, stream_filter)
         except Denied:
-            self._record.filtered, self._copy, self._denier = "answer", None, screen
+            self._record.filtered, self._copy, self._denied_by = "answer", None, stream_filter
         except ApiError as error:
             if self._stream is None:
                 raise
-            self._status, self._ending, self._copy = error.status, event(error.body()), None
+            self._status, self._ending, self._copy = error.status, parser.error_event(error), None
             self._record.note_error(error)
         return bytes(self._copy) if self._copy else None
 
     async def finish(self) -> web.StreamResponse:
-        if self._denier:
-            self._ending = self._denier.cut_off(self._call, self._record.usage) + DONE
-        if self._call.stream:
+        if self._denied_by:
+            self._ending = self._denied_by.denied_ending(self._record.usage)
+        if self._parsed.stream:
             response = self._stream or await self._open_stream()
             await response.write_eof(self._ending)
         else:
@@ -75,18 +72,17 @@ class Relay:
         self._record.status = self._status
         return response
 
-    def _note_usage(self, data: bytes) -> None:
-        self._record.usage, self._record.estimated = usage_in(data), False
+    def _note_usage(self, usage: Usage) -> None:
+        self._record.usage, self._record.estimated = usage, False
 
-    async def _whole(self, body: bytes) -> bytes | None:
-        self._note_usage(body)
-        instead = self._filter and await screen_whole(
-            self._filter, self._call.path, body, self._record.usage, self._memory
-        )
-        if instead:
-            self._record.filtered = "answer"
-        self._ending = instead or body
-        return None if instead else body
+    async def _forward_whole(self, body: bytes) -> bytes | None:
+        dialect = self._parsed.dialect
+        self._note_usage(dialect.usage(body))
+        if self._filter and await denies_answer(self._filter, dialect, body, self._memory):
+            self._record.filtered, self._ending = "answer", dialect.denied_answer(body, self._record.usage)
+            return None
+        self._ending = body
+        return body
 
     async def _open_stream(self) -> web.StreamResponse:
         self._stream = web.StreamResponse(headers=self._headers | STREAM_HEADERS)
@@ -94,47 +90,58 @@ class Relay:
         await self._stream.prepare(self._request)
         return self._stream
 
-    async def _pump(self, answer: Answer, screen: Screen | None) -> None:
-        events, data, whole = self._events, answer.first, b""
+    async def _forward_stream(
+        self, answer: Answer, parser: StreamParser, stream_filter: StreamFilter | None
+    ) -> None:
+        buffer, data, events = self._buffer, answer.first, b""
         while data:
-            whole = events.take(data)
-            if events.rest or self._copy is not None:
-                self._keep(data)
-            if events.usage_event:
-                self._note_usage(events.usage_event)
-            if passed := await screen.let_through(whole) if screen else whole:
-                await (self._stream or await self._open_stream()).write(passed)
-            if events.usage_event:
-                await self._end(answer, screen, events.usage_event)
+            events = parser.scan(buffer.feed(data))
+            self.event_count += events.count(END_OF_EVENT)
+            if buffer.partial or self._copy is not None:
+                self._charge_and_copy(data)
+            if usage := parser.usage:
+                self._note_usage(usage)
+            if passed := await stream_filter.feed(events) if stream_filter else events:
+                if (
+                    self._stream is None
+                    and not usage
+                    and answer.rest.at_eof()
+                    and not parser.find_error(events)
+                ):
+                    break  # known to be incomplete while the HTTP status can still say so
+                await (self._stream if self._stream is not None else await self._open_stream()).write(passed)
+            if usage:
+                self._ending = (await stream_filter.finish() if stream_filter else b"") + parser.ending()
+                await _read_to_eof(answer)
                 return
             try:
                 data = await answer.rest.readany()
-            except BROKEN:
+            except CONNECTION_ERRORS:
                 break
-        if screen or _ERROR_EVENT not in whole:
-            raise bad_answer("broke off its answer")
+        # Behind a filter, the pod's error event may still be held back.
+        if stream_filter or not (error := parser.find_error(events)):
+            raise bad_gateway("broke off its answer")
         self._status, self._copy = 502, None
-        with contextlib.suppress(ApiError):
-            self._record.note_error(refusal_in(500, whole[whole.index(_ERROR_EVENT) :]))
+        self._record.note_error(error)
 
-    async def _end(self, answer: Answer, screen: Screen | None, usage_event: bytes) -> None:
-        held = await screen.finish() if screen else b""
-        self._ending = held + (usage_event if self._call.wants_usage else b"") + DONE
-        if not answer.rest.is_eof():
-            # Only a connection that was read to its end is used again.
-            with contextlib.suppress(*BROKEN):
-                await answer.rest.readany()
-
-    def _keep(self, data: bytes) -> None:
-        unpaid = max(0, len(self._events.rest) - self._rest_paid)
-        self._rest_paid += unpaid
+    def _charge_and_copy(self, data: bytes) -> None:
+        """Charges the memory budget for the partial event, and for the cache's copy while that fits."""
+        uncharged = max(0, len(self._buffer.partial) - self._buffer_charged)
+        self._buffer_charged += uncharged
         if self._copy is not None:
-            if self._events.size <= MAX_ENTRY_BYTES:
+            if self._buffer.size <= MAX_ENTRY_BYTES:
                 with contextlib.suppress(ApiError):  # the stream matters more than its copy
-                    self._memory.take(unpaid + len(data))
+                    self._memory.take(uncharged + len(data))
                     self._copy += data
                     return
-            self._memory.give_back(len(self._copy))
+            self._memory.release(len(self._copy))
             self._copy = None
-        if unpaid:
-            self._memory.take(unpaid)
+        if uncharged:
+            self._memory.take(uncharged)
+
+
+async def _read_to_eof(answer: Answer) -> None:
+    """Only a connection that was read to its end is reused."""
+    if not answer.rest.is_eof():
+        with contextlib.suppress(*CONNECTION_ERRORS):
+            await answer.rest.readany()

@@ -1,49 +1,49 @@
-"""Reads a request's body, within its key's limits and the gateway's memory."""
+"""Reads a request's body, within its key's rate limits and the memory budget."""
 
 import asyncio
 
 from aiohttp import web
 
 from llm_operator.gateway.discovery.api_keys import Key
-from llm_operator.gateway.memory_budget import Budget, Share, memory_full
+from llm_operator.gateway.memory_budget import Allocation, MemoryBudget, memory_full
 from llm_operator.gateway.ratelimit.limiter import Limiter
 from llm_operator.gateway.ratelimit.window import headers_for, refusal_for
 from llm_operator.gateway.settings import Settings
 from llm_operator.openai_api.errors import ApiError
 
-# What a request is charged for: its two connections' buffers, and its body's copies.
+# What a request takes from the memory budget: its two connections' buffers, and its body's copies.
 BUFFER_BYTES, BODY_COPIES = 128 << 10, 4
 # A connection's buffer holds this much anyway.
 SMALL_BODY_BYTES = 32 << 10
 
 
-class Uploads:
-    def __init__(self, settings: Settings, budget: Budget, limiter: Limiter) -> None:
+class BodyReader:
+    def __init__(self, settings: Settings, budget: MemoryBudget, limiter: Limiter) -> None:
         self._budget, self._limiter = budget, limiter
-        self._most_bytes, self._seconds = settings.max_body_mib << 20, settings.client_seconds
+        self._max_bytes, self._seconds = settings.max_body_mib << 20, settings.client_seconds
 
     async def check_limits(self, request: web.BaseRequest, key: Key, headers: dict[str, str]) -> None:
-        """Before any memory is taken. A key's only small body is read, so that its refusal counts for its model."""
+        """Runs before any memory is taken. A key's only upload is read if small, so that its 429 names a model."""
         length, uploads = request.content_length, len(self._budget.uploads(key.namespace, key.name))
-        if length and length > self._most_bytes:
+        if length and length > self._max_bytes:
             raise self._too_large()
         is_small = length is not None and length <= SMALL_BODY_BYTES
-        if (uploads or not is_small) and (standing := await self._limiter.early_refusal(key, uploads)):
-            headers.update(headers_for(key.limits, standing))
-            raise refusal_for(key.limits, standing)
+        if (uploads or not is_small) and (status := await self._limiter.early_refusal(key, uploads)):
+            headers.update(headers_for(key.limits, status))
+            raise refusal_for(key.limits, status)
 
-    async def read(self, request: web.BaseRequest, memory: Share) -> bytes:
+    async def read(self, request: web.BaseRequest, memory: Allocation) -> bytes:
         memory.take(BUFFER_BYTES)
         if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         if request.content.is_eof():
-            return await self._pieces(request, memory)
+            return await self._read_chunks(request, memory)
         try:
             async with asyncio.timeout(self._seconds) as deadline:
                 self._budget.begin_upload(
                     memory, lambda: None if deadline.expired() else deadline.reschedule(0)
                 )
-                return await self._pieces(request, memory)
+                return await self._read_chunks(request, memory)
         except TimeoutError:
             if memory.closed:
                 raise memory_full() from None
@@ -51,11 +51,11 @@ class Uploads:
         finally:
             self._budget.end_upload(memory)
 
-    async def _pieces(self, request: web.BaseRequest, memory: Share) -> bytes:
+    async def _read_chunks(self, request: web.BaseRequest, memory: Allocation) -> bytes:
         body = bytearray()
         try:
             while piece := await request.content.readany():
-                if len(body) + len(piece) > self._most_bytes:
+                if len(body) + len(piece) > self._max_bytes:
                     raise self._too_large()
                 memory.take(BODY_COPIES * len(piece))
                 body += piece
@@ -66,5 +66,5 @@ class Uploads:
             body.clear()  # an error's traceback keeps this frame until the next garbage collection
 
     def _too_large(self) -> ApiError:
-        message = f"The body is over the limit of {self._most_bytes} bytes. Send less."
+        message = f"The body is over the limit of {self._max_bytes} bytes. Send less."
         return ApiError(413, message, code="body_too_large")

@@ -1,4 +1,4 @@
-"""Proves to each pod that a request comes from the gateway."""
+"""Signs requests, so that a pod can verify that they come from the gateway."""
 
 import asyncio
 import functools
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 # Shorter than the controller waits before it tells pods of a new key.
 POLL_SECONDS = 1.0
-REMEMBERED_PODS = 1 << 14
+CACHED_PROOFS = 1 << 14
 
 
 class Signer:
@@ -24,24 +24,24 @@ class Signer:
 
     def use(self, key: SigningKey) -> None:
         if key.public != self._public:
-            self._public, self._proof = key.public, functools.lru_cache(REMEMBERED_PODS)(key.proof)
+            self._public, self._proof = key.public, functools.lru_cache(CACHED_PROOFS)(key.proof)
 
     def headers(self, pod_uid: str) -> dict[str, str]:
         return {PROOF_HEADER: self._proof(pod_uid)} if self._proof else {}
 
     async def follow(self, client: Client, secret: Reference, has_key: asyncio.Event) -> None:
-        """The last key stays in use while the Secret or the API server is away."""
+        """The last key stays in use while the Secret or the API server is unavailable."""
         reported = None
         while True:
             try:
                 key = SigningKey.from_secret(await client.get(secret))
-                trouble = None if key else "the controller has not written it yet"
+                problem = None if key else "the controller has not written it yet"
             except REQUEST_ERRORS as error:
-                key, trouble = None, repr(error)
+                key, problem = None, repr(error)
             if key:
                 self.use(key)
                 has_key.set()
-            elif trouble != reported:
-                log.warning("The signing key in %s/%s cannot be read: %s", *secret[1:], trouble)
-            reported = trouble
+            elif problem != reported:
+                log.warning("The signing key in %s/%s cannot be read: %s", *secret[1:], problem)
+            reported = problem
             await asyncio.sleep(POLL_SECONDS)

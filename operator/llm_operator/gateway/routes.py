@@ -1,4 +1,4 @@
-"""The OpenAI port."""
+"""The public port: authenticates a request and dispatches it by its route."""
 
 import logging
 import time
@@ -8,16 +8,18 @@ from datetime import datetime
 from aiohttp import web
 from msgspec.json import encode
 
-from llm_operator.gateway.accounting import Accounting, Record
+from llm_operator.gateway.accounting import Accounting, RequestRecord
 from llm_operator.gateway.balancing.pool import unavailable
-from llm_operator.gateway.content_filter.deny_patterns import unfiltered
-from llm_operator.gateway.dialects.requests import CHAT, COMPLETION, count_values, read_call
+from llm_operator.gateway.content_filter.deny_patterns import filter_unavailable
+from llm_operator.gateway.dialects.json_body import count_values
+from llm_operator.gateway.dialects.protocol import Dialect
+from llm_operator.gateway.dialects.registry import DIALECTS
 from llm_operator.gateway.discovery.api_keys import Key
 from llm_operator.gateway.discovery.deployments import Deployment
 from llm_operator.gateway.discovery.directory import Directory
-from llm_operator.gateway.memory_budget import Budget, Share
-from llm_operator.gateway.pipeline import Exchange, Parts
-from llm_operator.gateway.request_body import Uploads
+from llm_operator.gateway.memory_budget import Allocation, MemoryBudget
+from llm_operator.gateway.pipeline import Pipeline, Services
+from llm_operator.gateway.request_body import BodyReader
 from llm_operator.gateway.settings import Settings
 from llm_operator.openai_api.errors import ApiError
 from llm_operator.openai_api.responses import model_card
@@ -25,36 +27,36 @@ from llm_operator.openai_api.responses import model_card
 log = logging.getLogger(__name__)
 
 MODELS = "/v1/models"
-METHODS = {CHAT: "POST", COMPLETION: "POST", MODELS: "GET"}
-# What a request is charged for each parsed value.
+# What each parsed JSON value takes from the memory budget.
 VALUE_BYTES = 128
 
 
 class Routes:
     def __init__(
-        self, settings: Settings, directory: Directory, parts: Parts, accounting: Accounting
+        self, settings: Settings, directory: Directory, services: Services, accounting: Accounting
     ) -> None:
-        self._directory, self._parts, self._accounting = directory, parts, accounting
-        self._budget = Budget(settings.buffer_mib << 20)
-        self._uploads = Uploads(settings, self._budget, parts.limiter)
+        self._directory, self._services, self._accounting = directory, services, accounting
+        self._budget = MemoryBudget(settings.buffer_mib << 20)
+        self._bodies = BodyReader(settings, self._budget, services.limiter)
         self.draining = False
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        record = Record(request.remote)
+        record, dialect = RequestRecord(request.remote), DIALECTS.get(request.path)
         headers = {"x-request-id": record.id} | ({"Connection": "close"} if self.draining else {})
         try:
-            response = await self._answer(request, headers, record)
+            response = await self._answer(request, dialect, headers, record)
         except ApiError as error:
-            response = _refusal(error, headers, record)
+            response = _error_response(error, dialect, headers, record)
         except ConnectionError:
-            response = web.Response()  # nobody reads it
+            response = web.Response()  # the client has disconnected
         except Exception as error:
             # Without its message, which may quote a prompt.
-            places = "".join(traceback.format_tb(error.__traceback__))
-            log.error("Request %s failed with %s:\n%s", record.id, type(error).__name__, places)
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            log.error("Request %s failed with %s:\n%s", record.id, type(error).__name__, frames)
             if request.writer.output_size and request.transport:
                 request.transport.abort()
-            response = _refusal(ApiError(500, "The gateway failed; its log has the cause."), headers, record)
+            failure = ApiError(500, "The gateway failed; its log has the cause.")
+            response = _error_response(failure, dialect, headers, record)
         finally:
             self._accounting.close(record)
         if self.draining:
@@ -62,56 +64,67 @@ class Routes:
         return response
 
     async def _answer(
-        self, request: web.BaseRequest, headers: dict[str, str], record: Record
+        self,
+        request: web.BaseRequest,
+        dialect: Dialect | None,
+        headers: dict[str, str],
+        record: RequestRecord,
     ) -> web.StreamResponse:
         route = MODELS if request.path.startswith(f"{MODELS}/") else request.path
-        record.route = route if route in METHODS else ""
-        key = self._directory.keys.authenticate(request.headers.get("Authorization", ""), time.time())
+        method = "POST" if dialect else "GET" if route == MODELS else None
+        record.route = route if method else ""
+        bearer = (
+            dialect.authorization(request.headers) if dialect else request.headers.get("Authorization", "")
+        )
+        key = self._directory.keys.authenticate(bearer, time.time())
         record.namespace, record.key = key.namespace, key.name
-        if route not in METHODS:
-            raise ApiError(404, f"No such route. There are {', '.join(METHODS)}.", code="unknown_url")
-        if request.method != METHODS[route]:
-            headers["Allow"] = METHODS[route]
-            raise ApiError(405, f"This route takes {METHODS[route]}, not {request.method}.")
-        if route == MODELS:
+        if method is None:
+            raise ApiError(
+                404, f"No such route. There are {', '.join([*DIALECTS, MODELS])}.", code="unknown_url"
+            )
+        if request.method != method:
+            headers["Allow"] = method
+            raise ApiError(405, f"This route takes {method}, not {request.method}.")
+        if dialect is None:
             body, record.status = self._models(key, request.path[len(MODELS) + 1 :]), 200
             return web.Response(body=body, headers=headers, content_type="application/json")
-        await self._uploads.check_limits(request, key, headers)
-        with Share(self._budget, key.namespace, key.name) as memory:
-            data = await self._uploads.read(request, memory)
+        await self._bodies.check_limits(request, key, headers)
+        with Allocation(self._budget, key.namespace, key.name) as memory:
+            data = await self._bodies.read(request, memory)
             memory.take(count_values(data) * VALUE_BYTES)
-            call, memory.admitted = read_call(route, data), True
-            pool = self._directory.find(key, call.model)
-            record.model, record.deployment, record.stream = call.model, pool.name, call.stream
-            _check_open(pool.deployment)
-            return await Exchange(self._parts, request, headers, record, memory, key, call, pool).answer()
+            parsed, memory.admitted = dialect.parse(data), True
+            pool = self._directory.find(key, parsed.model)
+            record.model, record.deployment, record.stream = parsed.model, pool.name, parsed.stream
+            _check_filter_usable(pool.deployment)
+            return await Pipeline(self._services, request, headers, record, memory, key, parsed, pool).run()
 
     def _models(self, key: Key, name: str) -> bytes:
-        def card(model: str) -> object:
+        def describe(model: str) -> object:
             deployment = self._directory.find(key, model).deployment
             assert deployment
             return model_card(model, int(datetime.fromisoformat(deployment.created).timestamp()))
 
         if name:
-            return encode(card(name))
-        return encode({"object": "list", "data": [*map(card, sorted(self._directory.visible_to(key)))]})
+            return encode(describe(name))
+        return encode({"object": "list", "data": [*map(describe, sorted(self._directory.visible_to(key)))]})
 
 
-def _check_open(deployment: Deployment | None) -> None:
+def _check_filter_usable(deployment: Deployment | None) -> None:
     """A suspended deployment's patterns are never compiled, so its cached answers are not served either."""
     if deployment and deployment.suspended and (deployment.options.filter or deployment.options.blocked):
         raise unavailable("The model is suspended.")
     if deployment and deployment.options.blocked:
-        raise unfiltered()
+        raise filter_unavailable()
 
 
-def _refusal(error: ApiError, headers: dict[str, str], record: Record) -> web.Response:
+def _error_response(
+    error: ApiError, dialect: Dialect | None, headers: dict[str, str], record: RequestRecord
+) -> web.Response:
     record.status = error.status
     record.note_error(error)
     if error.status in (429, 503):
         headers.setdefault("Retry-After", "1")
     if error.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
-    return web.Response(
-        body=error.body(), status=error.status, headers=headers, content_type="application/json"
-    )
+    body = dialect.error_body(error) if dialect else error.body()
+    return web.Response(body=body, status=error.status, headers=headers, content_type="application/json")

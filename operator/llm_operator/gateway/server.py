@@ -1,4 +1,4 @@
-"""Joins the parts, opens the two ports, and closes them in an order that loses no request."""
+"""Starts the public and admin servers, and drains them on shutdown so that no request is lost."""
 
 import asyncio
 import contextlib
@@ -14,9 +14,9 @@ from llm_operator.gateway.balancing.upstream import Upstream
 from llm_operator.gateway.connections import BACKLOG, Certificate, Server, listen
 from llm_operator.gateway.content_filter.matching import Filters
 from llm_operator.gateway.discovery.directory import Directory
-from llm_operator.gateway.pipeline import Parts
+from llm_operator.gateway.pipeline import Services
 from llm_operator.gateway.ratelimit.limiter import Limiter
-from llm_operator.gateway.redis.client import Shared
+from llm_operator.gateway.redis.client import RedisClient
 from llm_operator.gateway.request_signing import Signer
 from llm_operator.gateway.response_cache import Cache
 from llm_operator.gateway.routes import Routes
@@ -24,7 +24,7 @@ from llm_operator.gateway.settings import Settings
 
 log = logging.getLogger(__name__)
 
-FORGET_SECONDS = 600
+STALE_SERIES_SECONDS = 600
 # A stream that began before the drain promised keep-alive, so its client may send one more request.
 LINGER_SECONDS = 1.0
 
@@ -41,15 +41,15 @@ async def serve(
 ) -> None:
     """Takes requests once `listed` is set. Returns once `stopping` is set and all are answered."""
     certificate = Certificate(settings.tls_dir) if settings.tls_dir else None
-    shared = Shared(settings.redis_url, settings.redis_password_file)
-    limiter, filters = Limiter(shared), Filters(settings)
+    redis = RedisClient(settings.redis_url, settings.redis_password_file)
+    limiter, filters = Limiter(redis), Filters(settings)
     upstream = Upstream(settings.pod_ports, signer or Signer())
-    parts = Parts(shared, limiter, Cache(shared), filters, upstream, wake, settings.hold_seconds)
-    accounting = Accounting(directory, shared if shared.is_set else None, audit)
-    routes = Routes(settings, directory, parts, accounting)
+    services = Services(redis, limiter, Cache(redis), filters, upstream, wake, settings.hold_seconds)
+    accounting = Accounting(directory, redis if redis.is_configured else None, audit)
+    routes = Routes(settings, directory, services, accounting)
     server, ready = Server(routes.handle, settings), asyncio.Event()
     async with contextlib.AsyncExitStack() as stack:
-        for part in (shared, filters, upstream):
+        for part in (redis, filters, upstream):
             stack.push_async_callback(part.close)
         admin = web.AppRunner(_admin(accounting, ready), access_log=None)
         await admin.setup()
@@ -71,8 +71,13 @@ async def serve(
 
         async with asyncio.TaskGroup() as group:
             taking = group.create_task(take_requests())
-            chores = [shared.watch(), limiter.renew_holds(), limiter.settle_late(), _forget(accounting)]
-            tasks = [*map(group.create_task, chores + ([certificate.reload()] if certificate else []))]
+            background = [
+                redis.monitor(),
+                limiter.renew_reservations(),
+                limiter.settle_late(),
+                _drop_stale_series(accounting),
+            ]
+            tasks = [*map(group.create_task, background + ([certificate.reload()] if certificate else []))]
             await stopping.wait()
             log.info("Draining")
             ready.clear()
@@ -92,10 +97,10 @@ async def _drain(server: Server) -> None:
             return
 
 
-async def _forget(accounting: Accounting) -> None:
+async def _drop_stale_series(accounting: Accounting) -> None:
     while True:
-        await asyncio.sleep(FORGET_SECONDS)
-        accounting.forget_the_deleted()
+        await asyncio.sleep(STALE_SERIES_SECONDS)
+        accounting.drop_stale_series()
 
 
 def _admin(accounting: Accounting, ready: asyncio.Event) -> web.Application:

@@ -1,4 +1,4 @@
-"""What the platform team sets for one gateway."""
+"""The gateway's settings, which the platform team gives as flags."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,7 +27,7 @@ class Settings:
     max_body_mib: int = 32
     buffer_mib: int = 384
     hold_seconds: float = 300
-    # For a client to send a request, or to take some of its answer.
+    # For a client to send a request, or to read more of its answer.
     client_seconds: float = 75
     max_connections: int = 8192
     # After SIGTERM, new requests are still taken for this long, while the pod leaves its Service.

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from llm_operator.api import labels
-from llm_operator.gateway.balancing.fair_queue import Turns
+from llm_operator.gateway.balancing.fair_queue import FairQueue
 from llm_operator.gateway.discovery.watch import Waker
 from llm_operator.kube.client import ApiError
 
@@ -15,21 +15,21 @@ ASLEEP = {"autoscaling": {"minReplicas": 0, "maxReplicas": 2}}
 
 
 def turns_of(gateway):
-    return gateway.directory.pools()[0].turns
+    return gateway.directory.pools()[0].queue
 
 
 async def test_a_key_with_ten_times_the_clients_gets_no_more_places():
-    turns, served, running = Turns(), Counter(), []
-    turns.resize(8, 1000)
+    queue, served, running = FairQueue(), Counter(), []
+    queue.resize(8, 1000)
 
     async def client(key):
         while True:
-            if not turns.take_if_free(key):
-                await turns.wait(key)
+            if not queue.try_acquire(key):
+                await queue.wait(key)
             running.append(ended := asyncio.Event())
             await ended.wait()
             served[key] += 1
-            turns.give_back(key)
+            queue.release(key)
 
     clients = [asyncio.create_task(client(key)) for key in ["heavy"] * 100 + ["light"] * 10]
     for _ in range(408):
@@ -42,25 +42,25 @@ async def test_a_key_with_ten_times_the_clients_gets_no_more_places():
     assert abs(served["heavy"] - served["light"]) <= 10
 
 
-@pytest.mark.parametrize("places", [2, 8, 64])
-async def test_keys_share_sequences_and_a_request_larger_than_all_places_has_its_turns(places):
-    turns, served, running = Turns(), Counter(), []
-    turns.resize(places, 10_000)
+@pytest.mark.parametrize("slots", [2, 8, 64])
+async def test_keys_share_sequences_and_a_request_larger_than_all_places_has_its_turns(slots):
+    queue, served, running = FairQueue(), Counter(), []
+    queue.resize(slots, 10_000)
 
     async def client(key, size):
         while True:
-            if not turns.take_if_free(key, size):
-                await turns.wait(key, size)
+            if not queue.try_acquire(key, size):
+                await queue.wait(key, size)
             running.append(ended := asyncio.Event())
             await ended.wait()
             served[key] += size
-            turns.give_back(key, size)
+            queue.release(key, size)
 
     clients = [asyncio.create_task(client(*each)) for each in [("large", 16), ("small", 1)] * 100]
     for _ in range(1000):
         for _ in range(5):
             await asyncio.sleep(0)
-        assert places <= turns.running < places + 16
+        assert slots <= queue.running < slots + 16
         running.pop(0).set()
     for each in clients:
         each.cancel()
@@ -113,21 +113,21 @@ async def test_a_light_key_passes_a_heavy_one_s_full_queue(scene):
 
 
 async def test_a_waiter_that_leaves_as_its_turn_comes_gives_the_place_back():
-    turns = Turns()
-    turns.resize(0, 5)
-    waiting = asyncio.create_task(turns.wait("key"))
+    queue = FairQueue()
+    queue.resize(0, 5)
+    waiting = asyncio.create_task(queue.wait("key"))
     await asyncio.sleep(0)
-    turns.resize(1, 5)
+    queue.resize(1, 5)
     waiting.cancel()
     await asyncio.wait([waiting])
-    assert (turns.running, turns.waiting) == (0, 0)
+    assert (queue.running, queue.waiting) == (0, 0)
 
 
-@pytest.mark.parametrize(("target", "places"), [(None, 8), (10, 20), (1000, 68)])
-async def test_pods_get_enough_requests_to_move_their_autoscaler(scene, target, places):
+@pytest.mark.parametrize(("target", "slots"), [(None, 8), (10, 20), (1000, 68)])
+async def test_pods_get_enough_requests_to_move_their_autoscaler(scene, target, slots):
     metrics = [{"type": "Concurrency", "target": target}] if target else []
     gateway, _, _ = await scene.serving(spec={"autoscaling": {"metrics": metrics}})
-    assert sum(turns_of(gateway).take_if_free("key") for _ in range(100)) == places
+    assert sum(turns_of(gateway).try_acquire("key") for _ in range(100)) == slots
 
 
 async def test_a_request_is_held_until_its_deployment_has_woken(scene):
@@ -170,7 +170,7 @@ async def test_many_requests_make_one_wake_call_which_is_repeated_if_it_fails(sc
             raise ApiError(503, "away")
 
     waker, (pool,) = Waker(SimpleNamespace(patch=patch)), gateway.directory.pools()
-    waiting = asyncio.create_task(pool.turns.wait("key"))
+    waiting = asyncio.create_task(pool.queue.wait("key"))
     for _ in range(5):
         waker.wake(pool)
     await scene.until(lambda: len(patches) >= 2)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import routing
-from llm_operator.gateway.balancing.prefix_affinity import Split, within_bound
+from llm_operator.gateway.balancing.prefix_affinity import CanarySplit, within_bound
 from llm_operator.gateway.discovery.deployments import Pod
 from tests.gateway.pods import chunk
 
@@ -27,7 +27,7 @@ def test_the_bound_leaves_the_least_loaded_pod_and_none_far_above_the_mean(loads
 
 @pytest.mark.parametrize("weight", [0, 1, 10, 33, 99])
 def test_a_split_is_exact_in_every_100_requests(weight):
-    split = Split()
+    split = CanarySplit()
     taken = [split.takes_next(weight) for _ in range(300)]
     assert {sum(taken[start : start + 100]) for start in range(200)} == {weight}
 

@@ -1,4 +1,4 @@
-"""A deployment's places, shared fairly between keys. A request takes one for each of its sequences."""
+"""A deployment's queue, fair between API keys. A running request takes one slot for each of its sequences."""
 
 import asyncio
 from collections import Counter, deque
@@ -10,94 +10,94 @@ from llm_operator.openai_api.errors import ApiError
 
 
 class _Waiter(NamedTuple):
-    # Gets None for its turn, or a refusal.
-    verdict: asyncio.Future[ApiError | None]
+    # Resolves to None when the request may run, or to an error.
+    outcome: asyncio.Future[ApiError | None]
     size: int
 
 
 @dataclass(slots=True)
-class _Queue:
-    """One key's."""
+class _KeyQueue:
+    """One key's waiting requests."""
 
-    # How many places had been handed out when it began, or last had a turn.
+    # The count of granted slots when this queue was created, or was last served.
     since: int
     waiters: deque[_Waiter] = field(default_factory=deque)
     size: int = 0
 
 
-class Turns:
-    """A free place goes to the waiting key that holds fewest. A full queue sheds the key that waits most.
+class FairQueue:
+    """A free slot goes to the waiting key that holds fewest. A full queue sheds the key that waits most.
 
-    One free place lets a request of any size run, and likewise wait. So none is too large ever to fit,
-    no place stands empty for one, and each limit is passed by less than one request.
+    One free slot lets a request of any size run, and likewise wait. So none is too large ever to fit,
+    no slot stays idle for one, and each limit is exceeded by less than one request.
     """
 
     def __init__(self) -> None:
-        self._places = self._room = self._handed_out = 0
+        self._slots = self._capacity = self._granted = 0
         self._held = Counter[str]()
-        self._queues: dict[str, _Queue] = {}
+        self._queues: dict[str, _KeyQueue] = {}
         self.running = self.waiting = 0
 
-    def resize(self, places: int, room: int) -> None:
-        self._places, self._room = places, room
-        self._hand_out()
+    def resize(self, slots: int, capacity: int) -> None:
+        self._slots, self._capacity = slots, capacity
+        self._dispatch()
 
-    def take_if_free(self, key: str, size: int = 1) -> bool:
-        if self.running >= self._places:
+    def try_acquire(self, key: str, size: int = 1) -> bool:
+        if self.running >= self._slots:
             return False
         self._held[key] += size
         self.running += size
-        self._handed_out += size
+        self._granted += size
         return True
 
     async def wait(self, key: str, size: int = 1) -> None:
-        if self.waiting >= self._room:
-            self._make_room_for(key, size)
+        if self.waiting >= self._capacity:
+            self._shed_for(key, size)
         waiter = _Waiter(asyncio.get_running_loop().create_future(), size)
-        queue = self._queues.setdefault(key, _Queue(self._handed_out))
+        queue = self._queues.setdefault(key, _KeyQueue(self._granted))
         queue.waiters.append(waiter)
         queue.size += size
         self.waiting += size
         try:
             # Shielded, so that a queue never holds a cancelled waiter.
-            refusal = await asyncio.shield(waiter.verdict)
+            refusal = await asyncio.shield(waiter.outcome)
         except asyncio.CancelledError:
-            if not waiter.verdict.done():
-                self._leave(key, waiter)
-            elif waiter.verdict.result() is None:
-                self.give_back(key, size)
+            if not waiter.outcome.done():
+                self._remove(key, waiter)
+            elif waiter.outcome.result() is None:
+                self.release(key, size)
             raise
         if refusal:
             raise refusal
 
-    def give_back(self, key: str, size: int = 1) -> None:
+    def release(self, key: str, size: int = 1) -> None:
         self.running -= size
         self._held[key] -= size
         if not self._held[key]:
             del self._held[key]
-        self._hand_out()
+        self._dispatch()
 
     def refuse_all(self, refusal: Callable[[], ApiError]) -> None:
         for key, queue in list(self._queues.items()):
             while queue.waiters:
-                self._leave(key, queue.waiters[0]).set_result(refusal())
+                self._remove(key, queue.waiters[0]).set_result(refusal())
 
-    def _hand_out(self) -> None:
-        while self._queues and self.running < self._places:
+    def _dispatch(self) -> None:
+        while self._queues and self.running < self._slots:
             key = min(self._queues, key=self._rank)
             queue = self._queues[key] = self._queues.pop(key)  # last among equals next time
-            self.take_if_free(key, queue.waiters[0].size)
-            queue.since = self._handed_out
-            self._leave(key, queue.waiters[0]).set_result(None)
+            self.try_acquire(key, queue.waiters[0].size)
+            queue.since = self._granted
+            self._remove(key, queue.waiters[0]).set_result(None)
 
     def _rank(self, key: str) -> tuple[int, int]:
-        """A request for several places first lets other keys have as many, if any want them."""
+        """A request for several slots first lets other keys have as many, if any want them."""
         queue = self._queues[key]
-        return max(0, queue.waiters[0].size - 1 - (self._handed_out - queue.since)), self._held[key]
+        return max(0, queue.waiters[0].size - 1 - (self._granted - queue.since)), self._held[key]
 
-    def _make_room_for(self, key: str, size: int) -> None:
+    def _shed_for(self, key: str, size: int) -> None:
         own = self._queues[key].size + size if key in self._queues else 1
-        enough = max(self._room - 1, self.waiting - size)
+        enough = max(self._capacity - 1, self.waiting - size)
         if not self._shed(longer_than=own):
             raise _queue_full()
         while self.waiting > enough and self._shed(longer_than=own):
@@ -109,17 +109,17 @@ class Turns:
         longest = max(sizes, key=sizes.__getitem__, default=None)
         if longest is None or sizes[longest] <= longer_than:
             return False
-        self._leave(longest, self._queues[longest].waiters[-1]).set_result(_queue_full())
+        self._remove(longest, self._queues[longest].waiters[-1]).set_result(_queue_full())
         return True
 
-    def _leave(self, key: str, waiter: _Waiter) -> asyncio.Future[ApiError | None]:
+    def _remove(self, key: str, waiter: _Waiter) -> asyncio.Future[ApiError | None]:
         queue = self._queues[key]
         queue.waiters.remove(waiter)
         queue.size -= waiter.size
         self.waiting -= waiter.size
         if not queue.waiters:
             del self._queues[key]
-        return waiter.verdict
+        return waiter.outcome
 
 
 def _queue_full() -> ApiError:

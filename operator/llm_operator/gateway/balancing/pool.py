@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 
-from llm_operator.gateway.balancing.fair_queue import Turns
-from llm_operator.gateway.balancing.prefix_affinity import Split
+from llm_operator.gateway.balancing.fair_queue import FairQueue
+from llm_operator.gateway.balancing.prefix_affinity import CanarySplit
 from llm_operator.gateway.discovery.deployments import Deployment, Pod
 from llm_operator.openai_api.errors import ApiError
 
 # So that a deployment with no queue can be woken too.
-FEWEST_HELD = 16
+MIN_QUEUE_WITHOUT_PODS = 16
 
 
 class Pool:
@@ -16,8 +16,8 @@ class Pool:
         self.namespace, self.name = namespace, name
         self.deployment: Deployment | None = None
         self.pods: dict[str, Pod] = {}
-        self.turns = Turns()
-        self._split = Split()
+        self.queue = FairQueue()
+        self._split = CanarySplit()
         self._stable: list[Pod] = []
         self._canaries: list[Pod] = []
 
@@ -29,7 +29,7 @@ class Pool:
         self.deployment = deployment
         self._update()
         if deployment is None:
-            self.turns.refuse_all(lambda: unavailable("The model was removed while the request waited."))
+            self.queue.refuse_all(lambda: unavailable("The model was removed while the request waited."))
 
     def set_pod(self, uid: str, pod: Pod | None) -> None:
         known = self.pods.pop(uid, None)
@@ -43,20 +43,20 @@ class Pool:
         deployment = self.deployment
         if not (deployment and deployment.offer):
             self._stable, self._canaries = [], []
-            self.turns.resize(0, 0)
+            self.queue.resize(0, 0)
             return
         self._stable = [pod for pod in self.pods.values() if pod.revision == deployment.revision]
         self._canaries = [pod for pod in self.pods.values() if pod.revision == deployment.canary]
         count, queue = len(self._stable) + len(self._canaries), deployment.offer.max_queue
-        self.turns.resize(
-            count * deployment.places_per_pod, count * queue if count else max(queue, FEWEST_HELD)
+        self.queue.resize(
+            count * deployment.slots_per_pod, count * queue if count else max(queue, MIN_QUEUE_WITHOUT_PODS)
         )
 
-    def is_canary_s_turn(self) -> bool:
+    def next_goes_to_canary(self) -> bool:
         return self._split.takes_next(self.deployment.canary_weight if self.deployment else 0)
 
     def candidates(self, tried: Collection[Pod], *, canary: bool) -> list[Pod]:
-        """The other revision stands in for one with no healthy pod, and an ejected pod is better than none."""
+        """Falls back to the other revision if this one has no healthy pod, and then to ejected pods."""
         sides = (self._canaries, self._stable) if canary else (self._stable, self._canaries)
         for side in sides:
             if healthy := [pod for pod in side if not (pod.ejected or pod in tried)]:

@@ -1,4 +1,4 @@
-"""Which revision and which pod a request goes to."""
+"""Chooses a request's revision by the canary weight, and its pod by the longest cached prefix and the load."""
 
 import math
 import zlib
@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from llm_operator.gateway.discovery.deployments import Pod
 
-# Of the mean load of a revision's pods.
+# A pod's load may be this multiple of its revision's mean.
 LOAD_BOUND = 1.2
 # A prompt is compared at lengths that grow by a quarter, so a long one costs few lookups.
-FIRST_MARK, MARK_GROWTH = 64, 1.25
-REMEMBERED_MARKS = 50_000
+FIRST_PREFIX_BYTES, PREFIX_GROWTH = 64, 1.25
+MAX_PREFIXES = 50_000
 
 
-class Split:
+class CanarySplit:
     """Exactly `weight` of every 100 requests, evenly spread."""
 
     def __init__(self) -> None:
@@ -27,30 +27,30 @@ class Split:
 
 
 class Prefix(NamedTuple):
-    # One for each of the prompt's beginnings, shortest first.
-    marks: list[int]
+    # One for each prefix of the prompt, shortest first.
+    hashes: list[int]
     # The same in every turn of a conversation.
-    opening: bytes
+    first_turn: bytes
 
 
-def prefix_of(scope: str, prompt: bytes, opening_length: int) -> Prefix:
-    marks, view, checksum, start, end = [], memoryview(prompt), 0, 0, FIRST_MARK
+def prefix_of(scope: str, prompt: bytes, first_turn_length: int) -> Prefix:
+    hashes, view, checksum, start, end = [], memoryview(prompt), 0, 0, FIRST_PREFIX_BYTES
     while end <= len(prompt):
         checksum = zlib.crc32(view[start:end], checksum)
-        marks.append(hash((scope, end, checksum)))
-        start, end = end, int(end * MARK_GROWTH)
-    return Prefix(marks, zlib.crc32(view[:opening_length]).to_bytes(4))
+        hashes.append(hash((scope, end, checksum)))
+        start, end = end, int(end * PREFIX_GROWTH)
+    return Prefix(hashes, zlib.crc32(view[:first_turn_length]).to_bytes(4))
 
 
 def within_bound(pods: Sequence[Pod]) -> list[Pod]:
-    """Those that one more request leaves within the bound. The least loaded is always among them."""
+    """The pods that stay within the load bound with one more request. The least loaded is always among them."""
     mean = (sum(pod.load for pod in pods) + 1) / len(pods)
-    most = max(LOAD_BOUND * mean, math.ceil(mean))
-    return [pod for pod in pods if pod.load + 1 <= most]
+    limit = max(LOAD_BOUND * mean, math.ceil(mean))
+    return [pod for pod in pods if pod.load + 1 <= limit]
 
 
-class Affinity:
-    """Remembers which pods have read which beginnings, and so probably hold their KV cache."""
+class PrefixAffinity:
+    """Remembers which pods were sent which prefixes, and so probably have them in their prefix cache."""
 
     def __init__(self) -> None:
         # The older generation is dropped when the newer is full.
@@ -58,23 +58,23 @@ class Affinity:
         self._older: dict[int, tuple[str, ...]] = {}
 
     def choose(self, pods: Sequence[Pod], prefix: Prefix) -> Pod:
-        """The pod with room that knows most of the prompt. Among equals, every gateway picks the same."""
+        """The pod with the longest cached prefix, within the load bound. Every replica breaks a tie alike."""
         choices = within_bound(pods)
-        for mark in reversed(prefix.marks):
-            readers = self._readers(mark)
-            if readers and (knowing := [pod for pod in choices if pod.uid in readers]):
-                choices = knowing
+        for prefix_hash in reversed(prefix.hashes):
+            uids = self._pods_with(prefix_hash)
+            if uids and (cached := [pod for pod in choices if pod.uid in uids]):
+                choices = cached
                 break
-        chosen = max(choices, key=lambda pod: blake2b(prefix.opening + pod.uid.encode()).digest())
-        self._remember(chosen.uid, prefix.marks, len(pods))
+        chosen = max(choices, key=lambda pod: blake2b(prefix.first_turn + pod.uid.encode()).digest())
+        self._remember(chosen.uid, prefix.hashes, len(pods))
         return chosen
 
-    def _readers(self, mark: int) -> tuple[str, ...]:
-        return self._recent.get(mark) or self._older.get(mark, ())
+    def _pods_with(self, prefix_hash: int) -> tuple[str, ...]:
+        return self._recent.get(prefix_hash) or self._older.get(prefix_hash, ())
 
-    def _remember(self, uid: str, marks: list[int], most: int) -> None:
-        if len(self._recent) > REMEMBERED_MARKS // 2:
+    def _remember(self, uid: str, hashes: list[int], limit: int) -> None:
+        if len(self._recent) > MAX_PREFIXES // 2:
             self._recent, self._older = {}, self._recent
-        for mark in marks:
-            readers = self._readers(mark)
-            self._recent[mark] = readers if uid in readers else (uid, *readers[:most])
+        for prefix_hash in hashes:
+            uids = self._pods_with(prefix_hash)
+            self._recent[prefix_hash] = uids if uid in uids else (uid, *uids[:limit])

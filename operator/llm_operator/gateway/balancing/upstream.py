@@ -1,4 +1,4 @@
-"""Sends a request to a pod, and to another if that fails before its first byte."""
+"""Sends a request to a pod, and retries on another if that fails before its first byte."""
 
 import asyncio
 import contextlib
@@ -8,22 +8,16 @@ from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
 
 import aiohttp
+import msgspec
 
 from llm_operator.api.frontend import PRIORITY_HEADER, READY_PATH, REQUEST_ID_HEADER, USAGE_PATH, Ports
-from llm_operator.gateway.accounting import Record
+from llm_operator.gateway.accounting import RequestRecord
 from llm_operator.gateway.balancing.pool import Pool, unavailable
-from llm_operator.gateway.balancing.prefix_affinity import Affinity, prefix_of
-from llm_operator.gateway.dialects.requests import Call
-from llm_operator.gateway.dialects.responses import (
-    MAX_ANSWER_BYTES,
-    MAX_ERROR_BYTES,
-    Usage,
-    bad_answer,
-    refusal_in,
-    usage_in,
-)
+from llm_operator.gateway.balancing.prefix_affinity import PrefixAffinity, prefix_of
+from llm_operator.gateway.dialects.errors import bad_gateway, decode_answer
+from llm_operator.gateway.dialects.protocol import Dialect, ParsedRequest, Usage
 from llm_operator.gateway.discovery.deployments import Pod
-from llm_operator.gateway.memory_budget import Share
+from llm_operator.gateway.memory_budget import Allocation
 from llm_operator.gateway.request_signing import Signer
 from llm_operator.openai_api.errors import ApiError
 
@@ -32,14 +26,16 @@ log = logging.getLogger(__name__)
 ATTEMPTS = 3
 CONNECT_SECONDS = 2
 PROBE_SECONDS = 1.0
-# A pod is untrusted, and the request keeps its memory and its place in the key's limits meanwhile.
-COUNT_SECONDS, MAX_COUNT_BYTES = 3, 1024
+# A pod is untrusted, and the request keeps its memory and its rate limit reservation meanwhile.
+USAGE_SECONDS, MAX_USAGE_BYTES = 3, 1024
+MAX_ANSWER_BYTES, MAX_ERROR_BYTES = 32 << 20, 64 << 10
 BUFFER_BYTES = 32 << 10
-BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+CONNECTION_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
+_RELAYED_STATUSES = (400, 404, 413, 429, 500, 503)
 _HEADERS = {"Content-Type": "application/json"}
 _BATCH_HEADERS = _HEADERS | {PRIORITY_HEADER: "batch"}
-# A lost node closes no connection. The kernel finds that out, at no cost per token.
+# A lost node closes no connection. TCP keepalive detects that at no cost per token.
 _SOCKET_OPTIONS = (
     (socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES),
     (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
@@ -50,13 +46,17 @@ _SOCKET_OPTIONS = (
 
 
 class Answer(NamedTuple):
-    # All of it, unless it is a stream from a pod.
+    # The whole body, unless it is a stream from a pod.
     first: bytes
     rest: aiohttp.StreamReader = aiohttp.EMPTY_PAYLOAD
 
 
-class _Declined(Exception):
-    """By one pod. Another may do better."""
+class _UsageReport(msgspec.Struct):
+    usage: Usage
+
+
+class _Retriable(Exception):
+    """One pod's error. Another pod may succeed."""
 
     def __init__(self, refusal: ApiError) -> None:
         self.refusal = refusal
@@ -69,11 +69,11 @@ def _new_socket(address: tuple[Any, ...]) -> socket.socket:
     return made
 
 
-async def read_at_most(content: aiohttp.StreamReader, limit: int, memory: Share) -> bytes:
+async def read_at_most(content: aiohttp.StreamReader, limit: int, memory: Allocation) -> bytes:
     pieces, size = [], 0
     while piece := await content.readany():
         if (size := size + len(piece)) > limit:
-            raise bad_answer(f"sent more than {limit} bytes")
+            raise bad_gateway(f"sent more than {limit} bytes")
         memory.take(2 * len(piece))
         pieces.append(piece)
     return b"".join(pieces)
@@ -82,7 +82,7 @@ async def read_at_most(content: aiohttp.StreamReader, limit: int, memory: Share)
 class Upstream:
     def __init__(self, ports: Ports, signer: Signer) -> None:
         self._ports, self._signer = ports, signer
-        self._affinity = Affinity()
+        self._affinity = PrefixAffinity()
         self._probes: set[asyncio.Task[None]] = set()
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, socket_factory=_new_socket),
@@ -100,12 +100,12 @@ class Upstream:
         await self._session.close()
 
     @contextlib.asynccontextmanager
-    async def ask(
-        self, pool: Pool, call: Call, memory: Share, record: Record, *, batch: bool
+    async def send(
+        self, pool: Pool, parsed: ParsedRequest, memory: Allocation, record: RequestRecord, *, batch: bool
     ) -> AsyncIterator[Answer]:
         """Leaving early closes the connection, which ends the pod's work."""
-        prefix = prefix_of(f"{pool.namespace}/{call.model}", *call.prompt())
-        canary = pool.is_canary_s_turn()
+        prefix = prefix_of(f"{pool.namespace}/{parsed.model}", *parsed.dialect.routing_prefix(parsed))
+        canary = pool.next_goes_to_canary()
         tried: list[Pod] = []
         refusal = unavailable("No pod of the model can be reached.")
         for _ in range(ATTEMPTS):
@@ -113,20 +113,20 @@ class Upstream:
                 break
             pod = self._affinity.choose(pods, prefix)
             tried.append(pod)
-            pod.load += call.choices
+            pod.load += parsed.choices
             record.pod, record.estimated = pod, True
             try:
                 response, first = await self._open(
-                    pod, call, memory, record, _BATCH_HEADERS if batch else _HEADERS
+                    pod, parsed, memory, record, _BATCH_HEADERS if batch else _HEADERS
                 )
-            except BROKEN as error:
+            except CONNECTION_ERRORS as error:
                 record.pod, record.estimated = None, False
-                # A pod may close a connection that we kept just as we use it, so it has a second chance.
+                # A pod may close a keep-alive connection just as we reuse it, so it may be tried again.
                 if isinstance(error, aiohttp.ServerDisconnectedError) and not pod.ejected:
                     tried.pop()
                 self._eject(pool, pod, type(error).__name__)
-            except _Declined as declined:
-                refusal = declined.refusal
+            except _Retriable as failure:
+                refusal = failure.refusal
                 if refusal.status == 503:
                     self._eject(pool, pod, "status 503")
             else:
@@ -134,35 +134,40 @@ class Upstream:
                     yield Answer(first, response.content)
                 return
             finally:
-                pod.load -= call.choices
+                pod.load -= parsed.choices
         raise refusal
 
-    async def count(self, pod: Pod, request_id: str) -> Usage | None:
-        """What the pod computed for a request whose connection we have closed, if it says."""
+    async def fetch_usage(self, pod: Pod, request_id: str) -> Usage | None:
+        """The usage of a request whose connection we have closed, if the pod reports it."""
         url = f"http://{pod.host}:{self._ports.admin}{USAGE_PATH}/{request_id}"
-        with contextlib.suppress(*BROKEN, ApiError):
+        with contextlib.suppress(*CONNECTION_ERRORS, ApiError):
             async with (
-                asyncio.timeout(COUNT_SECONDS),
+                asyncio.timeout(USAGE_SECONDS),
                 self._session.get(
                     url, headers=self._signer.headers(pod.uid), allow_redirects=False
                 ) as response,
             ):
-                if response.status == 200 and 0 < (response.content_length or 0) <= MAX_COUNT_BYTES:
-                    return usage_in(await response.read())
+                if response.status == 200 and 0 < (response.content_length or 0) <= MAX_USAGE_BYTES:
+                    return decode_answer(await response.read(), _UsageReport).usage
         return None
 
     async def _open(
-        self, pod: Pod, call: Call, memory: Share, record: Record, headers: dict[str, str]
+        self,
+        pod: Pod,
+        parsed: ParsedRequest,
+        memory: Allocation,
+        record: RequestRecord,
+        headers: dict[str, str],
     ) -> tuple[aiohttp.ClientResponse, bytes]:
-        url = f"http://{pod.host}:{self._ports.openai}{call.path}"
+        url = f"http://{pod.host}:{self._ports.openai}{parsed.dialect.path}"
         headers = headers | self._signer.headers(pod.uid) | {REQUEST_ID_HEADER: record.id}
-        response = await self._session.post(url, data=call.body, headers=headers, allow_redirects=False)
+        response = await self._session.post(url, data=parsed.body, headers=headers, allow_redirects=False)
         try:
             if response.status != 200:
                 record.estimated = False
                 body = await read_at_most(response.content, MAX_ERROR_BYTES, memory)
-                raise _refusal(response.status, body)
-            if call.stream:
+                raise _pod_error(parsed.dialect, response.status, body)
+            if parsed.stream:
                 return response, await response.content.readany()
             return response, await read_at_most(response.content, MAX_ANSWER_BYTES, memory)
         except BaseException:
@@ -183,19 +188,21 @@ class Upstream:
         while pod.ejected:
             await asyncio.sleep(PROBE_SECONDS)
             if pool.pods.get(pod.uid) is not pod:
-                return  # its address may be another's by now
-            with contextlib.suppress(*BROKEN):
+                return  # another pod may have its address by now
+            with contextlib.suppress(*CONNECTION_ERRORS):
                 async with self._session.get(url, allow_redirects=False, timeout=timeout) as response:
                     pod.ejected = response.status != 200
 
 
-def _refusal(status: int, body: bytes) -> Exception:
+def _pod_error(dialect: Dialect, status: int, body: bytes) -> Exception:
     if status == 403:
         # The signing key has just changed. The client's own key is not at fault.
-        return _Declined(unavailable("A pod of the model does not know the gateway's signing key."))
+        return _Retriable(unavailable("A pod of the model does not know the gateway's signing key."))
+    if status not in _RELAYED_STATUSES:
+        return _Retriable(bad_gateway(f"answered with status {status}"))
     try:
-        refusal = refusal_in(status, body)
+        refusal = dialect.read_error(body, status)
     except ApiError as unreadable:
         # A mesh's sidecar answers for a dead pod in plain text.
         refusal = unavailable("A pod of the model cannot be reached.") if status == 503 else unreadable
-    return _Declined(refusal) if refusal.status >= 429 else refusal
+    return _Retriable(refusal) if refusal.status >= 429 else refusal

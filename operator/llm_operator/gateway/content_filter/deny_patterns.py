@@ -20,17 +20,17 @@ from llm_operator.openai_api.errors import ApiError
 T = TypeVar("T")
 
 # RE2 takes at most about a step for each character and instruction. More than this would hold up other streams.
-STEPS_ON_THE_LOOP = 1_000_000
+MAX_INLINE_STEPS = 1_000_000
 # A first match also compiles the pattern in reverse, which takes about this many steps for each instruction.
 STEPS_TO_REVERSE = 100
 # A namespace gets this much of a core, and may save up for a burst.
 CPU_SHARE, BURST_SECONDS = 0.5, 0.25
-# Compiling holds the interpreter's lock, so it counts double.
+# Compiling holds the GIL, so it counts double.
 COMPILING_WEIGHT = 2
-LONGEST_WAIT_SECONDS = 30
+MAX_WAIT_SECONDS = 30
 
 
-class Allowance:
+class CpuBudget:
     """A token bucket of CPU time, which work that has begun may overdraw."""
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ class Matcher:
         # Oldest first, each with its size. The controller keeps those in use within the limit.
         self._compiled: dict[str, tuple[Any, int]] = {}
         self.size = 0
-        self._allowance, self._turn, self._thread = Allowance(), asyncio.Lock(), ThreadPoolExecutor(1)
+        self._cpu_budget, self._lock, self._thread = CpuBudget(), asyncio.Lock(), ThreadPoolExecutor(1)
         self._running: asyncio.Future[Any] | None = None
         self.was_used = True
 
@@ -58,28 +58,28 @@ class Matcher:
         self.was_used = True
         known = [each[0] for pattern in patterns if (each := self._compiled.get(pattern))]
         steps = sum(program.programsize for program in known) * (len(text) + STEPS_TO_REVERSE)
-        is_small = len(known) == len(patterns) and steps <= STEPS_ON_THE_LOOP
-        if is_small and not self._allowance.seconds_to_wait(began := time.monotonic()):
+        is_small = len(known) == len(patterns) and steps <= MAX_INLINE_STEPS
+        if is_small and not self._cpu_budget.seconds_to_wait(began := time.monotonic()):
             found, now = _is_matched(known, text, start, undecided), time.monotonic()
-            self._allowance.spend(now - began, now)  # the CPU clock would cost two system calls
+            self._cpu_budget.spend(now - began, now)  # the CPU clock would cost two system calls
             return found
         del known  # a request that waits must not keep programs that are evicted
-        async with self._turn:
-            return await self._match_in_turn(patterns, text, start, undecided)
+        async with self._lock:
+            return await self._match_in_thread(patterns, text, start, undecided)
 
-    async def _match_in_turn(self, patterns: Sequence[str], text: str, start: int, undecided: int) -> bool:
+    async def _match_in_thread(self, patterns: Sequence[str], text: str, start: int, undecided: int) -> bool:
         left = [*patterns]
         while left:
             if left[-1] not in self._compiled:
-                await self._in_the_thread(COMPILING_WEIGHT, self._compile, left[-1], patterns)
-            if await self._in_the_thread(1, self._match_some, left, text, start, undecided):
+                await self._run_in_thread(COMPILING_WEIGHT, self._compile, left[-1], patterns)
+            if await self._run_in_thread(1, self._match_some, left, text, start, undecided):
                 return True
         return False
 
-    async def _in_the_thread(self, weight: int, work: Callable[..., T], *arguments: Any) -> T:
+    async def _run_in_thread(self, weight: int, work: Callable[..., T], *arguments: Any) -> T:
         if self._running and not self._running.done():
-            await asyncio.wait([self._running])  # of a client that has left
-        if (seconds := self._allowance.seconds_to_wait(time.monotonic())) > LONGEST_WAIT_SECONDS:
+            await asyncio.wait([self._running])  # of a client that has disconnected
+        if (seconds := self._cpu_budget.seconds_to_wait(time.monotonic())) > MAX_WAIT_SECONDS:
             message = (
                 f"This namespace's deny patterns have used their CPU time. Try again in {seconds:.0f} s."
             )
@@ -95,29 +95,29 @@ class Matcher:
         try:
             return work(*arguments)
         finally:
-            self._allowance.spend(weight * (time.thread_time() - before), time.monotonic())
+            self._cpu_budget.spend(weight * (time.thread_time() - before), time.monotonic())
 
-    def _compile(self, pattern: str, beside: Sequence[str]) -> None:
+    def _compile(self, pattern: str, in_use: Sequence[str]) -> None:
         if pattern in self._compiled:
             return
         if (size := size_of(pattern)) > PATTERN_LIMIT:
-            raise unfiltered()
-        for old in sorted(self._compiled, key=beside.__contains__):
+            raise filter_unavailable()
+        for old in sorted(self._compiled, key=in_use.__contains__):
             if self.size + size <= NAMESPACE_LIMIT:
                 break
             self.size -= self._compiled.pop(old)[1]
         try:
             self._compiled[pattern] = compile_pattern(pattern, size * BYTES_PER_UNIT), size
         except Unusable:
-            raise unfiltered() from None
+            raise filter_unavailable() from None
         self.size += size
 
     def _match_some(self, left: list[str], text: str, start: int, undecided: int) -> bool:
-        """Takes patterns off `left` until one is not compiled or the allowance is due again."""
-        readings, until = {text, unescaped(text)}, time.monotonic() + BURST_SECONDS
+        """Takes patterns off `left` until one is not compiled or the CPU budget must be checked again."""
+        variants, until = {text, unescaped(text)}, time.monotonic() + BURST_SECONDS
         while left and (known := self._compiled.get(left[-1])):
             left.pop()
-            if any(_finds(known[0], reading, start, undecided) for reading in readings):
+            if any(_finds(known[0], variant, start, undecided) for variant in variants):
                 return True
             if time.monotonic() > until:
                 break
@@ -125,8 +125,8 @@ class Matcher:
 
 
 def _is_matched(programs: Sequence[Any], text: str, start: int, undecided: int) -> bool:
-    readings = {text, unescaped(text)}
-    return any(_finds(program, reading, start, undecided) for reading in readings for program in programs)
+    variants = {text, unescaped(text)}
+    return any(_finds(program, variant, start, undecided) for variant in variants for program in programs)
 
 
 def _finds(program: Any, text: str, start: int, undecided: int) -> bool:
@@ -136,6 +136,6 @@ def _finds(program: Any, text: str, start: int, undecided: int) -> bool:
     return bool(not undecided or match.end() < len(text) or match.end() - match.start() > undecided)
 
 
-def unfiltered() -> ApiError:
+def filter_unavailable() -> ApiError:
     message = "This model's content filter cannot be applied. Its owner finds the cause in the LLMDeployment's status."
     return ApiError(503, message, code="filter_unavailable")

@@ -22,7 +22,7 @@ class _Result(msgspec.Struct):
     flagged: bool
 
 
-class _Verdict(msgspec.Struct):
+class _Moderation(msgspec.Struct):
     results: list[_Result]
 
 
@@ -56,33 +56,37 @@ class Filters:
     async def is_flagged(self, text: str) -> bool:
         url, model = self._settings.moderation_url, self._settings.moderation_model
         if url is None:
-            raise _unmoderated("the gateway has no moderation endpoint. Ask the platform team to set one.")
-        question = {"input": text} | ({"model": model} if model else {})
+            raise _moderation_unavailable(
+                "the gateway has no moderation endpoint. Ask the platform team to set one."
+            )
+        body = {"input": text} | ({"model": model} if model else {})
         try:
-            async with self._session.post(url, json=question, allow_redirects=False) as response:
+            async with self._session.post(url, json=body, allow_redirects=False) as response:
                 cause = f"status {response.status}"
                 results = (
-                    msgspec.json.decode(await response.read(), type=_Verdict).results if response.ok else []
+                    msgspec.json.decode(await response.read(), type=_Moderation).results
+                    if response.ok
+                    else []
                 )
         except (aiohttp.ClientError, OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
             cause, results = type(error).__name__, []
         if not results:
             log.warning("The moderation endpoint gave no verdict: %s", cause)
-            raise _unmoderated("the moderation endpoint gave no verdict. Try again shortly.")
+            raise _moderation_unavailable("the moderation endpoint gave no verdict. Try again shortly.")
         return any(result.flagged for result in results)
 
 
-def _unmoderated(cause: str) -> ApiError:
+def _moderation_unavailable(cause: str) -> ApiError:
     return ApiError(503, f"This model's texts must be moderated, but {cause}", code="moderation_unavailable")
 
 
 class Filter:
     """One deployment's content filter."""
 
-    def __init__(self, filters: Filters, namespace: str, wanted: FilterSettings) -> None:
-        self._filters, self._namespace, self._patterns = filters, namespace, wanted.deny_patterns
-        self.moderated = wanted.moderation
-        self.hold = wanted.hold_characters if self._patterns else 0
+    def __init__(self, filters: Filters, namespace: str, settings: FilterSettings) -> None:
+        self._filters, self._namespace, self._patterns = filters, namespace, settings.deny_patterns
+        self.moderated = settings.moderation
+        self.hold = settings.hold_characters if self._patterns else 0
 
     async def matches(self, text: str, start: int = 0, *, more_follows: bool = False) -> bool:
         if not self._patterns:

@@ -1,133 +1,57 @@
-"""Puts an answer through a filter. A stream's events wait until the text around them has passed."""
+"""Filters answers. A stream's event is held back until the text around it has passed the filter."""
 
 from collections import defaultdict, deque
-from itertools import zip_longest
-from typing import Annotated, Any
-
-from msgspec import Meta, Struct
-from msgspec.json import encode
 
 from llm_operator.gateway.content_filter.json_escapes import length_of_last
 from llm_operator.gateway.content_filter.matching import Filter
-from llm_operator.gateway.dialects.requests import CHAT, MAX_CHOICES, Call
-from llm_operator.gateway.dialects.responses import END_OF_EVENT, Usage, decode, usage_json
-from llm_operator.gateway.memory_budget import Share
-from llm_operator.openai_api.responses import event
+from llm_operator.gateway.dialects.errors import bad_gateway
+from llm_operator.gateway.dialects.protocol import ChoiceText, Dialect, StreamParser, Usage
+from llm_operator.gateway.dialects.sse import END_OF_EVENT, split_events
+from llm_operator.gateway.memory_budget import Allocation
 
-# In characters. Each look takes in a bounded part, so a stream costs linear time.
+# In characters. Each check reads a bounded window, so a stream costs linear time.
 SCAN_EVERY, MODERATE_EVERY, LOOK_BACK = 16, 256, 1024
+# A field is checked as complete once its choice's other fields have grown by this many characters without it.
+# Otherwise the held end of the reasoning would hold back the whole answer behind it.
+IDLE_AFTER = 256
+# Of one choice. Each costs memory, and requests to the moderation endpoint.
+MAX_TEXT_FIELDS = 64
 # What Python needs to hold an event back, beside its bytes.
 HELD_BYTES = 256
-# And, for each brace and quote in a whole answer, to parse it.
-PARSED_BYTES = 64
-# So that hardly a pattern matches across two tokens that were never said together.
-BETWEEN_ALTERNATIVES = "\n\0\n"
-
-
-class _Function(Struct):
-    name: str | None = None
-    arguments: str | None = None
-
-
-class _ToolCall(Struct):
-    function: _Function | None = None
-
-
-class _Message(Struct):
-    content: str | None = None
-    tool_calls: list[_ToolCall] | None = None
-
-
-class _Token(Struct):
-    token: str
-    top_logprobs: list["_Token"] = []
-
-
-class _Logprobs(Struct):
-    """A chat has `content`, and a completion the other two."""
-
-    content: list[_Token] | None = None
-    tokens: list[str] | None = None
-    top_logprobs: list[dict[str, float | None] | None] | None = None
-
-    def chosen(self) -> list[str]:
-        return [each.token for each in self.content] if self.content else self.tokens or []
-
-    def alternatives(self) -> str:
-        tops = [[top.token for top in each.top_logprobs] for each in self.content or ()] or self.top_logprobs
-        places = zip_longest(self.chosen(), tops or ())
-        return BETWEEN_ALTERNATIVES.join(
-            each for chosen, top in places for each in top or () if each != chosen
-        )
-
-
-class _Choice(Struct):
-    index: Annotated[int, Meta(ge=0, lt=MAX_CHOICES)]
-    text: str | None = None
-    delta: _Message | None = None
-    message: _Message | None = None
-    logprobs: _Logprobs | None = None
-    finish_reason: str | None = None
-
-    def said(self) -> str:
-        message = self.delta or self.message or _Message(self.text)
-        functions = (call.function for call in message.tool_calls or () if call.function)
-        calls = ((f"\n{each.name}\n" if each.name else "") + (each.arguments or "") for each in functions)
-        return (message.content or "") + "".join(calls)
-
-    def readings(self) -> list[str]:
-        """Its text, and what its logprobs spell. Those run ahead of a tool call, and on into a stop string."""
-        return [self.said(), "".join(self.logprobs.chosen())] if self.logprobs else [self.said()]
-
-    async def has_denied_alternative(self, content_filter: Filter) -> bool:
-        return self.logprobs is not None and await content_filter.matches(self.logprobs.alternatives())
-
-
-class _Reply(Struct):
-    """An error event has none of these."""
-
-    id: str = ""
-    object: str = ""
-    created: int = 0
-    model: str = ""
-    choices: Annotated[list[_Choice], Meta(max_length=MAX_CHOICES)] = []
-
-    def cut_off(self, indexes: list[int], nothing: dict[str, Any], **more: Any) -> bytes:
-        choices = [
-            {"index": each, **nothing, "logprobs": None, "finish_reason": "content_filter"}
-            for each in indexes
-        ]
-        head = {"id": self.id, "object": self.object, "created": self.created, "model": self.model}
-        return encode(head | {"choices": choices} | more)
+# And, to parse a whole answer, for each opening bracket or quote, and for each comma.
+PARSED_BYTES, COMMA_BYTES = 64, 32
 
 
 class Denied(Exception):
     pass
 
 
-async def screen_whole(
-    content_filter: Filter, path: str, body: bytes, usage: Usage, memory: Share
-) -> bytes | None:
-    """What to send in the place of an answer that is denied."""
-    memory.take(PARSED_BYTES * (body.count(b"{") + body.count(b'"')))
-    reply = decode(body, _Reply)
-    for choice in reply.choices:
-        denials = [await content_filter.denies(text) for text in set(choice.readings())]
-        if any(denials) or await choice.has_denied_alternative(content_filter):
-            nothing = {"message": {"role": "assistant", "content": ""}} if path == CHAT else {"text": ""}
-            return reply.cut_off([each.index for each in reply.choices], nothing, usage=usage_json(usage))
-    return None
+def _check_field_count(count: int) -> None:
+    if count > MAX_TEXT_FIELDS:
+        raise bad_gateway(f"sent more than {MAX_TEXT_FIELDS} text fields in one choice")
+
+
+async def denies_answer(content_filter: Filter, dialect: Dialect, answer: bytes, memory: Allocation) -> bool:
+    memory.take(PARSED_BYTES * sum(map(answer.count, b'{["')) + COMMA_BYTES * answer.count(b","))
+    for part in dialect.answer_texts(answer):
+        _check_field_count(len(part.texts))
+        denials = [await content_filter.denies(text) for text in set(part.texts.values())]
+        if any(denials) or (part.alternatives and await content_filter.matches(part.alternatives)):
+            return True
+    return False
 
 
 class _Text:
-    """One reading of one choice. Positions count characters from its start."""
+    """One field of one choice. Positions count characters from its start."""
 
     def __init__(self) -> None:
         self.whole = bytearray()
         self.tail = ""
         self.length = self.scanned = self.moderated = self.cleared = 0
+        # How much the choice's other fields have grown since this one last did.
+        self.idle_for = 0
 
-    def add(self, piece: str, memory: Share) -> None:
+    def add(self, piece: str, memory: Allocation) -> None:
         memory.take(len(data := piece.encode()))
         self.whole += data
         self.tail += piece
@@ -155,56 +79,57 @@ class _Text:
             self.cleared = self.length
 
 
-class Screen:
-    def __init__(self, content_filter: Filter, memory: Share) -> None:
-        self._filter, self._memory = content_filter, memory
-        self._texts = defaultdict[int, tuple[_Text, _Text]](lambda: (_Text(), _Text()))
-        # Each event, with how far it takes each text, and the choices that it ends.
+class StreamFilter:
+    def __init__(self, content_filter: Filter, parser: StreamParser, memory: Allocation) -> None:
+        self._filter, self._parser, self._memory = content_filter, parser, memory
+        self._texts = defaultdict[int, dict[str, _Text]](dict)  # by choice and field
+        # Each event, with the position that it reaches in each text, and the choices that it finishes.
         self._held: deque[tuple[bytes, list[tuple[_Text, int]], list[int]]] = deque()
-        self._ended: set[int] = set()
-        self._head = _Reply()
+        self._finished: set[int] = set()
 
-    async def let_through(self, events: bytes) -> bytes:
-        """Raises Denied."""
-        for each in events.split(END_OF_EVENT)[:-1]:
-            reply = decode(each, _Reply)
-            self._head = reply if reply.id else self._head
-            reaches = [reach for choice in reply.choices for reach in await self._read(choice)]
-            ends = [choice.index for choice in reply.choices if choice.finish_reason]
-            self._memory.take(len(each) + HELD_BYTES)
-            self._held.append((each, reaches, ends))
+    async def feed(self, events: bytes) -> bytes:
+        """Returns the events that may be sent now. Raises Denied."""
+        for event in split_events(events):
+            parts = self._parser.texts(event)
+            positions = [position for part in parts for position in await self._read(part)]
+            self._memory.take(len(event) + HELD_BYTES)
+            self._held.append((event, positions, [part.choice for part in parts if part.is_last]))
         return self._release()
 
-    async def _read(self, choice: _Choice) -> list[tuple[_Text, int]]:
-        if await choice.has_denied_alternative(self._filter):
+    async def _read(self, part: ChoiceText) -> list[tuple[_Text, int]]:
+        if part.alternatives and await self._filter.matches(part.alternatives):
             raise Denied
-        texts = self._texts[choice.index]
-        for text, piece in zip(texts, choice.readings(), strict=False):
-            text.add(piece, self._memory)
-        for text in texts:
-            await (text.finish if choice.finish_reason else text.check)(self._filter)
-        return [(text, text.length) for text in texts]
+        texts, growth = self._texts[part.choice], 0
+        for field, piece in part.texts.items():
+            if field not in texts:
+                _check_field_count(len(texts) + 1)
+                self._memory.take(len(field) + HELD_BYTES)
+                texts[field] = _Text()
+            texts[field].add(piece, self._memory)
+            growth = max(growth, len(piece))
+        for field, text in texts.items():
+            text.idle_for = 0 if field in part.texts else text.idle_for + growth
+            is_complete = part.is_last or text.idle_for >= IDLE_AFTER
+            await (text.finish if is_complete else text.check)(self._filter)
+        # Events leave in order, so each need wait only for the texts that it adds to.
+        return [(texts[field], texts[field].length) for field in part.texts]
 
     async def finish(self) -> bytes:
         for texts in self._texts.values():
-            for text in texts:
+            for text in texts.values():
                 await text.finish(self._filter)
         return self._release()
 
     def _release(self) -> bytes:
         released = []
         while self._held and all(end <= text.cleared for text, end in self._held[0][1]):
-            data, _, ends = self._held.popleft()
-            self._memory.give_back(len(data) + HELD_BYTES)
-            self._ended.update(ends)
-            released.append(data + END_OF_EVENT)
+            event, _, finished = self._held.popleft()
+            self._memory.release(len(event) + HELD_BYTES)
+            self._finished.update(finished)
+            released.append(event + END_OF_EVENT)
         return b"".join(released)
 
-    def cut_off(self, call: Call, usage: Usage) -> bytes:
-        """What had passed before the denial, and an end for each choice that has had none."""
+    def denied_ending(self, usage: Usage) -> bytes:
+        """The events that had passed before the denial, and the stream's end."""
         passed = self._release()
-        nothing: dict[str, Any] = {"delta": {}} if call.path == CHAT else {"text": ""}
-        unended = (index for index in range(call.choices) if index not in self._ended)
-        ends = [self._head.cut_off([index], nothing) for index in unended]
-        totals = [self._head.cut_off([], {}, usage=usage_json(usage))] if call.wants_usage else []
-        return passed + b"".join(map(event, ends + totals))
+        return passed + self._parser.denied_ending(self._finished, usage)

@@ -1,1 +1,1 @@
-"""What the gateway reads of each route's wire format."""
+"""All that the gateway knows of wire formats. To serve a route, add its `Dialect` and list it in registry.py."""

@@ -1,4 +1,4 @@
-"""Which key a bearer token is."""
+"""Authentication: finds the LLMAccessKey of a bearer token."""
 
 import math
 from datetime import datetime
@@ -45,7 +45,7 @@ class Keys:
 
     def __init__(self) -> None:
         self._by_uid: dict[str, Key] = {}
-        # By the beginning of the hash, then namespace, then uid.
+        # By the hash's prefix, then namespace, then uid.
         self._index: dict[str, dict[str, dict[str, Key]]] = {}
 
     def put(self, key: Key) -> None:
@@ -77,19 +77,21 @@ class Keys:
     def authenticate(self, authorization: str, now: float) -> Key:
         scheme, _, token = authorization.strip().partition(" ")
         if scheme.lower() != "bearer" or not (token := token.strip()):
-            raise _refusal("No API key was given. Send it in the header `Authorization: Bearer KEY`.")
+            raise _unauthorized("No API key was given. Send it in the header `Authorization: Bearer KEY`.")
         if not (found := self._matching(token)):
-            # The words depend on the token's form alone, so they tell nothing of the keys that exist.
+            # The message depends on the token's form alone, so it reveals nothing of the keys that exist.
             advice = "" if namespace_of(token) else _OWN_TOKEN
-            raise _refusal(
+            raise _unauthorized(
                 f"The API key is not known. Check it, and that its LLMAccessKey is applied.{advice}"
             )
         if len(found) > 1:
-            raise _refusal("The API key has LLMAccessKeys in several namespaces. Give each its own token.")
+            raise _unauthorized(
+                "The API key has LLMAccessKeys in several namespaces. Give each its own token."
+            )
         if now >= found[0].expires_at:
-            raise _refusal("The API key has expired. Ask for a new one.")
+            raise _unauthorized("The API key has expired. Ask for a new one.")
         return found[0]
 
 
-def _refusal(message: str) -> ApiError:
+def _unauthorized(message: str) -> ApiError:
     return ApiError(401, message, code="invalid_api_key")

@@ -22,15 +22,15 @@ class Deployment(NamedTuple):
     offer: Offer | None
     canary: str | None
     canary_weight: int
-    # With no pod, it can be woken.
-    sleeps: bool
+    # With no pod, a request wakes it.
+    scales_to_zero: bool
     concurrency_target: int
     suspended: bool
     options: GatewayStatus
 
     @property
-    def places_per_pod(self) -> int:
-        """Enough wait in the pod to keep it busy and to move its autoscaler. The rest wait fairly here."""
+    def slots_per_pod(self) -> int:
+        """Enough to keep the pod busy and to drive its autoscaler. The rest wait in the gateway's fair queue."""
         if self.offer is None:
             return 0
         wanted = 2 * max(self.offer.concurrency, self.concurrency_target)
@@ -43,7 +43,7 @@ class Pod:
     name: str
     revision: str
     host: str
-    # The sequences of this gateway's requests.
+    # The sequences that this gateway has in flight on it.
     load: int = 0
     ejected: bool = False
 
@@ -64,16 +64,16 @@ def read_deployment(item: Object, known: Deployment | None) -> Deployment:
         offer=offer,
         canary=rollout["revision"] if weight else None,
         canary_weight=weight,
-        sleeps=offer is not None and scaling.get("minReplicas") == 0 and not spec.get("suspend"),
+        scales_to_zero=offer is not None and scaling.get("minReplicas") == 0 and not spec.get("suspend"),
         concurrency_target=max(targets, default=0),
         suspended=bool(spec.get("suspend")),
-        # After an upgrade the status has none until the controller has passed.
+        # After an upgrade the status has none until the controller has reconciled it.
         options=_read_options(status.get("gateway", spec.get("gateway", {})), known and known.options),
     )
 
 
 def _read_options(options: Object, known: GatewayStatus | None) -> GatewayStatus:
-    """What cannot be read stays as it is known. If it is not, the cache is off, and a filter blocks requests."""
+    """An unreadable setting keeps its last value. With none, the cache is off, and a filter blocks requests."""
     cache, content_filter = (known.cache, known.filter) if known else (None, None)
     blocked = options.get("blocked") is True
     with contextlib.suppress(ValueError):

@@ -1,4 +1,4 @@
-"""The cluster as last seen. It stays as it is while the API server is away."""
+"""The gateway's cache of keys, deployments and pods. It keeps serving while the API server is down."""
 
 import logging
 
@@ -18,7 +18,7 @@ class Directory:
         self._pools: dict[str, dict[str, Pool]] = {}  # by namespace and deployment
         self._models: dict[str, dict[str, Pool]] = {}  # by namespace and name; made when first needed
         # By kind and uid: each object's namespace, and the deployment that it is or belongs to.
-        self._homes: dict[str, dict[str, tuple[str, str]]] = {
+        self._locations: dict[str, dict[str, tuple[str, str]]] = {
             kind: {} for kind in ("LLMAccessKey", "LLMDeployment", "Pod")
         }
 
@@ -26,9 +26,9 @@ class Directory:
         kind, metadata = item["kind"], item["metadata"]
         uid, namespace = metadata["uid"], metadata["namespace"]
         name = metadata["labels"].get(labels.DEPLOYMENT, "") if kind == "Pod" else metadata["name"]
-        if self._homes[kind].get(uid) != (namespace, name):
+        if self._locations[kind].get(uid) != (namespace, name):
             self.remove(kind, uid)
-        self._homes[kind][uid] = namespace, name
+        self._locations[kind][uid] = namespace, name
         try:
             if kind == "LLMAccessKey":
                 self.keys.put(read_key(item))
@@ -57,12 +57,12 @@ class Directory:
             self._models.pop(pool.namespace, None)
 
     def remove(self, kind: str, uid: str) -> None:
-        if (home := self._homes[kind].pop(uid, None)) is None:
+        if (location := self._locations[kind].pop(uid, None)) is None:
             return
         if kind == "LLMAccessKey":
             self.keys.remove(uid)
             return
-        (namespace, name), pool = home, self._pool(*home)
+        (namespace, name), pool = location, self._pool(*location)
         if kind == "Pod":
             pool.set_pod(uid, None)
         elif pool.deployment and pool.deployment.uid == uid:
@@ -75,8 +75,8 @@ class Directory:
 
     def keep_only(self, kind: str, uids: set[str], namespace: str = "") -> None:
         """In one namespace, or in all."""
-        for uid in self._homes[kind].keys() - uids:
-            if namespace in ("", self._homes[kind][uid][0]):
+        for uid in self._locations[kind].keys() - uids:
+            if namespace in ("", self._locations[kind][uid][0]):
                 self.remove(kind, uid)
 
     def _pool(self, namespace: str, name: str) -> Pool:
@@ -87,16 +87,16 @@ class Directory:
         return [pool for pools in self._pools.values() for pool in pools.values() if pool.deployment]
 
     def models(self, namespace: str) -> dict[str, Pool]:
-        """A deployment's own name goes before another's alias, and the older one's alias before the newer's."""
+        """A deployment's own name wins over another's alias, and an older one's alias over a newer one's."""
         if namespace not in self._models and namespace in self._pools:
-            claims = [
+            candidates = [
                 (model.partition(":")[0] != pool.name, pool.deployment.created, pool.name, model)
                 for pool in self._pools[namespace].values()
                 if pool.deployment
                 for model in pool.deployment.models
             ]
             names = self._models[namespace] = {}
-            for *_, name, model in sorted(claims):
+            for *_, name, model in sorted(candidates):
                 names.setdefault(model, self._pools[namespace][name])
         return self._models.get(namespace, {})
 

@@ -67,7 +67,7 @@ class Waker:
 
     def wake(self, pool: Pool) -> None:
         """Called before a request is queued. Wakes the deployment if it has no pods, now or while requests wait."""
-        if pool.deployment and pool.deployment.sleeps and pool not in self._tasks:
+        if pool.deployment and pool.deployment.scales_to_zero and pool not in self._tasks:
             self._tasks[pool] = asyncio.create_task(self._wake_while_queued(pool))
 
     async def _wake_while_queued(self, pool: Pool) -> None:
@@ -76,7 +76,7 @@ class Waker:
                 woken = pool.is_empty and await self._annotate(pool)
                 for _ in range(WAKE_SECONDS if woken else 1):
                     await asyncio.sleep(1)
-                    if not pool.turns.waiting:
+                    if not pool.queue.waiting:
                         return
         finally:
             del self._tasks[pool]

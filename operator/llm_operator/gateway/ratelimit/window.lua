@@ -1,6 +1,6 @@
--- One key's use on all replicas, as `Account` in limits.py keeps it for one.
+-- One key's usage on all replicas, as `KeyUsage` in window.py keeps it for one.
 -- Fields of the hash: r<second> requests, t<second> tokens, h<request> "<reserved tokens> <expiry>".
--- It has no TTL, which would let a full server evict it. It ends when judging removes its last field.
+-- It has no TTL, which would let a full server evict it. It ends when a check removes its last field.
 local MINUTE, HOLD_SECONDS = 60, 30
 local account, action = KEYS[1], ARGV[1]
 local now = tonumber(redis.call('TIME')[1])
@@ -19,13 +19,13 @@ if action == 'settle' then
   return 1
 end
 
--- The first try may have arrived though its answer did not, so this counts only with the hold.
+-- The first try may have arrived though its answer did not, so this counts only while the reservation exists.
 if action == 'settle again' then
   if redis.call('HDEL', account, 'h' .. ARGV[2]) == 1 and ARGV[3] ~= '0' then count('t', ARGV[3]) end
   return 1
 end
 
--- The holds of a replica that dies are not renewed, and expire.
+-- The reservations of a replica that dies are not renewed, and expire.
 if action == 'renew' then
   for i = 2, #ARGV, 2 do
     if redis.call('HEXISTS', account, 'h' .. ARGV[i]) == 1 then hold(ARGV[i], ARGV[i + 1]) end
@@ -33,7 +33,7 @@ if action == 'renew' then
   return 1
 end
 
--- 'admit', or 'judge', which lets nothing in.
+-- 'admit', or 'check', which admits nothing.
 local request, reserve = ARGV[2], ARGV[3]
 local most_requests, most_tokens, most_holds = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
 local requests, tokens = {total = 0, reset = 0}, {total = 0, reset = 0}

@@ -1,4 +1,4 @@
-"""A key's limits, over a sliding minute. window.lua decides the same for all replicas together."""
+"""A key's rate limits, over a sliding window of a minute. window.lua decides the same for all replicas together."""
 
 from collections import deque
 from typing import NamedTuple
@@ -16,14 +16,14 @@ class Limits(NamedTuple):
     concurrent: int = 0
 
 
-class Standing(NamedTuple):
-    """A key's use, with the request that asked if that was let in."""
+class LimitStatus(NamedTuple):
+    """A key's usage, which includes the request if that was admitted."""
 
     # Empty, or which limit is reached: requests, tokens, reserved or concurrent.
     refusal: str
     retry_seconds: int
     requests: int
-    # Spent, and reserved by requests under way.
+    # Spent, and reserved by requests in flight.
     tokens: int
     requests_reset_seconds: int
     tokens_reset_seconds: int
@@ -55,64 +55,64 @@ class Window:
         return self._seconds[-1][0] + MINUTE - now if self._seconds else 0
 
 
-class Account:
-    """One key's use on one replica."""
+class KeyUsage:
+    """One key's usage on one replica."""
 
     def __init__(self) -> None:
         self._requests, self._tokens = Window(), Window()
         self._reserved = 0
-        self.holds: dict[str, int] = {}
+        self.reservations: dict[str, int] = {}
 
-    def judge(self, limits: Limits, now: int, uploads: int = 0) -> tuple[str, int]:
+    def check(self, limits: Limits, now: int, uploads: int = 0) -> tuple[str, int]:
         self._requests.advance(now)
         self._tokens.advance(now)
         if 0 < limits.tokens <= self._tokens.total:
             return "tokens", self._tokens.seconds_until_below(limits.tokens, now)
         if 0 < limits.requests <= self._requests.total:
             return "requests", self._requests.seconds_until_below(limits.requests, now)
-        if 0 < limits.concurrent <= len(self.holds) + uploads:
+        if 0 < limits.concurrent <= len(self.reservations) + uploads:
             return "concurrent", 1
         if 0 < limits.tokens <= self._tokens.total + self._reserved:
             return "reserved", 1
         return "", 0
 
-    def admit(self, limits: Limits, request: str, reserve: int, now: int) -> Standing:
-        refusal, retry_seconds = self.judge(limits, now)
+    def admit(self, limits: Limits, request: str, reserve: int, now: int) -> LimitStatus:
+        refusal, retry_seconds = self.check(limits, now)
         if not refusal:
-            self.hold(request, reserve, now)
-        return self._standing(refusal, retry_seconds, now)
+            self.reserve(request, reserve, now)
+        return self._status(refusal, retry_seconds, now)
 
-    def foresee(self, limits: Limits, uploads: int, now: int) -> Standing:
-        """Lets nothing in."""
-        return self._standing(*self.judge(limits, now, uploads), now)
+    def preview(self, limits: Limits, uploads: int, now: int) -> LimitStatus:
+        """Admits nothing."""
+        return self._status(*self.check(limits, now, uploads), now)
 
-    def _standing(self, refusal: str, retry_seconds: int, now: int) -> Standing:
+    def _status(self, refusal: str, retry_seconds: int, now: int) -> LimitStatus:
         requests, tokens = self._requests, self._tokens
         resets = requests.seconds_until_empty(now), tokens.seconds_until_empty(now)
-        return Standing(refusal, retry_seconds, requests.total, tokens.total + self._reserved, *resets)
+        return LimitStatus(refusal, retry_seconds, requests.total, tokens.total + self._reserved, *resets)
 
-    def hold(self, request: str, reserve: int, now: int) -> None:
+    def reserve(self, request: str, reserve: int, now: int) -> None:
         self._requests.advance(now)
         self._requests.add(now, 1)
-        self.holds[request] = reserve
+        self.reservations[request] = reserve
         self._reserved += reserve
 
     def settle(self, request: str, tokens: int, now: int) -> None:
-        self._reserved -= self.holds.pop(request, 0)
+        self._reserved -= self.reservations.pop(request, 0)
         if tokens:
             self._tokens.advance(now)
             self._tokens.add(now, tokens)
 
-    def is_blank(self, now: int) -> bool:
+    def is_idle(self, now: int) -> bool:
         windows = self._requests, self._tokens
-        return not self.holds and all(window.seconds_until_empty(now) <= 0 for window in windows)
+        return not self.reservations and all(window.seconds_until_empty(now) <= 0 for window in windows)
 
 
-def headers_for(limits: Limits, standing: Standing) -> dict[str, str]:
-    headers = {"Retry-After": str(standing.retry_seconds)} if standing.refusal else {}
+def headers_for(limits: Limits, status: LimitStatus) -> dict[str, str]:
+    headers = {"Retry-After": str(status.retry_seconds)} if status.refusal else {}
     for unit, limit, used, reset in (
-        ("requests", limits.requests, standing.requests, standing.requests_reset_seconds),
-        ("tokens", limits.tokens, standing.tokens, standing.tokens_reset_seconds),
+        ("requests", limits.requests, status.requests, status.requests_reset_seconds),
+        ("tokens", limits.tokens, status.tokens, status.tokens_reset_seconds),
     ):
         if limit:
             headers[f"x-ratelimit-limit-{unit}"] = str(limit)
@@ -121,12 +121,12 @@ def headers_for(limits: Limits, standing: Standing) -> dict[str, str]:
     return headers
 
 
-def refusal_for(limits: Limits, standing: Standing) -> ApiError:
+def refusal_for(limits: Limits, status: LimitStatus) -> ApiError:
     cause = {
         "requests": f"This key has made its {limits.requests} requests per minute.",
         "tokens": f"This key has spent its {limits.tokens} tokens per minute.",
         "concurrent": f"This key has its {limits.concurrent} concurrent requests under way.",
         "reserved": f"Requests under way may spend the rest of this key's {limits.tokens} tokens per minute."
         " With a lower max_tokens, more run at once.",
-    }[standing.refusal]
-    return ApiError(429, f"{cause} Try again in {standing.retry_seconds} s.", code="rate_limit_exceeded")
+    }[status.refusal]
+    return ApiError(429, f"{cause} Try again in {status.retry_seconds} s.", code="rate_limit_exceeded")

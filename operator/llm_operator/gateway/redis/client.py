@@ -1,4 +1,4 @@
-"""Redis or Valkey, which the gateway can do without."""
+"""The client for Redis or Valkey. The gateway keeps serving while it is down."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ RETRY_SECONDS = 1
 CONNECTIONS = 64
 
 
-class Shared:
+class RedisClient:
     """After a failure no request waits for it, until a write in the background succeeds."""
 
     def __init__(self, url: str | None, password_file: Path | None = None) -> None:
@@ -32,7 +32,7 @@ class Shared:
         self._last_refusal = ""
 
     @property
-    def is_set(self) -> bool:
+    def is_configured(self) -> bool:
         return self._redis is not None
 
     @property
@@ -40,7 +40,7 @@ class Shared:
         return self._redis is not None and not self._failed
 
     async def call(self, *command: str | bytes | int) -> Any:
-        """None if it cannot be done."""
+        """None if Redis is down or refuses the command."""
         return await self._try(self._redis, command)
 
     async def _try(self, sender: Redis | Pipelining | None, command: Command) -> Any:
@@ -74,7 +74,7 @@ class Shared:
         except NoScriptError:
             return await self._try(self._scripts, ("EVAL", script, 1, key, *arguments))
 
-    async def watch(self) -> None:
+    async def monitor(self) -> None:
         while self._redis:
             try:
                 async with asyncio.timeout(TIMEOUT_SECONDS):

@@ -1,4 +1,4 @@
-"""Commands that come while a round trip to Redis is under way share the next one, and its cost."""
+"""Pipelining: commands that arrive during a round trip to Redis are sent together in the next one."""
 
 import asyncio
 from typing import Any

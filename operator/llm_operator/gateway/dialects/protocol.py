@@ -1,0 +1,132 @@
+"""What the gateway asks of a route's wire format. It reads no more than this: the frontend validates the rest."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+from msgspec import Meta, Struct
+
+from llm_operator.api.gateway import Offer
+from llm_operator.gateway.dialects.errors import read_openai_error
+from llm_operator.openai_api.errors import ApiError
+
+TokenCount = Annotated[int, Meta(ge=0, le=2**31)]
+
+
+class Usage(Struct, frozen=True):
+    prompt_tokens: TokenCount
+    completion_tokens: TokenCount
+
+    @property
+    def total(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+
+@dataclass(slots=True)
+class ParsedRequest:
+    dialect: "Dialect"
+    model: str
+    fields: dict[str, Any]
+    # Encoded from `fields`, so that the pod reads nothing that the gateway has not read.
+    body: bytes
+    stream: bool = False
+    wants_usage: bool = False
+    # How many sequences it runs, and so how many queue slots it takes.
+    choices: int = 1
+
+
+class ChoiceText(NamedTuple):
+    """The text of one choice, in a whole answer or in one event of a stream."""
+
+    choice: int
+    # By field. In a stream, each continues the text of the same field in earlier events.
+    texts: Mapping[str, str]
+    # Tokens that the model did not choose. Deny patterns read them, and moderation does not.
+    alternatives: str = ""
+    is_last: bool = False
+
+
+class StreamParser(ABC):
+    """Follows one streamed answer. Its methods take whole server-sent events."""
+
+    # Set at the stream's end, and not before.
+    usage: Usage | None = None
+
+    @abstractmethod
+    def scan(self, events: bytes) -> bytes:
+        """Looks for the usage and the stream's end, and returns the events to relay now. Runs for every token."""
+
+    @abstractmethod
+    def ending(self) -> bytes:
+        """The last events of a complete stream. They bypass the content filter, so they must hold no new text."""
+
+    @abstractmethod
+    def texts(self, event: bytes) -> list[ChoiceText]:
+        """For the content filter: every string that is not known to be metadata."""
+
+    @abstractmethod
+    def denied_ending(self, finished_choices: Collection[int], usage: Usage) -> bytes:
+        """The last events of a stream that the content filter has cut off."""
+
+    @abstractmethod
+    def find_error(self, events: bytes) -> ApiError | None:
+        """The error that the pod reports in them."""
+
+    @abstractmethod
+    def error_event(self, error: ApiError) -> bytes: ...
+
+
+class Dialect(ABC):
+    """One POST route. A method that reads a pod's bytes raises a 502 if they are malformed."""
+
+    path: ClassVar[str]
+
+    @abstractmethod
+    def parse(self, body: bytes) -> ParsedRequest:
+        """Raises a 400."""
+
+    @abstractmethod
+    def prompt_text(self, request: ParsedRequest) -> str:
+        """For the content filter: every string that is not known to be metadata or image data."""
+
+    @abstractmethod
+    def routing_prefix(self, request: ParsedRequest) -> tuple[bytes, int]:
+        """The prompt in the order in which the model reads it, and the length of what every later turn repeats."""
+
+    @abstractmethod
+    def max_total_tokens(self, request: ParsedRequest, offer: Offer) -> int:
+        """An upper bound, which the rate limit reserves."""
+
+    @abstractmethod
+    def is_deterministic(self, request: ParsedRequest, offer: Offer) -> bool:
+        """Whether its answer may be cached."""
+
+    @abstractmethod
+    def usage(self, answer: bytes) -> Usage: ...
+
+    @abstractmethod
+    def answer_texts(self, answer: bytes) -> list[ChoiceText]:
+        """For the content filter: every string that is not known to be metadata."""
+
+    @abstractmethod
+    def denied_answer(self, answer: bytes, usage: Usage) -> bytes:
+        """What the client gets instead of an answer that the content filter denies."""
+
+    @abstractmethod
+    def with_new_ids(self, answer: bytes) -> bytes:
+        """For a cached answer or stream. Some clients take a message or tool call with a known id for a repeat."""
+
+    def stream_parser(self, request: ParsedRequest) -> StreamParser:
+        """Needed only if `parse` can set `stream`."""
+        raise NotImplementedError
+
+    def authorization(self, headers: Mapping[str, str]) -> str:
+        """The API key, as `Bearer KEY`."""
+        return headers.get("Authorization", "")
+
+    def read_error(self, body: bytes, status: int) -> ApiError:
+        return read_openai_error(body, status)
+
+    def error_body(self, error: ApiError) -> bytes:
+        return error.body()
