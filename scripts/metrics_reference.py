@@ -7,7 +7,7 @@ from llm_operator.controller.metrics.state import StateCollector
 from llm_operator.frontend.admission import AdmissionControl
 from llm_operator.gateway.accounting import Accounting
 from llm_operator.gateway.discovery.directory import Directory
-from llm_operator.gateway.redis.client import Shared
+from llm_operator.gateway.redis.client import RedisClient
 
 INTRODUCTION = """# Metrics reference
 
@@ -39,7 +39,7 @@ def families(collector):
 def programs():
     """Each one's introduction and metrics, by title."""
     frontend = AdmissionControl(1, 1, has_kv_cache=True).registry
-    gateway = Accounting(Directory(), Shared(None), audit=print).registry
+    gateway = Accounting(Directory(), RedisClient(None), audit=print).registry
     collectors = {
         "Serving pods": (SERVERS, frontend._collector_to_names),
         "Gateway": (GATEWAY, gateway._collector_to_names),
