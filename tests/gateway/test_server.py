@@ -78,7 +78,7 @@ async def test_a_draining_gateway_answers_what_it_has(scene, monkeypatch):
 
 
 async def test_the_series_of_a_deleted_key_go(scene, monkeypatch):
-    monkeypatch.setattr(server, "FORGET_SECONDS", 0.01)
+    monkeypatch.setattr(server, "STALE_SERIES_SECONDS", 0.01)
     gateway, token, _ = await scene.serving()
     key = scene.put(objects.key("secret", name="brief"))
     for each in (token, "secret"):
