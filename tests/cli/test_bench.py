@@ -1,5 +1,6 @@
 import itertools
 import json
+import random
 import threading
 from functools import partial
 from pathlib import Path
@@ -78,7 +79,10 @@ def test_a_load_can_fill_the_context_whatever_each_word_costs(bench, endpoint, t
     assert level["inputTokens"] == pytest.approx(tokens, rel=0.08)
 
 
-def test_no_prompt_is_sent_twice_unless_the_seed_is_given(bench, endpoint):
+def test_no_prompt_is_sent_twice_unless_the_seed_is_given(bench, endpoint, monkeypatch):
+    # The four words of the first probe have only 24 orders, which two random seeds would sometimes share.
+    monkeypatch.setattr("secrets.randbelow", random.Random(1).randrange)
+
     def sent(*options):
         endpoint.bodies.clear()
         bench(*SMALL, *options)

@@ -11,7 +11,11 @@ AS_PROCESS_1 = ["unshare", "--map-root-user", "--pid", "--fork", "--kill-child"]
 SLOW_IMPORT = """
 import importlib, time
 from llm_operator.cli import main
-importlib.import_module = lambda name: (print("importing", flush=True), time.sleep(600))
+def slow_import(name):
+    print("importing", flush=True)
+    while True:  # Python handles a signal that arrives just before a sleep only after it
+        time.sleep(0.05)
+importlib.import_module = slow_import
 main(["frontend"])
 """
 
