@@ -32,7 +32,7 @@ def test_batch_work_takes_what_live_requests_leave_and_none_of_their_slots(live,
 
 
 @pytest.mark.parametrize(("live", "slots"), [(0, 6), (4, 2), (5, 1)])
-def test_batch_work_with_many_choices_keeps_to_its_room_and_adds_no_replica(live, slots):
+def test_batch_work_with_many_choices_keeps_to_its_slots_and_adds_no_replica(live, slots):
     admission = AdmissionControl(8, 4, has_kv_cache=False)
     with admission.admit(live), admission.admit_batch(16) as admitted:
         assert admission.counters.total("batch") == admitted.slots == slots

@@ -113,7 +113,7 @@ async def test_a_new_peer_waits_for_its_address_and_only_so_many_wait(pod, monke
     assert await early
 
 
-async def test_the_relay_carries_a_peers_bytes_to_the_end(pod):
+async def test_the_proxy_carries_a_peers_bytes_to_the_end(pod):
     pod.grant(pod.native)
     reader, writer = await pod.connect(PEER)
     data = bytes(range(256)) * 4096
@@ -123,7 +123,7 @@ async def test_the_relay_carries_a_peers_bytes_to_the_end(pod):
     writer.close()
 
 
-async def test_the_relay_closes_on_a_stranger_and_on_a_former_peer(pod):
+async def test_the_proxy_closes_on_a_stranger_and_on_a_former_peer(pod):
     pod.grant(pod.native)
     reader, writer = await pod.connect(STRANGER)
     assert await reader.read() == b""

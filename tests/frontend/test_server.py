@@ -134,7 +134,7 @@ async def test_a_client_that_leaves_cancels_its_request(frontend, triton, stream
     await until(lambda: replica.metric(frontend.ports.admin, IN_FLIGHT_METRIC) == 0)
 
 
-async def test_requests_past_the_queue_get_a_429_until_a_place_is_free(start):
+async def test_requests_past_the_queue_get_a_429_until_a_slot_is_free(start):
     frontend = await start(max_batch_size=1, max_queue=1)
     async with await chat(frontend, "endless", stream=True):
         async with await chat(frontend, "endless", stream=True):

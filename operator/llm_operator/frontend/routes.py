@@ -94,7 +94,8 @@ class Routes:
             response.headers["Allow"] = allowed
             return response
         except web.HTTPNotFound:
-            routes = ", ".join([*DIALECTS, "/v1/models"])
+            *paths, last = sorted([*DIALECTS, "/v1/models"], key=lambda path: ("/v1/" not in path, path))
+            routes = f"{', '.join(paths)} and {last}"
             return _error_response(
                 request, ApiError(404, f"No such route. There are {routes}.", code="unknown_url")
             )

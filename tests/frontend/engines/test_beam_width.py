@@ -47,7 +47,7 @@ async def engine(monkeypatch):
     await made.leave(*made._tasks)
 
 
-async def test_a_waiting_width_closes_the_turn_and_the_next_takes_all_of_its_own(engine):
+async def test_a_waiting_width_closes_the_round_and_the_next_takes_all_of_its_own(engine):
     assert await engine.arrive("4a", "4b", "1a", "4c", "2a", "1b", "4d") == {"4a", "4b"}
     assert await engine.leave("4a") == {"4b"}
     assert await engine.leave("4b") == {"1a", "1b"}

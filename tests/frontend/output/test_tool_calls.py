@@ -128,7 +128,7 @@ def test_a_forced_call_is_guided_to_the_model_s_own_format(tmp_path, source, key
     ("fields", "forms"),
     [({"tool_choice": "required"}, 2), (JSON_OBJECT, 3), (JSON_OBJECT | {"tool_choice": "required"}, 2)],
 )
-def test_a_guide_allows_each_form_that_the_request_does(tmp_path, fields, forms):
+def test_a_guided_schema_allows_each_form_that_the_request_does(tmp_path, fields, forms):
     assert (
         len(json.loads(generation(tmp_path, tools=[TIME, WEATHER], **fields).json_schema)["anyOf"]) == forms
     )
