@@ -90,7 +90,7 @@ async def test_counting_a_backlog_ends_though_the_engine_writes_on():
 
 
 @pytest.mark.triton
-async def test_the_choices_of_batch_work_take_turns_in_its_room(start, triton):
+async def test_the_choices_of_batch_work_share_its_slots(start, triton):
     frontend = await start(max_batch_size=4)
     options = {"n": 16, "extra_headers": {PRIORITY_HEADER: "batch"}}
     assert len((await chat(frontend, "abc", **options)).choices) == 16
@@ -110,6 +110,6 @@ async def test_a_refusal_is_logged_under_its_id_with_none_of_the_client_s_text(f
         async with frontend.http.post("/v1/completions", json=body | fields, headers=headers) as response:
             ids.append(response.headers["x-request-id"])
     first, second = (each for each in caplog.messages if each.startswith("Refused"))
-    assert first == "TemplateRenderError req_1: status=400 code=unsupported_parameter param=echo"
-    assert second.startswith(f"TemplateRenderError {ids[1]}: status=400")
+    assert first == "Refused req_1: status=400 code=unsupported_parameter param=echo"
+    assert second.startswith(f"Refused {ids[1]}: status=400")
     assert "secret" not in caplog.text
