@@ -44,6 +44,8 @@ class Evaluation:
     change: Change | None = None
     before: "Evaluation | None" = None
     suggestions: list[str] = field(default_factory=list)
+    # The end of a refusal's message, about unusable nodes.
+    left_out_note: str = ""
 
     @property
     def notes(self) -> list[str]:
@@ -106,7 +108,15 @@ class Evaluator:
         request = Request(spec, model.facts, nodes or [], self._platform, quota_limits, previous=previous)
         found = plan_with_alternatives(request)
         gains = [*suggestions(request, found.outcome)] if isinstance(found.outcome, Plan) else []
-        return Evaluation(deployment, found.outcome, model, found.rejected, assumed, suggestions=gains)
+        return Evaluation(
+            deployment,
+            found.outcome,
+            model,
+            found.rejected,
+            assumed,
+            suggestions=gains,
+            left_out_note=found.left_out_note,
+        )
 
     def change(self, before: Evaluation | None, after: Evaluation) -> Change:
         """The most disruptive effect of the edit."""

@@ -17,7 +17,6 @@ BAR_WIDTH = 48
 MAX_ASSUMED_CANDIDATES = 6
 # A status has only its message. Here the memory bar and the list of rejected candidates replace these parts of it.
 _BREAKDOWN = re.compile(r" \(weights [^)]*\)")
-_LEFT_OUT = re.compile(r" Left out: .*?\.(?= Add a |$)")
 _CHANGES = {
     "Create": "New: an engine is built, unless the namespace has one like it.",
     "Rebuild": "Rebuilds the engine, then starts new pods.",
@@ -40,7 +39,7 @@ def render(evaluation: Evaluation) -> str:
         rows += _plan_rows(outcome, evaluation.deployment.spec.objective)
     else:
         headline = f"{click.style('refused', fg='red', bold=True)} ({outcome.reason})"
-        rows.append(("Why", _LEFT_OUT.sub("", outcome.message)))
+        rows.append(("Why", outcome.message.removesuffix(evaluation.left_out_note).rstrip()))
     rows += [("Faster", suggestion) for suggestion in evaluation.suggestions]
     rows += [("Note", note) for note in evaluation.notes]
     parts = [
