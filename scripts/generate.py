@@ -10,6 +10,7 @@ from llm_operator.api.crds import definitions
 from llm_operator.api.schema import SUBDOMAIN, Namespace
 from llm_operator.api.settings import LARGEST_NVLINK_GROUP, Platform
 from llm_operator.frontend.metrics import FIRST_TOKEN_BUCKETS, PER_TOKEN_BUCKETS
+from scripts.backend_table import with_backend_table
 from scripts.chart_reference import chart_page
 from scripts.dashboard import dashboard_json
 from scripts.metrics_reference import metrics_page
@@ -39,6 +40,8 @@ def generated_files():
     )
     notice = "<!-- Generated from the programs' registries by `make generate`. Do not edit. -->\n"
     files["docs/reference/metrics.md"] = notice + metrics_page()
+    backends = "docs/reference/backends.md"
+    files[backends] = with_backend_table((ROOT / backends).read_text())
     return files
 
 

@@ -21,7 +21,7 @@ go with their resource. `namespace` is the tenant's."""
 SERVERS = """\
 Port 8081 of each replica. The chart's PodMonitor adds `namespace`, `deployment`, `revision` and `pod`. A live
 request is one that is not [batch work](../how-to/batch-inference.md).
-[OpenAI API](openai-api.md#probes-and-metrics) has the details."""
+[OpenAI API](openai-api.md#health-checks) has the details."""
 GATEWAY = """\
 Port 8081. `namespace` is the tenant's, and `key` the LLMAccessKey's name. The series of a deleted key or
 model go after 10 to 20 minutes."""

@@ -1,0 +1,40 @@
+"""The manual's table of what each backend can do."""
+
+import re
+
+from llm_operator.runtimes.capabilities import CAPABILITIES
+
+START = "<!-- Generated from runtimes/capabilities.py by `make generate`. Do not edit. -->"
+END = "<!-- End of the generated table. -->"
+FEATURES = {
+    "adapter": "[LoRA adapters](../how-to/lora-adapters.md)",
+    "images": "[Images as input](#images-as-input)",
+    "decoder_ids": "[Encoder-decoder models](../how-to/translation.md)",
+    "beam_width": "Beam search",
+    "json_schema": "Structured output: `response_format`, a forced `tool_choice`",
+    "logprobs": "`logprobs`",
+    "top_logprobs": "`top_logprobs`",
+    "seed": "`seed`",
+    "presence_penalty": "`presence_penalty`",
+    "frequency_penalty": "`frequency_penalty`",
+}
+
+
+def column(capabilities):
+    minimum = capabilities.min_compute_capability
+    return {
+        "Minimum compute capability": f"{minimum / 10}" if minimum else "no GPU",
+        "Build Job": capabilities.compiles,
+        "[Multi-node](../how-to/multi-node.md)": capabilities.spans_nodes,
+        "Autoscaling on `KVCache`": capabilities.reports_kv_cache,
+    } | {title: capabilities.supports(feature) for feature, title in FEATURES.items()}
+
+
+def with_backend_table(page):
+    columns = [column(capabilities) for capabilities in CAPABILITIES.values()]
+    words = {True: "yes", False: "no"}
+    rows = [["", *(f"`{backend}`" for backend in CAPABILITIES)], ["---"] * (1 + len(columns))]
+    rows += [[title, *(words.get(each[title], each[title]) for each in columns)] for title in columns[0]]
+    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    before, after = re.split(f"{re.escape(START)}.*{re.escape(END)}", page, flags=re.S)
+    return f"{before}{START}\n\n{table}\n\n{END}{after}"
