@@ -14,7 +14,7 @@ import uvloop
 from aiohttp import web
 
 from llm_operator.api import tasks
-from llm_operator.api.batch import BatchTask, Place
+from llm_operator.api.batch import BatchTask, FileLocation
 from llm_operator.api.frontend import PRIORITY_HEADER
 from llm_operator.jobs.batch import INDEX_VARIABLE
 from llm_operator.openai_api.errors import ApiError
@@ -104,7 +104,8 @@ def free_port():
 def task_in(folder, url, **changes):
     """Of `folder`/requests.jsonl, into `folder`/answers."""
     source, output = (
-        Place(uri=f"pvc://data/{name}", opened=str(folder / name)) for name in ("requests.jsonl", "answers")
+        FileLocation(uri=f"pvc://data/{name}", opened=str(folder / name))
+        for name in ("requests.jsonl", "answers")
     )
     return BatchTask(
         batch="team/questions",

@@ -13,7 +13,7 @@ from llm_operator.api.sources import Files
 from llm_operator.api.status import JobProgress, LogLines, Metadata, Status
 
 _NAME = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"
-# Where a worker serves its Share.
+# Where a worker serves its WorkerProgress.
 PROGRESS_PATH = "/progress"
 RESULTS_FILE = "results.jsonl"
 # A Progress must fit in a termination message.
@@ -157,7 +157,7 @@ class LLMBatchJob(Schema):
     )
 
 
-class Place(Schema):
+class FileLocation(Schema):
     """The location of a batch's input or output."""
 
     uri: str
@@ -177,8 +177,8 @@ class BatchTask(Schema):
     url: str | None = None
     target: Target | None = None
     on_model_change: OnModelChange = "Wait"
-    input: Place
-    output: Place
+    input: FileLocation
+    output: FileLocation
     workers: int
     concurrency: int
     scratch: str
@@ -186,7 +186,7 @@ class BatchTask(Schema):
     port: int
 
 
-class Share(Schema):
+class WorkerProgress(Schema):
     """A worker's progress on its own shard, served while it runs and written in its final report."""
 
     index: Count

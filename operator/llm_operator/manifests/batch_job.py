@@ -3,7 +3,7 @@
 import signal
 
 from llm_operator.api import LLMBatchJob
-from llm_operator.api.batch import BatchTask, Place, Target
+from llm_operator.api.batch import BatchTask, FileLocation, Target
 from llm_operator.api.frontend import Ports
 from llm_operator.api.quantities import parse_quantity
 from llm_operator.api.schema import Object
@@ -78,6 +78,6 @@ def batch_job(
     return made
 
 
-def _place(name: str, files: Files, access: Access) -> Place:
+def _place(name: str, files: Files, access: Access) -> FileLocation:
     opened = access.open(name, files.uri, files.secret_name, write=name == "output")
-    return Place(uri=files.uri.rstrip("/"), opened=opened, secret=files.secret_name)
+    return FileLocation(uri=files.uri.rstrip("/"), opened=opened, secret=files.secret_name)

@@ -14,7 +14,7 @@ from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llm_operator.api.batch import Place, Share
+from llm_operator.api.batch import FileLocation, WorkerProgress
 from llm_operator.jobs.batch import lines, partition, sending, work
 from llm_operator.manifests.batch_job import STOPPED
 from llm_operator.portable.report import Failure
@@ -282,7 +282,7 @@ def test_a_worker_tells_what_is_stored_and_that_it_is_cut_off(task, echo, monkey
 
     async def look(request):
         if len(said) < 3:
-            said.append(Share.from_json(json.load(opener.open(f"http://127.0.0.1:{port}/progress"))))
+            said.append(WorkerProgress.from_json(json.load(opener.open(f"http://127.0.0.1:{port}/progress"))))
             request.transport.abort()
 
     echo.before = look
@@ -351,7 +351,7 @@ def test_a_missing_input_is_named(task, tmp_path, name):
 
 def test_a_batch_resumes_and_finishes_in_a_real_bucket(task, echo, bucket, tmp_path):
     source, output = (
-        Place(uri=f"{bucket.uri}/{name}", opened=f"{bucket.uri}/{name}", secret=bucket.secret)
+        FileLocation(uri=f"{bucket.uri}/{name}", opened=f"{bucket.uri}/{name}", secret=bucket.secret)
         for name in ("in/requests.jsonl", "out")
     )
     task = task.replace(input=source, output=output)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from llm_operator.api.batch import Share
+from llm_operator.api.batch import WorkerProgress
 from llm_operator.api.schema import Object
 from llm_operator.api.settings import Platform
 from llm_operator.controller.decisions.load import Load
@@ -48,7 +48,7 @@ class Snapshot:
     # The cluster has the LeaderWorkerSet CRD.
     has_leader_worker_set: bool = False
     # The latest progress of each batch worker, by its pod's uid.
-    shares: Mapping[str, Share] = field(default_factory=dict)
+    shares: Mapping[str, WorkerProgress] = field(default_factory=dict)
     # For how long this controller has been scraping pods.
     measured_seconds: float = math.inf
     # Why the API server cannot reach the controller's metrics API.

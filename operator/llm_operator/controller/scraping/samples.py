@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from llm_operator.api.batch import Share
+from llm_operator.api.batch import WorkerProgress
 from llm_operator.api.frontend import IDLE_METRIC, IN_FLIGHT_METRIC
 from llm_operator.controller.decisions.load import Load, RequestStats
 from llm_operator.controller.scraping.parsing import Reading, add_increase
@@ -35,7 +35,7 @@ class _Revision:
 class SampleStore:
     def __init__(self) -> None:
         self._revisions: dict[str, dict[str, _Revision]] = {}  # by namespace and name
-        self.shares: dict[str, Share] = {}  # of batches' workers, by uid
+        self.shares: dict[str, WorkerProgress] = {}  # of batches' workers, by uid
 
     def record(self, target: Target, reading: Reading, now: float) -> None:
         revision = self._revisions.setdefault(target.namespace, {}).setdefault(target.revision, _Revision())

@@ -7,7 +7,7 @@ import time
 import aiohttp
 from yarl import URL
 
-from llm_operator.api.batch import PROGRESS_PATH, Share
+from llm_operator.api.batch import PROGRESS_PATH, WorkerProgress
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.scraping import parsing
 from llm_operator.controller.scraping.samples import SampleStore
@@ -70,7 +70,7 @@ class Scraper:
 
     def _record(self, target: Target, page: bytes) -> None:
         if not target.revision:
-            self._samples.shares[target.uid] = Share.model_validate_json(page)
+            self._samples.shares[target.uid] = WorkerProgress.model_validate_json(page)
         elif reading := parsing.parse(page):
             self._samples.record(target, reading, time.monotonic())
 

@@ -7,7 +7,7 @@ import tempfile
 from typing import NoReturn
 
 from llm_operator.api import tasks
-from llm_operator.api.batch import BatchTask, Share
+from llm_operator.api.batch import BatchTask, WorkerProgress
 from llm_operator.api.schema import Object
 from llm_operator.jobs.batch import inputs
 from llm_operator.jobs.batch.inputs import Input
@@ -31,7 +31,7 @@ def _work_from_environment() -> Object:
     return work(task, int(os.environ[INDEX_VARIABLE])).to_json()
 
 
-def work(task: BatchTask, index: int) -> Share:
+def work(task: BatchTask, index: int) -> WorkerProgress:
     output = Output(task.output)
     owner = output.owner()
     if owner and (owner.batch, owner.deployment, owner.input) != (
@@ -47,13 +47,13 @@ def work(task: BatchTask, index: int) -> Share:
         is_harmless = failure.report.reason in (inputs.NOT_FOUND, "OutputChanged", "StorageError")
         if not (is_harmless and (summary := output.summary())):
             raise
-        share = Share(index=index, progress=summary, finished=True)
+        share = WorkerProgress(index=index, progress=summary, finished=True)
     if share.finished:
         output.remove_parts()
     return share
 
 
-def _work(task: BatchTask, index: int, output: Output, known: Owner | None) -> Share:
+def _work(task: BatchTask, index: int, output: Output, known: Owner | None) -> WorkerProgress:
     if not (task.url or output.summary()):
         raise Failure("DeploymentNotFound", f"LLMDeployment {task.deployment} does not exist.", retry=True)
     source = Input(task.input)

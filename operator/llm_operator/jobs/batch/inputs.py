@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
-from llm_operator.api.batch import Place
+from llm_operator.api.batch import FileLocation
 from llm_operator.portable.reasons import Reason
 from llm_operator.portable.report import Failure
 from llm_operator.transfer import buckets
@@ -13,7 +13,7 @@ NOT_FOUND: Reason = "InputNotFound"
 
 
 class Input:
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: FileLocation) -> None:
         self._place = place
         self._store, self._key = buckets.open_location(place.opened, place.secret)
         self._version = self._current_version()

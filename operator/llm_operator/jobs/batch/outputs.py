@@ -15,7 +15,7 @@ from typing import IO, TypeVar
 
 from pydantic import ValidationError
 
-from llm_operator.api.batch import RESULTS_FILE, Place, Progress
+from llm_operator.api.batch import RESULTS_FILE, FileLocation, Progress
 from llm_operator.api.schema import Schema
 from llm_operator.api.sources import Location
 from llm_operator.portable.digests import digest
@@ -35,7 +35,7 @@ class Owner(Schema):
 
 
 class Output:
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: FileLocation) -> None:
         self._place = place
         self._store, self._key = buckets.open_location(place.opened, place.secret)
         self._folder = None if Location.parse(place.uri).is_bucket else Path(place.opened)

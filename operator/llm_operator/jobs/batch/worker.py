@@ -8,7 +8,7 @@ import msgspec
 import uvloop
 from aiohttp import web
 
-from llm_operator.api.batch import PROGRESS_PATH, BatchTask, Progress, Share
+from llm_operator.api.batch import PROGRESS_PATH, BatchTask, Progress, WorkerProgress
 from llm_operator.jobs.batch import lines, records, sending
 from llm_operator.jobs.batch.inputs import Input
 from llm_operator.jobs.batch.outputs import Output, Owner
@@ -39,11 +39,11 @@ class Worker:
         self._answers = asyncio.Queue[asyncio.Task[bytes]](REORDER_BUFFER * task.concurrency)
         self._slots = asyncio.Semaphore(task.concurrency)
 
-    def run(self) -> Share:
+    def run(self) -> WorkerProgress:
         stored = self._output.stored_parts(self._owner)
         # After the list, as the parts are removed after the summary is written.
         if summary := self._output.summary():
-            return Share(index=self._index, progress=summary, finished=True)
+            return WorkerProgress(index=self._index, progress=summary, finished=True)
         remaining = []
         for part in self._scan.parts[self._index :: self._task.workers]:
             with self._new_file() as file:
@@ -60,8 +60,8 @@ class Worker:
             self._same_model.before_sending()
         uvloop.run(self._answer_all(remaining))
         if len(self._output.stored_parts(self._owner)) < len(self._scan.parts):
-            return Share(index=self._index, progress=self._progress)
-        return Share(index=self._index, progress=self._join(), finished=True)
+            return WorkerProgress(index=self._index, progress=self._progress)
+        return WorkerProgress(index=self._index, progress=self._join(), finished=True)
 
     def _new_file(self) -> IO[bytes]:
         return tempfile.TemporaryFile(dir=self._task.scratch)
@@ -110,7 +110,7 @@ class Worker:
 
     async def _serve_progress(self, sender: sending.Sender) -> web.AppRunner:
         async def report_progress(_: web.Request) -> web.Response:
-            share = Share(index=self._index, progress=self._progress, cut_off=sender.is_cut_off)
+            share = WorkerProgress(index=self._index, progress=self._progress, cut_off=sender.is_cut_off)
             return web.json_response(share.to_json())
 
         application = web.Application()

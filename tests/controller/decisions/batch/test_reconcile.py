@@ -6,7 +6,7 @@ import json
 import pytest
 
 from llm_operator.api import labels, tasks
-from llm_operator.api.batch import Progress, Share, Target
+from llm_operator.api.batch import Progress, Target, WorkerProgress
 from llm_operator.api.schema import API_VERSION
 from llm_operator.api.settings import Platform
 from llm_operator.controller.decisions.snapshot import timestamp
@@ -31,7 +31,7 @@ def share(index, done, **more):
     progress = Progress(
         total=100, done=done, failed=done // 10, prompt_tokens=3 * done, completion_tokens=done
     )
-    return Share(index=index, progress=progress, **more)
+    return WorkerProgress(index=index, progress=progress, **more)
 
 
 class Batch:

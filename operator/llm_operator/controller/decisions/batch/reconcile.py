@@ -1,7 +1,7 @@
 """Reconciles an LLMBatchJob: keeps its workers running until one reports that all results are stored."""
 
 from llm_operator.api import LLMBatchJob, labels
-from llm_operator.api.batch import RESULTS_FILE, BatchStatus, Share, Target
+from llm_operator.api.batch import RESULTS_FILE, BatchStatus, Target, WorkerProgress
 from llm_operator.api.schema import Object
 from llm_operator.api.sources import Location
 from llm_operator.api.status import JobProgress
@@ -100,7 +100,7 @@ def _task(batch: LLMBatchJob, target: Target | None, snapshot: Snapshot) -> job_
         reason="Running",
         job=lambda number: job(f"{child_name(batch.metadata.name, settings)}-{COMPONENT}-{number}"),
         settings=settings,
-        check=Share.from_json,
+        check=WorkerProgress.from_json,
         memory_advice="Raise spec.pod.resources.requests.memory, or lower spec.concurrency.",
     )
 
@@ -124,7 +124,11 @@ def _pvc_names(batch: LLMBatchJob) -> list[str]:
 
 
 def _state(
-    batch: LLMBatchJob, deployment: Object | None, of_job: State, shares: list[Share], snapshot: Snapshot
+    batch: LLMBatchJob,
+    deployment: Object | None,
+    of_job: State,
+    shares: list[WorkerProgress],
+    snapshot: Snapshot,
 ) -> State:
     name = batch.spec.deployment
     if deployment is None:

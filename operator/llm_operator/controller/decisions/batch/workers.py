@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pydantic import ValidationError
 
-from llm_operator.api.batch import Progress, Share
+from llm_operator.api.batch import Progress, WorkerProgress
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions import pod_status, termination
 from llm_operator.controller.decisions.snapshot import Snapshot
@@ -18,20 +18,20 @@ def _termination(pod: Object) -> Object:
     return pod_status.last_termination(next(own, {}))
 
 
-def _reported(pod: Object) -> Share | None:
+def _reported(pod: Object) -> WorkerProgress | None:
     report = termination.read_report(_termination(pod))
     try:
-        return Share.from_json(report.result) if report and report.ok else None
+        return WorkerProgress.from_json(report.result) if report and report.ok else None
     except ValidationError:
         return None
 
 
-def final_share(pod: Object) -> Share | None:
+def final_share(pod: Object) -> WorkerProgress | None:
     share = _reported(pod)
     return share if share and share.finished else None
 
 
-def shares(pods: Sequence[Object], snapshot: Snapshot) -> list[Share]:
+def shares(pods: Sequence[Object], snapshot: Snapshot) -> list[WorkerProgress]:
     """The progress of each worker that has reported any."""
     reported = filter(None, (_reported(pod) or snapshot.shares.get(pod["metadata"]["uid"]) for pod in pods))
     return list(
@@ -44,7 +44,7 @@ def are_working(pods: Sequence[Object], snapshot: Snapshot) -> bool:
     return any(pod["metadata"]["uid"] in snapshot.shares for pod in pods)
 
 
-def summed(reported: Sequence[Share], workers: int, before: Progress | None) -> Progress | None:
+def summed(reported: Sequence[WorkerProgress], workers: int, before: Progress | None) -> Progress | None:
     """The total progress. It does not fall while a worker is being replaced."""
     if not reported:
         return before
