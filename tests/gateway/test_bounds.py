@@ -75,7 +75,7 @@ def test_depth_is_counted_outside_strings(levels, text):
         count_values(json.dumps(value).encode())
 
 
-async def test_a_refusal_does_not_wait_for_the_body_and_a_welcome_one_is_asked_for(scene):
+async def test_a_refusal_does_not_wait_for_the_body_and_an_accepted_one_gets_100_continue(scene):
     gateway, token, _ = await scene.serving(max_body_mib=1)
     expect = "Expect: 100-continue\r\n"
     for request, status in (

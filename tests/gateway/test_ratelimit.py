@@ -73,13 +73,13 @@ async def test_concurrent_requests(scene, gateways):
 
 
 @pytest.mark.parametrize("stream", [True, False])
-async def test_a_place_is_free_by_the_time_its_client_has_the_answer(scene, gateways, stream):
+async def test_a_slot_is_free_by_the_time_its_client_has_the_answer(scene, gateways, stream):
     await scene.pod()
     token = scene.key(maxConcurrent=1)
     assert {(await gateways[number % 2].ask(token, stream=stream)).status for number in range(20)} == {200}
 
 
-async def test_a_client_that_leaves_frees_its_place_and_pays_for_its_prompt(scene, gateways):
+async def test_a_client_that_leaves_frees_its_slot_and_pays_for_its_prompt(scene, gateways):
     pod, token = await scene.pod(), scene.key(maxConcurrent=1, tokensPerMinute=500)
     pod.going.clear()
     asking = asyncio.create_task(gateways[0].ask(token, "word " * 500))

@@ -128,7 +128,7 @@ async def test_a_request_that_fails_leaves_an_equal_one_s_answer_alone(scene, va
     pod.handler = lambda request, body: asyncio.Future()
     slow = asyncio.create_task(gateway.ask(token, temperature=0))
     await scene.until(lambda: pod.running)
-    valkey.client.flushall()  # as when its claim expires
+    valkey.client.flushall()  # as when its lock expires
     pod.handler = pod.echo
     assert await result(gateway, token, temperature=0) == "miss"
     slow.cancel()
@@ -136,7 +136,7 @@ async def test_a_request_that_fails_leaves_an_equal_one_s_answer_alone(scene, va
     assert await result(gateway, token, temperature=0) == "hit"
 
 
-async def test_a_client_that_leaves_during_the_lookup_leaves_no_claim(scene, valkey, monkeypatch):
+async def test_a_client_that_leaves_during_the_lookup_leaves_no_lock(scene, valkey, monkeypatch):
     gateway, token, _ = await scene.serving(spec=CACHED, redis_url=valkey.url)
     call = RedisClient.call
 

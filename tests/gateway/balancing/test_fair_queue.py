@@ -18,7 +18,7 @@ def turns_of(gateway):
     return gateway.directory.pools()[0].queue
 
 
-async def test_a_key_with_ten_times_the_clients_gets_no_more_places():
+async def test_a_key_with_ten_times_the_clients_gets_no_more_slots():
     queue, served, running = FairQueue(), Counter(), []
     queue.resize(8, 1000)
 
@@ -43,7 +43,7 @@ async def test_a_key_with_ten_times_the_clients_gets_no_more_places():
 
 
 @pytest.mark.parametrize("slots", [2, 8, 64])
-async def test_keys_share_sequences_and_a_request_larger_than_all_places_has_its_turns(slots):
+async def test_keys_share_sequences_and_a_request_larger_than_all_slots_is_served(slots):
     queue, served, running = FairQueue(), Counter(), []
     queue.resize(slots, 10_000)
 
@@ -67,7 +67,7 @@ async def test_keys_share_sequences_and_a_request_larger_than_all_places_has_its
     assert served["large"] == pytest.approx(served["small"], rel=0.25)
 
 
-async def test_choices_fill_the_places_and_the_queue_and_a_lone_large_request_is_not_shed(scene):
+async def test_choices_fill_the_slots_and_the_queue_and_a_lone_large_request_is_not_shed(scene):
     gateway, many, pod = await scene.serving(spec={"offer": {"concurrency": 8, "maxQueue": 20}})
     pod.going.clear()
     flood = [asyncio.create_task(gateway.ask(many, n=16)) for _ in range(15)]
@@ -112,7 +112,7 @@ async def test_a_light_key_passes_a_heavy_one_s_full_queue(scene):
     assert (turns_of(gateway).running, turns_of(gateway).waiting) == (0, 0)
 
 
-async def test_a_waiter_that_leaves_as_its_turn_comes_gives_the_place_back():
+async def test_a_waiter_that_leaves_as_it_is_granted_a_slot_releases_it():
     queue = FairQueue()
     queue.resize(0, 5)
     waiting = asyncio.create_task(queue.wait("key"))

@@ -11,7 +11,7 @@ from tests.gateway.pods import chunk, sse
 FILTERED = {"gateway": {"filter": {"denyPatterns": [r"\btop secret\b"], "holdCharacters": 16}}}
 USAGE = {"prompt_tokens": 1, "completion_tokens": 1}
 # Where a text may be in a choice, given the name of its message.
-PLACES = {
+POSITIONS = {
     "reasoning": lambda name, text: {name: {"reasoning_content": text}},
     "refusal": lambda name, text: {name: {"refusal": text}},
     "two names at once": lambda name, text: {name: {"reasoning": text, "reasoning_content": text}},
@@ -48,16 +48,16 @@ async def test_an_unknown_field_of_a_prompt_is_read(scene, fields):
     assert (refused.status, refused.data["error"]["code"], pod.requests) == (400, "content_filter", [])
 
 
-@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("position", POSITIONS)
 @pytest.mark.parametrize("text", ["It is top secret here.", "It is top secretary."])
-async def test_an_unknown_field_of_an_answer_is_read(scene, place, text):
+async def test_an_unknown_field_of_an_answer_is_read(scene, position, text):
     gateway, token, pod = await scene.serving(spec=FILTERED)
     reason = "content_filter" if "here" in text else "stop"
-    pod.fail(200, whole(PLACES[place]("message", text)))
+    pod.fail(200, whole(POSITIONS[position]("message", text)))
     async with gateway.post(token) as response:
         assert (await response.json())["choices"][0]["finish_reason"] == reason
 
-    events = [sse({"choices": [{"index": 0} | PLACES[place]("delta", letter)]}) for letter in text]
+    events = [sse({"choices": [{"index": 0} | POSITIONS[position]("delta", letter)]}) for letter in text]
     pod.stream([*events, chunk({}, "stop")])
     chunks = (await gateway.ask(token, stream=True)).data
     assert chunks[-1]["choices"][0]["finish_reason"] == reason
