@@ -274,7 +274,9 @@ def test_a_size_that_only_the_headers_tell_is_not_guessed():
 def test_yarn_extends_the_original_length(name, declared, edits):
     facts = read_facts(models.config(name) | YARN | {"max_position_embeddings": declared})
     assert plan_on(facts, H200, 1, edits | {"engine.maxSeqLen": 131072}).backend == "vllm"
-    assert "131,072 positions" in plan_on(facts, H200, 1, edits | {"engine.maxSeqLen": 131073}).message
+    assert (
+        "context length is 131,072" in plan_on(facts, H200, 1, edits | {"engine.maxSeqLen": 131073}).message
+    )
 
 
 @pytest.mark.parametrize("backend", ["tensorrt", "pytorch"])
@@ -356,4 +358,4 @@ def test_facts_of_the_first_inspection_still_plan(published, backend):
 
 def test_learned_positions_limit_an_encoder_decoder():
     refusal = plan_on(read_facts(models.config("bart-large-cnn")), H100, 1, {"engine.maxSeqLen": 1025})
-    assert "1,024 positions" in refusal.message
+    assert "context length is 1,024" in refusal.message
