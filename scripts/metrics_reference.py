@@ -12,19 +12,19 @@ from llm_operator.gateway.redis.client import RedisClient
 INTRODUCTION = """# Metrics reference
 
 Each program serves `/metrics` on its container port named `metrics`. [Monitoring](../how-to/monitoring.md) says how to
-collect them. No label holds anything that a client typed.
+collect them. No label contains client input.
 """
 CONTROLLER = """\
-Port 8080, which also serves `/healthz` and `/readyz`. Only the leader's counters move, so add them up over
-the replicas with `sum`. Every replica reports the gauges of deployments and builds, so take their `max`. Those
-go with their resource. `namespace` is the tenant's."""
+Port 8080, which also serves `/healthz` and `/readyz`. Only the leader's counters increase, so aggregate them over
+the replicas with `sum`. Every replica reports the gauges of deployments and builds, so aggregate those with `max`. They
+disappear when their resource is deleted. `namespace` is the tenant's."""
 SERVERS = """\
-Port 8081 of each replica. The chart's PodMonitor adds `namespace`, `deployment`, `revision` and `pod`. A live
-request is one that is not [batch work](../how-to/batch-inference.md).
-[OpenAI API](openai-api.md#health-checks) has the details."""
+Port 8081 of each replica. The chart's PodMonitor adds `namespace`, `deployment`, `revision` and `pod`. A live, or
+interactive, request is one that is not part of [batch inference](../how-to/batch-inference.md).
+[OpenAI API](openai-api.md#metrics) has the details."""
 GATEWAY = """\
 Port 8081. `namespace` is the tenant's, and `key` the LLMAccessKey's name. The series of a deleted key or
-model go after 10 to 20 minutes."""
+model are removed after 10 to 20 minutes."""
 
 
 def families(collector):
@@ -54,7 +54,7 @@ def programs():
 def metrics_page():
     lines = [INTRODUCTION]
     for title, (about, found) in programs().items():
-        lines += [f"## {title}", "", about, "", "| Metric | Type | Labels | Meaning |", "|---|---|---|---|"]
+        lines += [f"## {title}", "", about, "", "| Metric | Type | Labels | Description |", "|---|---|---|---|"]
         for name, kind, labels, meaning in found:
             lines.append(f"| `{name}` | {kind} | {', '.join(f'`{label}`' for label in labels)} | {meaning} |")
         lines.append("")
