@@ -9,6 +9,7 @@ from llm_operator.gateway.accounting import Accounting
 from llm_operator.gateway.discovery.directory import Directory
 from llm_operator.gateway.redis.client import RedisClient
 
+HEADER = ["| Metric | Type | Labels | Description |", "|---|---|---|---|"]
 INTRODUCTION = """# Metrics reference
 
 Each program serves `/metrics` on its container port named `metrics`. [Monitoring](../how-to/monitoring.md) says how to
@@ -54,7 +55,7 @@ def programs():
 def metrics_page():
     lines = [INTRODUCTION]
     for title, (about, found) in programs().items():
-        lines += [f"## {title}", "", about, "", "| Metric | Type | Labels | Description |", "|---|---|---|---|"]
+        lines += [f"## {title}", "", about, "", *HEADER]
         for name, kind, labels, meaning in found:
             lines.append(f"| `{name}` | {kind} | {', '.join(f'`{label}`' for label in labels)} | {meaning} |")
         lines.append("")
