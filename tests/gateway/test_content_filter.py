@@ -138,6 +138,12 @@ def completion_scores(token, *others):
     return {"tokens": [token], "top_logprobs": [dict.fromkeys((token, *others), -1.0)]}
 
 
+async def test_special_tokens_in_the_logprobs_do_not_release_the_start_of_a_match():
+    special = [chunk({}, logprobs=chat_scores("<|reserved_special_token_1|>"))] * 20
+    start, end = (chunk({"content": token}, logprobs=chat_scores(token)) for token in ("top se", "cret"))
+    assert await filter_stream([start, *special, end, chunk({}, "stop")]) == (b"", True)
+
+
 @pytest.mark.parametrize("scores", [chat_scores, completion_scores])
 async def test_logprobs_are_read_though_their_text_comes_later_or_never(scene, scores):
     tokens = ["top", " se", "cret", *[" and"] * 20]

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from llm_operator.gateway.content_filter.json_escapes import length_of_last
 from llm_operator.gateway.content_filter.matching import Filter
 from llm_operator.gateway.dialects.errors import bad_gateway
-from llm_operator.gateway.dialects.protocol import ChoiceText, Dialect, StreamParser, Usage
+from llm_operator.gateway.dialects.protocol import LOGPROBS_FIELD, ChoiceText, Dialect, StreamParser, Usage
 from llm_operator.gateway.dialects.sse import END_OF_EVENT, split_events
 from llm_operator.gateway.memory_budget import Allocation
 
@@ -106,7 +106,9 @@ class StreamFilter:
                 self._memory.take(len(field) + HELD_BYTES)
                 texts[field] = _Text()
             texts[field].add(piece, self._memory)
-            growth = max(growth, len(piece))
+            # Logprobs also spell special tokens, which may come in the middle of a text.
+            if field != LOGPROBS_FIELD:
+                growth = max(growth, len(piece))
         for field, text in texts.items():
             text.idle_for = 0 if field in part.texts else text.idle_for + growth
             is_complete = part.is_last or text.idle_for >= IDLE_AFTER

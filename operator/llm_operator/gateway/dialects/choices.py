@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from llm_operator.gateway.dialects.errors import decode_answer, malformed_answer
-from llm_operator.gateway.dialects.protocol import ChoiceText, Usage
+from llm_operator.gateway.dialects.protocol import LOGPROBS_FIELD, ChoiceText, Usage
 from llm_operator.gateway.dialects.text_fields import SKIP, Layout, unknown_strings
 
 MAX_CHOICES = 16
@@ -92,7 +92,7 @@ class _Choice(Struct):
             texts["message"] = text
         # They spell a tool call before it is sent, and a stop string that never is.
         if self.logprobs and (text := "".join(self.logprobs.chosen())):
-            texts["logprobs"] = text
+            texts[LOGPROBS_FIELD] = text
         alternatives = self.logprobs.alternatives() if self.logprobs else ""
         return ChoiceText(self.index, texts, alternatives, bool(self.finish_reason))
 

@@ -12,6 +12,8 @@ from llm_operator.gateway.dialects.errors import read_openai_error
 from llm_operator.openai_api.errors import ApiError
 
 TokenCount = Annotated[int, Meta(ge=0, le=2**31)]
+# The field of a `ChoiceText` that holds what the chosen tokens spell.
+LOGPROBS_FIELD = "logprobs"
 
 
 class Usage(Struct, frozen=True):
