@@ -111,7 +111,7 @@ async def test_clients_that_leave_the_gateway_pay_what_any_worker_computed(start
         await disconnect_at_random(f"{gateway.url}/v1", scene.key(), clients=16, longest_seconds=1)
         await until(lambda: replica.metric(frontend.ports.admin, IN_FLIGHT_METRIC) == 0)
         (pool,) = gateway.directory.pools()
-        await scene.until(lambda: not pool.turns.running)
+        await scene.until(lambda: not pool.queue.running)
     charged = [sum(line[name] for line in gateway.audit) for name in ("promptTokens", "completionTokens")]
     counted = [await frontend.metric(f"llm_{kind}_tokens_total") for kind in ("input", "output")]
     left = sum(line["status"] == 499 for line in gateway.audit)
