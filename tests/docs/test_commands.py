@@ -108,7 +108,7 @@ def test_contributing(reader, own_cluster):
 @follows("docs/tutorial/quickstart.md")
 def test_tutorial(reader, own_cluster):
     pods, deployed, answer, _, response, edited, measured, _ = reader.follow()
-    assert pods.count("Running") == 3
+    assert pods.count("Running") == 5
     assert ("Paris" in answer, "Paris" in response) == (True, True)
     assert "x-ratelimit-remaining-requests: 599" in response
     names = re.compile(r"^  (?:Engine|Revision) +(\S+): in service", re.M)
