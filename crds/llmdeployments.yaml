@@ -102,6 +102,14 @@ spec:
                   rule: self.uri.startsWith('hf://') || !has(self.revision)
                 - message: secretName does not apply to a pvc:// uri; remove it
                   rule: '!(has(self.secretName) && has(self.uri) && self.uri.startsWith(''pvc://''))'
+              task:
+                description: 'Whether the model generates text, computes embeddings or reranks documents. Default:
+                  found from the model''s files.'
+                enum:
+                - Generate
+                - Embed
+                - Rerank
+                type: string
               backend:
                 description: 'The inference backend. auto takes the first of tensorrt, pytorch and vllm that fits.
                   Default: auto.'
@@ -132,13 +140,14 @@ spec:
                   maxSeqLen:
                     description: 'Context length: the maximum tokens of prompt plus output. Default: the model''s
                       own, capped at 8192, or at up to 32768 if the chosen GPU has the memory. For an encoder-decoder
-                      model it limits prompt and output separately, and the default is capped at 1024.'
+                      model it limits prompt and output separately, and the default is capped at 1024. For Embed
+                      and Rerank it limits one input.'
                     maximum: 16777216
                     minimum: 16
                     type: integer
                   maxBatchSize:
                     description: 'Maximum requests that run at once on a replica. Default: 64, up to 256 if the
-                      chosen GPU has the memory, and 8 on the cpu backend.'
+                      chosen GPU has the memory, and 8 on the cpu backend, or 32 inputs for Embed and Rerank.'
                     maximum: 4096
                     minimum: 1
                     type: integer
@@ -1788,6 +1797,47 @@ spec:
                         maxLength: 80
                         pattern: ^[A-Za-z0-9_.-]+$
                         type: string
+                      encoder:
+                        description: 'Set for a BERT-like encoder: how its output is computed, from its sentence-transformers
+                          files.'
+                        properties:
+                          task:
+                            description: The task that the files declare, if any.
+                            enum:
+                            - Generate
+                            - Embed
+                            - Rerank
+                            type: string
+                          maxInputTokens:
+                            description: The longest input that the files declare.
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                          pooling:
+                            description: An embedding's pooling modes, whose results are concatenated.
+                            items:
+                              enum:
+                              - cls
+                              - max
+                              - mean
+                              - mean_sqrt_len_tokens
+                              - weightedmean
+                              - lasttoken
+                              type: string
+                            maxItems: 6
+                            type: array
+                          normalize:
+                            description: 'Whether an embedding is scaled to length 1. Default: false.'
+                            type: boolean
+                          activation:
+                            description: Applied to a reranker's score.
+                            enum:
+                            - Identity
+                            - Sigmoid
+                            type: string
+                        required:
+                        - maxInputTokens
+                        type: object
                       amendments:
                         description: Compatibility fixes that the fetch Job applies to the model's files, each as
                           a digest of the result.
@@ -1815,6 +1865,11 @@ spec:
                             type: string
                           chatTemplates:
                             description: The files in additional_chat_templates.
+                            maxLength: 16
+                            pattern: ^[0-9a-f]+$
+                            type: string
+                          pooling:
+                            description: An encoder's sentence-transformers files.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string
@@ -2056,6 +2111,13 @@ spec:
                   engine:
                     description: spec.engine with all defaults resolved.
                     properties:
+                      task:
+                        description: 'spec.task, or the model''s own. Default: Generate.'
+                        enum:
+                        - Generate
+                        - Embed
+                        - Rerank
+                        type: string
                       dtype:
                         description: Data type of the weights and activations.
                         enum:
@@ -2225,6 +2287,11 @@ spec:
                             type: string
                           chatTemplates:
                             description: The files in additional_chat_templates.
+                            maxLength: 16
+                            pattern: ^[0-9a-f]+$
+                            type: string
+                          pooling:
+                            description: An encoder's sentence-transformers files.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string
@@ -2755,6 +2822,13 @@ spec:
                       engine:
                         description: spec.engine with all defaults resolved.
                         properties:
+                          task:
+                            description: 'spec.task, or the model''s own. Default: Generate.'
+                            enum:
+                            - Generate
+                            - Embed
+                            - Rerank
+                            type: string
                           dtype:
                             description: Data type of the weights and activations.
                             enum:
@@ -2924,6 +2998,11 @@ spec:
                                 type: string
                               chatTemplates:
                                 description: The files in additional_chat_templates.
+                                maxLength: 16
+                                pattern: ^[0-9a-f]+$
+                                type: string
+                              pooling:
+                                description: An encoder's sentence-transformers files.
                                 maxLength: 16
                                 pattern: ^[0-9a-f]+$
                                 type: string

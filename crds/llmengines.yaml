@@ -311,6 +311,47 @@ spec:
                         maxLength: 80
                         pattern: ^[A-Za-z0-9_.-]+$
                         type: string
+                      encoder:
+                        description: 'Set for a BERT-like encoder: how its output is computed, from its sentence-transformers
+                          files.'
+                        properties:
+                          task:
+                            description: The task that the files declare, if any.
+                            enum:
+                            - Generate
+                            - Embed
+                            - Rerank
+                            type: string
+                          maxInputTokens:
+                            description: The longest input that the files declare.
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                          pooling:
+                            description: An embedding's pooling modes, whose results are concatenated.
+                            items:
+                              enum:
+                              - cls
+                              - max
+                              - mean
+                              - mean_sqrt_len_tokens
+                              - weightedmean
+                              - lasttoken
+                              type: string
+                            maxItems: 6
+                            type: array
+                          normalize:
+                            description: 'Whether an embedding is scaled to length 1. Default: false.'
+                            type: boolean
+                          activation:
+                            description: Applied to a reranker's score.
+                            enum:
+                            - Identity
+                            - Sigmoid
+                            type: string
+                        required:
+                        - maxInputTokens
+                        type: object
                       amendments:
                         description: Compatibility fixes that the fetch Job applies to the model's files, each as
                           a digest of the result.
@@ -338,6 +379,11 @@ spec:
                             type: string
                           chatTemplates:
                             description: The files in additional_chat_templates.
+                            maxLength: 16
+                            pattern: ^[0-9a-f]+$
+                            type: string
+                          pooling:
+                            description: An encoder's sentence-transformers files.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string
@@ -394,6 +440,13 @@ spec:
                   engine:
                     description: spec.engine with all defaults resolved.
                     properties:
+                      task:
+                        description: 'spec.task, or the model''s own. Default: Generate.'
+                        enum:
+                        - Generate
+                        - Embed
+                        - Rerank
+                        type: string
                       dtype:
                         description: Data type of the weights and activations.
                         enum:
@@ -563,6 +616,11 @@ spec:
                             type: string
                           chatTemplates:
                             description: The files in additional_chat_templates.
+                            maxLength: 16
+                            pattern: ^[0-9a-f]+$
+                            type: string
+                          pooling:
+                            description: An encoder's sentence-transformers files.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string

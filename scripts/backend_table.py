@@ -24,6 +24,9 @@ def column(capabilities):
     minimum = capabilities.min_compute_capability
     return {
         "Minimum compute capability": f"{minimum / 10}" if minimum else "no GPU",
+        "[`spec.task`](#embedding-and-reranking-models)": ", ".join(
+            f"`{task}`" for task in capabilities.tasks
+        ),
         "Build Job": capabilities.compiles,
         "[Multi-node](../how-to/multi-node.md)": capabilities.spans_nodes,
         "Autoscaling on `KVCache`": capabilities.reports_kv_cache,

@@ -27,6 +27,8 @@ COVERED_BY_CONTROLLER_TESTS = {
     *(f"rollout.canary.{name}" for name in ("maxErrorRate", "maxTtftMs", "maxTpotMs")),
     "autoscaling.idleSeconds",
 }
+# It decides whether a model gets a plan at all.
+COVERED_BY_PLANNER_TESTS = {"task"}
 # The gateway reads these from the resource's status.
 COVERED_BY_GATEWAY_TESTS = {
     "gateway.cache.ttlSeconds": 5,
@@ -301,4 +303,5 @@ def test_the_table_covers_every_field():
 
     spec = definitions()[0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
     covered = {path for field, value, *_ in ROWS for path in paths(field, value)}
-    assert set(leaves(spec, [])) - covered == {*COVERED_BY_CONTROLLER_TESTS, *COVERED_BY_GATEWAY_TESTS}
+    elsewhere = {*COVERED_BY_CONTROLLER_TESTS, *COVERED_BY_PLANNER_TESTS, *COVERED_BY_GATEWAY_TESTS}
+    assert set(leaves(spec, [])) - covered == elsewhere

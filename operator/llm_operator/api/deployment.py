@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from llm_operator.api.adapters import MAX_ADAPTERS, Adapter, AdapterStatus
-from llm_operator.api.facts import InspectedModel
+from llm_operator.api.facts import InspectedModel, Task
 from llm_operator.api.gateway import GatewayOptions, GatewayStatus, Offer
 from llm_operator.api.peers import Peer
 from llm_operator.api.plan import BuildArguments, Image, Lora, Plan, Quantization
@@ -43,14 +43,15 @@ class Engine(Schema):
         le=2**24,
         description="Context length: the maximum tokens of prompt plus output. Default: the model's own, capped"
         " at 8192, or at up to 32768 if the chosen GPU has the memory. For an encoder-decoder model it"
-        " limits prompt and output separately, and the default is capped at 1024.",
+        " limits prompt and output separately, and the default is capped at 1024. For Embed and Rerank it"
+        " limits one input.",
     )
     max_batch_size: int | None = Field(
         None,
         ge=1,
         le=4096,
         description="Maximum requests that run at once on a replica. Default: 64, up to 256 if the chosen GPU has"
-        " the memory, and 8 on the cpu backend.",
+        " the memory, and 8 on the cpu backend, or 32 inputs for Embed and Rerank.",
     )
     max_beam_width: int = Field(1, ge=1, le=16, description="Largest beam width that a request may ask for.")
     quantization: Quantization | None = None
@@ -148,6 +149,11 @@ class Objective(Schema):
 
 class DeploymentSpec(Schema):
     model: Source = Field(description="The model to serve, in Hugging Face format with safetensors weights.")
+    task: Task | None = Field(
+        None,
+        description="Whether the model generates text, computes embeddings or reranks documents. Default: found"
+        " from the model's files.",
+    )
     backend: Literal["auto", "tensorrt", "pytorch", "vllm", "cpu"] = Field(
         "auto",
         description="The inference backend. auto takes the first of tensorrt, pytorch and vllm that fits.",

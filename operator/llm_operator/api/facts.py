@@ -20,6 +20,10 @@ NO_MODELOPT_FILE = "hf_quant_config.json=missing"
 NO_METHOD = "quant_method=missing"
 NOTHING_QUANTIZED = "quantized_tensors=missing"
 Digest = Annotated[str, Field(max_length=16, pattern=r"^[0-9a-f]+$")]
+Task = Literal["Generate", "Embed", "Rerank"]
+# These two have sentence-transformers' names.
+PoolingMode = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
+ScoreActivation = Literal["Identity", "Sigmoid"]
 
 
 class Amendments(Schema):
@@ -36,6 +40,19 @@ class Amendments(Schema):
     )
     quantization: Digest | None = Field(None, description="ModelOpt's hf_quant_config.json.")
     chat_templates: Digest | None = Field(None, description="The files in additional_chat_templates.")
+    pooling: Digest | None = Field(None, description="An encoder's sentence-transformers files.")
+
+
+class EncoderFacts(Schema):
+    """Set for a BERT-like encoder: how its output is computed, from its sentence-transformers files."""
+
+    task: Task | None = Field(None, description="The task that the files declare, if any.")
+    max_input_tokens: Size = Field(description="The longest input that the files declare.")
+    pooling: list[PoolingMode] = Field(
+        [], max_length=6, description="An embedding's pooling modes, whose results are concatenated."
+    )
+    normalize: bool = Field(False, description="Whether an embedding is scaled to length 1.")
+    activation: ScoreActivation | None = Field(None, description="Applied to a reranker's score.")
 
 
 class ModelFacts(Schema):
@@ -122,6 +139,7 @@ class ModelFacts(Schema):
     published_kv_cache: Identifier | None = Field(
         None, description="The KV cache format that a ModelOpt checkpoint was calibrated for."
     )
+    encoder: EncoderFacts | None = None
     amendments: Amendments | None = None
 
     @property

@@ -1,6 +1,7 @@
 """The frontend container's configuration. Internal: a revision pins the image that reads it."""
 
 from llm_operator.api.callers import Protection
+from llm_operator.api.facts import Task
 from llm_operator.api.plan import Backend
 from llm_operator.api.schema import Schema
 from llm_operator.api.serving import SamplingDefaults
@@ -39,7 +40,9 @@ class Ports(Schema):
 class FrontendConfig(Schema):
     backend: Backend
     engine_entry: str
+    task: Task = "Generate"
     model_names: list[str]
+    # For Embed and Rerank both are the longest input, special tokens included.
     max_seq_len: int
     max_prompt_tokens: int
     max_batch_size: int

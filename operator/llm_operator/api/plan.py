@@ -4,7 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
-from llm_operator.api.facts import Amendments, Size
+from llm_operator.api.facts import Amendments, Size, Task
 from llm_operator.api.pods import Toleration
 from llm_operator.api.schema import (
     INTERNAL,
@@ -102,6 +102,7 @@ class Lora(Schema):
 class EngineOptions(Schema):
     """spec.engine with all defaults resolved."""
 
+    task: Task = Field("Generate", description="spec.task, or the model's own.")
     dtype: Dtype = Field(description="Data type of the weights and activations.")
     max_seq_len: Size = Field(description="Context length in tokens.")
     max_batch_size: Size = Field(description="Maximum requests in a batch.")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from llm_operator.api.facts import Task
 from llm_operator.api.plan import Backend, Dtype
 
 # What a request may ask for: the fields of Sampling, and those of Generation that have a default.
@@ -26,6 +27,7 @@ class Capabilities:
     min_compute_capability: int | None
     # The frontend refuses a request that needs one of these.
     unsupported: tuple[Feature, ...]
+    tasks: tuple[Task, ...] = ("Generate",)
     # Otherwise there is no build Job, and `workspace.engine` does not exist.
     compiles: bool = False
     spans_nodes: bool = False
@@ -89,6 +91,7 @@ CAPABILITIES: dict[Backend, Capabilities] = {
     "cpu": Capabilities(
         min_compute_capability=None,
         unsupported=(*_PENALTIES, "images", "json_schema", "top_logprobs"),
+        tasks=("Generate", "Embed", "Rerank"),
         compiles=True,
     ),
 }

@@ -160,7 +160,7 @@ def frontend_config(
 ) -> FrontendConfig:
     plan, serving = engine.plan, deployment.spec.serving
     recipe = recipe_of(engine.model.facts, plan)
-    return FrontendConfig(
+    config = FrontendConfig(
         backend=plan.backend,
         engine_entry=entry,
         model_names=list(dict.fromkeys([deployment.metadata.name, *serving.model_names])),
@@ -178,3 +178,4 @@ def frontend_config(
         ports=ports,
         drain_delay_seconds=drain_delay_seconds,
     )
+    return config if plan.engine.task == "Generate" else config.replace(task=plan.engine.task)
