@@ -19,6 +19,8 @@ from tests.support.models import config
 FLEET = [node("mig", *mig_node()), *(node(name, *whole_gpu_node(nvlink=True)) for name in ("one", "two"))]
 # By a part of the uri. Any model that the cpu backend takes can stand for SmolLM2, as it plans no GPU.
 CONFIGS = {
+    "all-minilm": "all-minilm-l6-v2",
+    "ms-marco": "ms-marco-minilm-l6-v2",
     "llama-3.1-8b": "llama-3.1-8b",
     "llama-3.1-405b": "llama-3.1-405b",
     "llama-2-7b": "llama-2-7b",

@@ -102,10 +102,10 @@ def run(cluster: Cluster, file: TextIO, keep: bool, prompt: str) -> None:
         if keep:
             _print_usage(cluster, err=True)
         for deployment in run_manifest.apply(cluster, manifest):
-            run_manifest.follow(cluster, deployment, progress)
+            task = run_manifest.follow(cluster, deployment, progress)
             progress(f"Asking: {prompt}")
             metadata = deployment["metadata"]
-            click.echo(run_manifest.ask(cluster.url(metadata["name"], metadata["namespace"]), prompt))
+            click.echo(run_manifest.ask(cluster.url(metadata["name"], metadata["namespace"]), prompt, task))
 
 
 @contextmanager

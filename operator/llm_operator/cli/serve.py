@@ -47,7 +47,7 @@ def command(file: BinaryIO, port: int, address: str, model_dir: Path | None, pro
             progress(f"Ready: {url}")
             if prompt is not None:
                 progress(f"Asking: {prompt}")
-                click.echo(run_manifest.ask(url, prompt))
+                click.echo(run_manifest.ask(url, prompt, engine.plan.engine.task))
             with contextlib.suppress(KeyboardInterrupt):
                 while prompt is None:
                     replica.watch(1)

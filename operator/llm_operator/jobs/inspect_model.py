@@ -9,7 +9,7 @@ from typing import Any
 from llm_operator.api.facts import INSPECTION_VERSION, InspectedModel
 from llm_operator.api.schema import Object
 from llm_operator.api.tasks import InspectTask
-from llm_operator.jobs.model_fixes import amendments_of
+from llm_operator.jobs.model_fixes import amendments_of, read_sentence_files
 from llm_operator.jobs.stage_calibration import read_samples
 from llm_operator.models import files
 from llm_operator.models.calibration_text import samples_digest
@@ -54,7 +54,8 @@ def _inspected(
     repository: Repository, config: dict[str, Any], tensors: dict[str, Tensor] | None
 ) -> InspectedModel:
     modelopt = read_json(repository, files.QUANTIZATION) if files.QUANTIZATION in repository.names else None
-    facts = read_facts(config, tensors, modelopt).replace(amendments=amendments_of(repository))
+    facts = read_facts(config, tensors, modelopt, read_sentence_files(repository))
+    facts = facts.replace(amendments=amendments_of(repository))
     return InspectedModel(content=repository.content, facts=facts, version=INSPECTION_VERSION)
 
 

@@ -9,6 +9,8 @@ from llm_operator.api.facts import Amendments
 from llm_operator.models import files
 from llm_operator.models.downgrading import config as model_config
 from llm_operator.models.downgrading import tokenizer as tokenizer_config
+from llm_operator.models.encoders import config as encoder_config
+from llm_operator.models.encoders import sentence_files
 from llm_operator.models.parameters.safetensors_header import Tensor, read_header
 from llm_operator.portable.digests import digest
 from llm_operator.portable.report import Failure
@@ -25,9 +27,21 @@ def amendments_of(repository: Repository) -> Amendments | None:
         "tokenizer": rewritten.get(files.TOKENIZER_CONFIG),
         "quantization": _read_json(repository, files.QUANTIZATION),
         "chat_templates": templates or None,
+        "pooling": read_sentence_files(repository) or None,
     }
     digests = {field: digest(part, 16) for field, part in parts.items() if part is not None}
     return Amendments(**digests) if digests else None
+
+
+def read_sentence_files(repository: Repository) -> dict[str, Any]:
+    """The parsed files that decide an encoder's output, by name. Empty for any other model."""
+    if not encoder_config.is_encoder(_read_json(repository, files.CONFIG) or {}):
+        return {}
+    return {
+        name: files.parse_any_json(name, repository.read(name, 0, files.MAX_JSON_BYTES + 1))
+        for name in sentence_files.NAMES
+        if name in repository.names
+    }
 
 
 def rewritten_files(repository: Repository) -> dict[str, bytes]:

@@ -7,6 +7,8 @@ import urllib.request
 from dataclasses import dataclass
 from typing import Any
 
+from llm_operator.api.facts import Task
+from llm_operator.api.plan import Plan
 from llm_operator.local.cluster import Cluster
 from llm_operator.local.subprocesses import LocalError, Progress, wait_for
 
@@ -40,8 +42,8 @@ def apply(cluster: Cluster, manifest: str) -> list[dict[str, Any]]:
     return [each for each in applied.get("items", [applied]) if each["kind"] == KIND]
 
 
-def follow(cluster: Cluster, deployment: dict[str, Any], progress: Progress) -> None:
-    """Reports each change, and returns when the deployment is ready."""
+def follow(cluster: Cluster, deployment: dict[str, Any], progress: Progress) -> Task:
+    """Reports each change, and returns the deployment's task when it is ready."""
     name, namespace = deployment["metadata"]["name"], deployment["metadata"]["namespace"]
     path = f"/apis/{deployment['apiVersion']}/namespaces/{namespace}/llmdeployments/{name}"
     api, reported = cluster.api(), None
@@ -53,13 +55,22 @@ def follow(cluster: Cluster, deployment: dict[str, Any], progress: Progress) -> 
         if now and now != reported:
             progress(f"{name}: {now.phase}" + (f": {now.message}" if now.message else ""))
             reported = now
+    return Plan.from_json(api.call("GET", path)["status"]["plan"]).engine.task
 
 
-def ask(base_url: str, prompt: str) -> str:
+def ask(base_url: str, prompt: str, task: Task) -> str:
+    """A chat model's answer, the prompt's embedding, or the score of each further line against the first."""
     # A Service lags a moment behind its pods' readiness.
     wait_for("the Service", lambda: _call(f"{base_url}/models"), timeout=30)
-    request = {
-        "model": _call(f"{base_url}/models")["data"][0]["id"],
+    model = {"model": _call(f"{base_url}/models")["data"][0]["id"]}
+    if task == "Embed":
+        return json.dumps(_call(f"{base_url}/embeddings", model | {"input": prompt})["data"][0]["embedding"])
+    if task == "Rerank":
+        query, *documents = prompt.strip().split("\n")
+        documents = documents or [query]
+        results = _call(f"{base_url}/rerank", model | {"query": query, "documents": documents})["results"]
+        return "\n".join(f"{each['relevance_score']:.4f} {documents[each['index']]}" for each in results)
+    request = model | {
         "messages": [{"role": "user", "content": prompt}],
         "max_tokens": ANSWER_TOKENS,
         "temperature": 0,

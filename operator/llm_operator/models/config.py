@@ -12,6 +12,7 @@ from llm_operator.api.errors import explain
 from llm_operator.api.facts import ANY_LENGTH, ModelFacts
 from llm_operator.models import context_length, families
 from llm_operator.models.config_section import Settings
+from llm_operator.models.encoders import config as encoder_config
 from llm_operator.models.parameters import from_config, vision_towers
 from llm_operator.models.parameters.from_tensors import TensorSummary, missing_layers, summarize
 from llm_operator.models.parameters.safetensors_header import Tensor
@@ -33,6 +34,7 @@ def read_facts(
     values: Mapping[str, Any],
     tensors: Mapping[str, Tensor] | None = None,
     modelopt_file: Mapping[str, Any] | None = None,
+    sentence_files: Mapping[str, Any] | None = None,
 ) -> ModelFacts:
     """The tensors decide type and size. Without them a figure is computed where it can be, and else left out."""
     architectures = values.get("architectures")
@@ -42,16 +44,10 @@ def read_facts(
         )
     architecture = architectures[0]
     whole, config = _sections(architecture, values)
-    try:
-        fields = _shape(architecture, whole, config)
-    except Failure as failure:
-        if architecture in families.TEXT_MODELS or architecture in families.IMAGE_MODELS:
-            raise
-        raise Failure(
-            "UnsupportedArchitecture",
-            f"No backend loads {architecture:.80}, and its shape cannot be read: {failure} "
-            "Point spec.model.uri at a model that docs/reference/backends.md lists.",
-        ) from failure
+    if encoder_config.is_encoder(values):
+        fields = encoder_config.read_shape(architecture, config, sentence_files or {})
+    else:
+        fields = _generator_shape(architecture, whole, config)
     shape = _validated(fields | {"dtype": "float32"})
     found = summarize(tensors, shape) if tensors else None
     published, quantization = _quantization(config, modelopt_file, found)
@@ -66,6 +62,19 @@ def read_facts(
     if found:
         return _validated(fields | _measured(found, counted, shape))
     return _validated(fields | counted | _computed_bytes(config, _validated(fields | counted), published))
+
+
+def _generator_shape(architecture: str, whole: Settings, config: Settings) -> Fields:
+    try:
+        return _shape(architecture, whole, config)
+    except Failure as failure:
+        if architecture in families.TEXT_MODELS or architecture in families.IMAGE_MODELS:
+            raise
+        raise Failure(
+            "UnsupportedArchitecture",
+            f"No backend loads {architecture:.80}, and its shape cannot be read: {failure} "
+            "Point spec.model.uri at a model that docs/reference/backends.md lists.",
+        ) from failure
 
 
 def _validated(fields: Fields) -> ModelFacts:
@@ -209,6 +218,8 @@ def _dtype(config: Settings, published: Published | None, found: TensorSummary |
 
 def _count(whole: Settings, config: Settings, shape: ModelFacts) -> Fields:
     """Empty for a model whose parts we do not know."""
+    if shape.encoder:
+        return {"parameters": encoder_config.count_parameters(shape)}
     if shape.architecture in families.ENCODER_DECODERS:
         return {"parameters": from_config.count_encoder_and_decoder(config, shape)}
     decoder, image_model = (

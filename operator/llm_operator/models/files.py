@@ -18,6 +18,11 @@ TOKENIZER_CONFIG = "tokenizer_config.json"
 # Where transformers saves each chat template but the default one.
 TEMPLATES_FOLDER = "additional_chat_templates"
 QUANTIZATION = "hf_quant_config.json"
+# What sentence-transformers saves beside an encoder.
+MODULES = "modules.json"
+SENTENCE_MODEL = "config_sentence_transformers.json"
+SENTENCE_TRANSFORMER = "sentence_bert_config.json"
+MODULE_FOLDERS = {"Pooling": "1_Pooling", "Normalize": "2_Normalize"}
 _TEXT_FILES = [
     CONFIG,
     "generation_config.json",
@@ -42,14 +47,17 @@ _KEYS_THAT_NAME_CODE = {"auto_map", "custom_pipelines", "configuration_files", "
 MAX_JSON_BYTES = 32 * 2**20
 
 
-def parse_json(name: str, data: bytes) -> dict[str, Any]:
+def parse_any_json(name: str, data: bytes) -> Any:
     if len(data) > MAX_JSON_BYTES:
         raise Failure("ModelUnreadable", f"{name} is larger than the limit of {MAX_JSON_BYTES >> 20} MiB.")
     try:
-        value = json.loads(data)
+        return json.loads(data)
     except (ValueError, RecursionError) as error:
         raise Failure("ModelUnreadable", f"{name} is not valid JSON: {error}.") from error
-    if not isinstance(value, dict):
+
+
+def parse_json(name: str, data: bytes) -> dict[str, Any]:
+    if not isinstance(value := parse_any_json(name, data), dict):
         raise Failure("ModelUnreadable", f"{name} must hold a JSON object.")
     return value
 
@@ -66,6 +74,11 @@ def identifying(present: Collection[str], config: dict[str, Any]) -> list[str]:
     """The files in a model's content digest. A text-only decoder reads no processor file, so those are left out."""
     small = _PLAIN_FILES if config.get("vision_config") or config.get("is_encoder_decoder") else _TEXT_FILES
     return sorted(name for name in present if name in small or ".safetensors" in name)
+
+
+def subfolders(present: Collection[str]) -> list[str]:
+    """Those that are worth listing, given the files at the top."""
+    return [TEMPLATES_FOLDER, *(MODULE_FOLDERS.values() if MODULES in present else ())]
 
 
 def named_templates(present: Collection[str]) -> list[str]:
@@ -103,4 +116,5 @@ def files_to_take(present: Collection[str], weights: list[str]) -> list[str]:
     if TOKENIZER not in present:
         advice = "Load the tokenizer with transformers and call save_pretrained to write it."
         raise Failure("ModelIncomplete", f"The model has no {TOKENIZER}. {advice}")
-    return small_files(present) + [name for name in (QUANTIZATION, INDEX) if name in present] + weights
+    further = [name for name in (SENTENCE_TRANSFORMER, QUANTIZATION, INDEX) if name in present]
+    return small_files(present) + further + weights

@@ -13,7 +13,7 @@ from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import BuildFlag, Dtype, EngineOptions, Lora, Plan, Quantization
 from llm_operator.api.settings import RuntimeImage
-from llm_operator.planning import store_keys
+from llm_operator.planning import store_keys, tasks
 from llm_operator.planning.placement.feasibility import plan_option
 from llm_operator.planning.placement.options import EngineTarget, Option
 from llm_operator.planning.request import Request
@@ -25,9 +25,13 @@ GPU_BATCH_SIZE, LARGER_BATCH_SIZES = 64, (128, 256)
 CPU_BATCH_SIZE = 8
 ENCODER_LEN = 1024
 MAX_NUM_TOKENS = 8192
+# For Embed and Rerank. A pass's answers come together at its end, so passes are short.
+POOLING_BATCH_SIZE, POOLING_PASS_TOKENS = 32, 2048
 
 
 def smallest(runtime: Runtime, spec: DeploymentSpec, facts: ModelFacts) -> EngineOptions:
+    if facts.encoder:
+        return _for_an_encoder(runtime, spec, facts, facts.encoder.max_input_tokens)
     wanted, load = spec.engine, spec.objective
     length = ENCODER_LEN if facts.encoder_layers else MAX_SEQ_LEN
     batch = GPU_BATCH_SIZE if runtime.capabilities.uses_gpu else CPU_BATCH_SIZE
@@ -55,6 +59,23 @@ def smallest(runtime: Runtime, spec: DeploymentSpec, facts: ModelFacts) -> Engin
     )
     version = runtime.build_version(facts, engine)
     return engine.replace(build_version=version) if version > 1 else engine
+
+
+def _for_an_encoder(runtime: Runtime, spec: DeploymentSpec, facts: ModelFacts, longest: int) -> EngineOptions:
+    wanted = spec.engine
+    length = wanted.max_seq_len or min(longest, MAX_SEQ_LEN)
+    batch = wanted.max_batch_size or POOLING_BATCH_SIZE
+    return EngineOptions(
+        task=tasks.task_of(facts),
+        dtype=cast(Dtype, runtime.default_dtype(facts)) if wanted.dtype == "auto" else wanted.dtype,
+        max_seq_len=length,
+        max_batch_size=batch,
+        max_beam_width=1,
+        max_num_tokens=min(length * batch, max(POOLING_PASS_TOKENS, length)),
+        quantization=wanted.quantization,
+        extra_args=wanted.extra_args,
+        amendments=facts.amendments,
+    )
 
 
 def kept(runtime: Runtime, request: Request) -> EngineOptions | None:

@@ -59,6 +59,7 @@ def engine_inputs(source: Source, model: InspectedModel, plan: Plan) -> Object:
     """All that changes an engine's bytes."""
     options, gpu = plan.engine, plan.gpu
     own = {
+        "task": options.task != "Generate" and options.task,
         "gpuProduct": gpu and gpu.product,
         "migProfile": gpu and gpu.mig_profile,
         "maxSeqLen": options.max_seq_len,

@@ -69,7 +69,8 @@ class BucketRepository:
             raise Failure(
                 "ModelNotFound", f"{field}.uri: there are no objects directly under {uri}. {advice}"
             )
-        self._objects |= self._prefix.list(files.TEMPLATES_FOLDER, deep=False)
+        for subfolder in files.subfolders(self._objects):
+            self._objects |= self._prefix.list(subfolder, deep=False)
         self.names = frozenset(self._objects)
         pinned = pinned_names(self.names, self.read)
         self.content = digest({name: [self.size(name), self._objects[name]["e_tag"]] for name in pinned})

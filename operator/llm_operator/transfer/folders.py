@@ -15,7 +15,7 @@ def pinned_names(names: Collection[str], read: Callable[[str, int, int], bytes])
     config: dict[str, Any] = {}
     if files.CONFIG in names:
         config = files.parse_json(files.CONFIG, read(files.CONFIG, 0, files.MAX_JSON_BYTES + 1))
-    # Named chat templates are pinned by their digest, among the model's amendments.
+    # Named chat templates and pooling settings are pinned by their digests, among the model's amendments.
     names = [name for name in names if "/" not in name]
     return files.identifying(names, config) + [name for name in names if name == "adapter_config.json"]
 
@@ -28,7 +28,9 @@ class FolderRepository:
                 f"{field}.uri: {uri} is not a folder. Fix the path, or copy the files there.",
             )
         self._folder = folder
-        paths = [*folder.iterdir(), *folder.glob(f"{files.TEMPLATES_FOLDER}/*")]
+        paths = [*folder.iterdir()]
+        for subfolder in files.subfolders([path.name for path in paths]):
+            paths += folder.glob(f"{subfolder}/*")
         self._stats = {str(path.relative_to(folder)): path.stat() for path in paths if path.is_file()}
         self.names = frozenset(self._stats)
         relevant = pinned_names(self.names, self.read)

@@ -35,6 +35,7 @@ def render(evaluation: Evaluation) -> str:
     rows = _edit_rows(evaluation)
     rows += [("Model", _model(evaluation.model.facts))] if evaluation.model else []
     if isinstance(outcome, Plan):
+        rows += _task_rows(evaluation.model.facts) if evaluation.model else []
         headline = f"{click.style('fits', fg='green', bold=True)}: {describe_choice(outcome)}"
         rows += _plan_rows(outcome, evaluation.deployment.spec.objective)
     else:
@@ -118,11 +119,26 @@ def _model(facts: ModelFacts) -> str:
     return f"{facts.architecture}, {count}, published as {facts.published_as}{cache} ({weights})"
 
 
+def _task_rows(facts: ModelFacts) -> list[tuple[str, str]]:
+    if not (encoder := facts.encoder):
+        return []
+    if encoder.task == "Rerank":
+        scores = "from 0 to 1" if encoder.activation == "Sigmoid" else "that are logits"
+        return [("Task", f"Rerank, with scores {scores}")]
+    size, modes = facts.hidden_size * len(encoder.pooling), " and ".join(encoder.pooling)
+    normalized = "normalized" if encoder.normalize else "not normalized"
+    return [("Task", f"Embed, in {size:,} dimensions, with {modes} pooling, {normalized}")]
+
+
 def _plan_rows(plan: Plan, objective: Objective | None) -> list[tuple[str, str]]:
     engine, host, quantization = plan.engine, plan.host, plan.engine.quantization
     formats: list[str] = [quantization.format if quantization and quantization.format else engine.dtype]
     formats += [f"{quantization.kv_cache} KV cache"] if quantization and quantization.kv_cache else []
     limits = f"up to {engine.max_seq_len:,} tokens a request and {requests(plan.concurrency)} at once"
+    if engine.task != "Generate":
+        limits = (
+            f"up to {engine.max_seq_len:,} tokens an input, in batches of up to {engine.max_batch_size:,}"
+        )
     formats += [f"adapters up to rank {engine.lora.max_rank}"] if engine.lora else []
     rows = [
         *([("Backend", plan.backend_reason)] if plan.backend_reason else []),

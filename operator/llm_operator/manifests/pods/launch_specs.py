@@ -18,7 +18,7 @@ from llm_operator.manifests.llmengine import (
     engine_entry,
     weights_entry,
 )
-from llm_operator.models.files import SMALL_FILES
+from llm_operator.models.files import SENTENCE_TRANSFORMER, SMALL_FILES
 from llm_operator.planning.planner import recipe_of
 from llm_operator.planning.sizing import frontend_workers, memory
 from llm_operator.planning.store_keys import checkpoint_inputs, engine_inputs
@@ -100,6 +100,7 @@ def build_spec(engine: EngineSpec, store: str, workspace: Workspace) -> LaunchSp
     links = {workspace.model: f"{store}/{weights_entry(engine)}"}
     if engine.plan.calibration:
         links[workspace.checkpoint] = f"{store}/{checkpoint_entry(engine)}"
+    small_files = [*SMALL_FILES, SENTENCE_TRANSFORMER] if engine.model.facts.encoder else SMALL_FILES
     return _launch_spec(
         script,
         workspace,
@@ -108,7 +109,7 @@ def build_spec(engine: EngineSpec, store: str, workspace: Workspace) -> LaunchSp
             entry=f"{store}/{engine_entry(engine)}",
             link=workspace.stored,
             inputs=engine_inputs(engine.source, engine.model, engine.plan),
-            copies=[Copy(workspace.model, workspace.tokenizer, SMALL_FILES)],
+            copies=[Copy(workspace.model, workspace.tokenizer, small_files)],
         ),
         signatures=[_DISK_FULL, *runtime.signatures],
     )

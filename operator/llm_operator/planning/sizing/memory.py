@@ -223,11 +223,20 @@ def _cpu_pass_bytes(recipe: Recipe, limits: Limits) -> int:
     return 4 * (scores + bias + limits.read_tokens * (8 * width + 3 * facts.intermediate_size))
 
 
-def cpu_memory(recipe: Recipe, *, merges: bool = False) -> tuple[MemoryPlan, HostPlan]:
-    """For the largest batch that the server forms. CTranslate2 computes in 32 bits."""
+def _cpu_encoder_mib(recipe: Recipe) -> int:
+    """One pass of a BERT-like encoder, whose padding counts among `max_num_tokens`."""
     facts, options = recipe.facts, recipe.options
-    full = _mib(facts.parameters * 4)
-    loaded = full // 4 if options.quantization else full
+    scores = options.max_num_tokens * options.max_seq_len * facts.attention_heads
+    # MPNet has T5's position bias.
+    biased = facts.architecture.startswith("MPNet")
+    bias = (2 * facts.attention_heads + 1) * options.max_seq_len**2 if biased else 0
+    vectors = options.max_num_tokens * (8 * facts.hidden_size + 3 * facts.intermediate_size)
+    return _mib(4 * (scores + bias + vectors))
+
+
+def _cpu_generator_mib(recipe: Recipe) -> tuple[int, int]:
+    """The KV cache, and what a batch takes besides."""
+    facts, options = recipe.facts, recipe.options
     limits = Limits(
         options.max_seq_len, options.max_batch_size, options.max_beam_width, facts.encoder_layers > 0
     )
@@ -235,7 +244,17 @@ def cpu_memory(recipe: Recipe, *, merges: bool = False) -> tuple[MemoryPlan, Hos
     heads = facts.attention_heads if facts.kv_heads > 1 else 1
     cache_mib = _mib(limits.cached_tokens * _pools(recipe) * facts.layers * 2 * heads * facts.head_size * 4)
     # The cache grows by copying, which leaves holes in the heap.
-    runtime = GIB_IN_MIB // 2 + cache_mib // 2 + _mib(_cpu_pass_bytes(recipe, limits))
+    return cache_mib, cache_mib // 2 + _mib(_cpu_pass_bytes(recipe, limits))
+
+
+def cpu_memory(recipe: Recipe, *, merges: bool = False) -> tuple[MemoryPlan, HostPlan]:
+    """For the largest batch that the server forms. CTranslate2 computes in 32 bits."""
+    full = _mib(recipe.facts.parameters * 4)
+    loaded = full // 4 if recipe.options.quantization else full
+    cache_mib, batch_mib = (
+        (0, _cpu_encoder_mib(recipe)) if recipe.facts.encoder else _cpu_generator_mib(recipe)
+    )
+    runtime = GIB_IN_MIB // 2 + batch_mib
     total = loaded + runtime + cache_mib
     memory = MemoryPlan(weights_mib=loaded, runtime_mib=runtime, kv_cache_mib=cache_mib, available_mib=total)
     host = HostPlan(

@@ -53,20 +53,51 @@ TEXT_INPUTS = [
     Tensor("stream", "BOOL"),
 ]
 TEXT_OUTPUTS = [Tensor("text_output", "STRING", (-1,))]
+ENCODER_INPUTS = [
+    Tensor("input_ids", "INT32", (-1,), required=True),
+    Tensor("token_type_ids", "INT32", (-1,)),
+]
+ENCODER_OUTPUTS = [Tensor("pooled", "FP32", (-1,))]
+_ONE_INSTANCE = "instance_group [ { count: 1 kind: KIND_CPU } ]"
 
 
 def model_files(
     folder: str, name: str, inputs: list[Tensor], outputs: list[Tensor], parameters: dict[str, object]
 ) -> dict[str, str]:
     """A decoupled Python model whose code is the image's module `llm_cpu.NAME`."""
-    lines = [
-        f'name: "{name}"',
-        'backend: "python"',
+    settings = [
         # One prompt per request. Requests are batched inside the model.
         "max_batch_size: 1",
         "model_transaction_policy { decoupled: true }",
-        "instance_group [ { count: 1 kind: KIND_CPU } ]",
-        *(f"input {{ {_fields(tensor)} optional: {json.dumps(not tensor.required)} }}" for tensor in inputs),
+        _ONE_INSTANCE,
+        *(f"input {{ {_input_fields(tensor)} }}" for tensor in inputs),
+    ]
+    return _files(folder, name, name, settings, outputs, parameters)
+
+
+def encoder_files(folder: str, max_batch_size: int, parameters: dict[str, object]) -> dict[str, str]:
+    """The model `encoder`. Triton batches its requests, whatever their lengths."""
+    settings = [
+        f"max_batch_size: {max_batch_size}",
+        "dynamic_batching { }",
+        _ONE_INSTANCE,
+        *(f"input {{ {_input_fields(tensor)} allow_ragged_batch: true }}" for tensor in ENCODER_INPUTS),
+    ]
+    return _files(folder, "encoder", "encoder.model", settings, ENCODER_OUTPUTS, parameters)
+
+
+def _files(
+    folder: str,
+    name: str,
+    module: str,
+    settings: list[str],
+    outputs: list[Tensor],
+    parameters: dict[str, object],
+) -> dict[str, str]:
+    lines = [
+        f'name: "{name}"',
+        'backend: "python"',
+        *settings,
         *(f"output {{ {_fields(tensor)} }}" for tensor in outputs),
         *(
             f'parameters {{ key: "{key}" value {{ string_value: {_quoted(value)} }} }}'
@@ -75,8 +106,12 @@ def model_files(
     ]
     return {
         f"{folder}/{name}/config.pbtxt": "\n".join(lines) + "\n",
-        f"{folder}/{name}/1/model.py": f"from llm_cpu.{name} import TritonPythonModel\n",
+        f"{folder}/{name}/1/model.py": f"from llm_cpu.{module} import TritonPythonModel\n",
     }
+
+
+def _input_fields(tensor: Tensor) -> str:
+    return f"{_fields(tensor)} optional: {json.dumps(not tensor.required)}"
 
 
 def _fields(tensor: Tensor) -> str:

@@ -110,6 +110,17 @@ class CpuRuntime:
         adapters: int = 0,
     ) -> Script:
         folder = _repository(workspace)
+        if encoder := recipe.facts.encoder:
+            parameters = {
+                "engine_dir": workspace.engine,
+                "max_seq_len": recipe.options.max_seq_len,
+                "max_num_tokens": recipe.options.max_num_tokens,
+                "vocab_size": recipe.facts.vocab_size,
+                "pooling": encoder.pooling,
+                "normalize": encoder.normalize,
+                "activation": encoder.activation or "",
+            }
+            return Script(files=repository.encoder_files(folder, recipe.options.max_batch_size, parameters))
         # CTranslate2 cannot switch adapters, so each gets a copy of the model.
         copies = {number: f"{workspace.root}/merged{number}" for number in range(1, adapters + 1)}
         merges = [
@@ -148,7 +159,7 @@ class CpuRuntime:
         return ["python3", "-m", "llm_cpu.triton", "--disable-auto-complete-config", *flags]
 
     def max_prompt_tokens(self, recipe: Recipe, serving: Serving) -> int:
-        return recipe.options.max_seq_len - (0 if recipe.facts.encoder_layers else 1)
+        return recipe.options.max_seq_len - (0 if recipe.facts.encoder_layers or recipe.facts.encoder else 1)
 
     def codec(self) -> "Codec":
         from llm_operator.runtimes.cpu.codec import CpuCodec
@@ -167,12 +178,13 @@ def _conversion(recipe: Recipe, workspace: Workspace, output: str) -> list[str]:
         f"--output-dir={output}",
         f"--weights={'int8' if recipe.options.quantization else 'float32'}",
         f"--max-seq-len={recipe.options.max_seq_len}",
+        *([] if recipe.options.task == "Generate" else [f"--task={recipe.options.task}"]),
     ]
 
 
 def _check_facts(facts: ModelFacts) -> Objection | None:
-    if facts.architecture not in ARCHITECTURES or facts.experts:
-        cause = f"runs {', '.join(ARCHITECTURES)} without experts, not this {facts.architecture}"
+    if not (facts.architecture in ARCHITECTURES or facts.encoder) or facts.experts:
+        cause = f"runs BERT-like encoders and {', '.join(ARCHITECTURES)} without experts, not this {facts.architecture}"
     elif facts.rope_scaling not in ROPE_SCALINGS:
         cause = f"has no {facts.rope_scaling} rope scaling"
     elif facts.published_quantization:

@@ -13,7 +13,7 @@ from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment import restore, store_pvc
 from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.snapshot import lookup, timestamp
-from llm_operator.planning import runtime_images, spec_edits, store_keys
+from llm_operator.planning import runtime_images, spec_edits, store_keys, tasks
 from llm_operator.planning.fleet.quotas import read_quota_limits
 from llm_operator.planning.placement import options
 from llm_operator.planning.planner import make_plan
@@ -82,10 +82,10 @@ def _refresh(ctx: Context, *, single_node: bool) -> Objection | None:
 
 
 def _suits_the_model(ctx: Context, present: Plan) -> bool:
-    """A later inspection may know more than the one that the plan was made from."""
+    """A later inspection may know more than the one that the plan was made from, and an edit may not suit the task."""
     assert ctx.status.model
     facts = ctx.status.model.facts
-    if store_keys.misreads_model(present, facts):
+    if store_keys.misreads_model(present, facts) or tasks.check(ctx.deployment.spec, facts):
         return False
     return ctx.status.is_true("EngineReady") or not runtime_for(present.backend).check_model(
         facts, present.engine, ctx.deployment.spec.serving

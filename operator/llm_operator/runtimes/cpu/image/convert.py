@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from . import decoders, translators
+from .encoder import bert, head
 from .lora import MergedWeights
 from .weights import Refusal, Weights
 
@@ -17,12 +18,16 @@ def main() -> None:
     parser.add_argument("--output-dir", type=Path, required=True)
     parser.add_argument("--weights", choices=["float32", "int8"], required=True)
     parser.add_argument("--max-seq-len", type=int, required=True)
+    parser.add_argument("--task", choices=["Generate", "Embed", "Rerank"], default="Generate")
     arguments = parser.parse_args()
     model, adapter = arguments.model_dir, arguments.adapter_dir
     config = json.loads((model / "config.json").read_bytes())
     weights = MergedWeights(model, adapter) if adapter else Weights(model)
     try:
-        if convert := translators.BY_MODEL_TYPE.get(config.get("model_type")):
+        classifier = bert.read_classifier(config, weights) if arguments.task == "Rerank" else None
+        if arguments.task != "Generate":
+            spec = bert.convert(config, weights)
+        elif convert := translators.BY_MODEL_TYPE.get(config.get("model_type")):
             spec = convert(config, weights)
         else:
             spec = decoders.convert(config, weights, arguments.max_seq_len)
@@ -32,6 +37,8 @@ def main() -> None:
     spec.optimize(quantization=arguments.weights)
     arguments.output_dir.mkdir(parents=True, exist_ok=True)
     spec.save(str(arguments.output_dir))
+    if classifier:
+        head.save_classifier(classifier, arguments.output_dir)
     size = (arguments.output_dir / "model.bin").stat().st_size
     print(f"Wrote {size >> 20} MiB of {arguments.weights} weights")
 

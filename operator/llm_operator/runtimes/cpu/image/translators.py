@@ -25,7 +25,7 @@ def t5(config: Config, weights: Weights) -> Any:
     feed_forward = config.get("feed_forward_proj", "gated-gelu" if multilingual else "relu")
     activation = "gelu_new" if feed_forward == "gated-gelu" else feed_forward.removeprefix("gated-")
     shared = {
-        "activation": _activation(config.get("dense_act_fn", activation)),
+        "activation": activation_of(config.get("dense_act_fn", activation)),
         "ffn_glu": feed_forward.startswith("gated-"),
         "relative_attention_bias": True,
         "rms_norm": True,
@@ -83,7 +83,7 @@ def _fill_t5_stack(stack: Any, prefix: str, config: Config, weights: Weights) ->
 
 def bart(config: Config, weights: Weights) -> Any:
     shared = {
-        "activation": _activation(config.get("activation_function", "gelu")),
+        "activation": activation_of(config.get("activation_function", "gelu")),
         "pre_norm": config["model_type"] == "mbart",
         "layernorm_embedding": True,
     }
@@ -128,7 +128,7 @@ def _fill_bart_stack(stack: Any, root: str, side: str, config: Config, weights: 
         norm(layer.ffn.layer_norm, f"{block}.final_layer_norm")
 
 
-def _activation(name: str) -> Any:
+def activation_of(name: str) -> Any:
     if name not in ACTIVATIONS:
         raise Refusal(f"unsupported activation {name}")
     return ACTIVATIONS[name]

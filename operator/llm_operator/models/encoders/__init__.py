@@ -1,0 +1,1 @@
+"""BERT-like encoders, which compute embeddings or rerank documents."""
