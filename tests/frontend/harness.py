@@ -6,8 +6,14 @@ import contextlib
 import dataclasses
 import json
 from pathlib import Path
+from types import SimpleNamespace
+
+import aiohttp
+import openai
 
 from llm_operator.api.serving import Serving
+from llm_operator.frontend.main import engine_factory
+from llm_operator.frontend.server import Frontend
 from llm_operator.portable.launch import LaunchSpec, Server
 from llm_operator.runtimes.capabilities import Capabilities
 from llm_operator.runtimes.codec import Delta, Series, tensor
@@ -79,6 +85,24 @@ def running_triton(cpu_runtime, folder, ports):
     with replica.stopped_afterwards(replica.start_launcher(spec, cpu_runtime, folder / "report")) as started:
         replica.wait_until(lambda: replica.get(ports.triton_metrics, "/metrics")[0] == 200, *started)
         yield started[0]
+
+
+@contextlib.asynccontextmanager
+async def running_frontend(config, codec=None):
+    """In this event loop, with two clients."""
+    ports, stopping = config.ports, asyncio.Event()
+    task = asyncio.create_task(Frontend(config, engine_factory(config, codec)).run_primary(stopping))
+    try:
+        await until(lambda: task.done() or replica.get(ports.openai, "/v1/models")[0])
+        url = f"http://127.0.0.1:{ports.openai}"
+        async with (
+            openai.AsyncOpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0) as client,
+            aiohttp.ClientSession(url) as http,
+        ):
+            yield SimpleNamespace(ports=ports, stopping=stopping, task=task, client=client, http=http)
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
 
 
 async def get(port, path):

@@ -88,6 +88,8 @@ async def test_models_are_listed_and_found_by_name(frontend):
         ("GET", "/v1/completions", None, 405, "takes POST"),
         ("POST", "/v1/completions", '{"model": "other", "prompt": "a"}', 404, "'other' does not exist"),
         ("POST", "/v1/completions", "{", 400, "not valid JSON"),
+        ("POST", "/v1/embeddings", '{"model": "chat", "input": "a"}', 400, "this one's is Generate"),
+        ("POST", "/v1/rerank", "{}", 400, "needs a model whose task is Rerank"),
         ("POST", "/predict", "{}", 400, "input_text"),
         ("POST", "/predict", json.dumps({"input_text": "a " * 600}), 400, "over the limit of 511"),
         ("POST", "/predict", " " * (5 << 20), 413, "over the limit of 4194304 bytes"),

@@ -44,7 +44,7 @@ async def test_every_bad_request_is_refused_in_openai_s_shape(scene):
 
     chat = "POST", "/v1/chat/completions"
     for method, path, body, status, words in [
-        ("GET", "/v1/embeddings", None, 404, "No such route"),
+        ("GET", "/v1/moderations", None, 404, "No such route"),
         ("GET", "/v1/completions", None, 405, "takes POST"),
         (*chat, b"", 400, "not a valid JSON object"),
         (*chat, b"[]", 400, "not a valid JSON object"),

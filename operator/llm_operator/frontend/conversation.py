@@ -1,9 +1,9 @@
-"""A generation request in no wire format: what a dialect makes and an engine takes.
+"""A request in no wire format: what a dialect makes and an engine takes.
 
 Wherever an engine may have to refuse something, it carries the name that the client's dialect has for it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -93,3 +93,16 @@ class Conversation:
     top_logprobs_field: str = "top_logprobs"
     source_language: str | None = None
     target_language: str | None = None
+
+
+class EncoderInputs(NamedTuple):
+    """What to embed or, with a query, to score against it."""
+
+    # Texts or token ids, in order, by their fields.
+    items: Mapping[str, str | list[int]]
+    query: str | None = None
+    # The length that the client expects of each vector.
+    dimensions: int | None = None
+
+
+ModelInput = Conversation | EncoderInputs

@@ -1,14 +1,18 @@
 """An answer in no wire format: what an engine yields and a dialect writes.
 
 The events of several choices are interleaved. Each choice ends with `End`, and the whole answer with `Usage`.
+An encoder's answer is one `Pooled` for each input, in any order, and then `Usage`.
 """
 
 from collections.abc import AsyncGenerator, Sequence
 from typing import Literal, NamedTuple
 
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 FinishReason = Literal["stop", "length", "tool_calls"]
+Vector = NDArray[np.float32]
 
 
 class TokenLogprob(NamedTuple):
@@ -49,6 +53,14 @@ class End(Struct, frozen=True):
     reason: FinishReason
 
 
+class Pooled(Struct, frozen=True):
+    """An input's embedding, or its score as a vector of one."""
+
+    # The input's position.
+    choice: int
+    vector: Vector
+
+
 class Usage(NamedTuple):
     """The prompt counts once, however many choices there are."""
 
@@ -56,5 +68,10 @@ class Usage(NamedTuple):
     completion_tokens: int
 
 
-Event = Text | ToolCall | Arguments | End | Usage
+Event = Text | ToolCall | Arguments | End | Pooled | Usage
 Events = AsyncGenerator[Event]
+
+
+def pooled_in_order(events: Sequence[Event]) -> list[Vector]:
+    vectors = {event.choice: event.vector for event in events if isinstance(event, Pooled)}
+    return [vectors[index] for index in range(len(vectors))]

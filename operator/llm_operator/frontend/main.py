@@ -14,6 +14,8 @@ from multiprocessing.process import BaseProcess
 import uvloop
 
 from llm_operator.api.frontend import FrontendConfig
+from llm_operator.frontend.engines.encoder_engine import EncoderEngineFactory
+from llm_operator.frontend.engines.protocol import EngineFactory
 from llm_operator.frontend.engines.token_engine import TokenEngineFactory
 from llm_operator.frontend.server import Frontend, binding
 from llm_operator.portable.report import Failure
@@ -34,7 +36,7 @@ def run(config: FrontendConfig, codec: Codec | None = None) -> int:
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     os.environ.setdefault("GRPC_EXPERIMENTS", GRPC_EXPERIMENTS)
     try:
-        frontend = Frontend(config, TokenEngineFactory(config, codec or runtime_for(config.backend).codec()))
+        frontend = Frontend(config, engine_factory(config, codec))
         # The garbage collector would copy the pages that the workers share, and pause streams to walk them.
         gc.freeze()
         with _forked_workers(frontend, config) as secondaries:
@@ -46,6 +48,12 @@ def run(config: FrontendConfig, codec: Codec | None = None) -> int:
     log.error("%s: %s", report.reason, report.message)
     report.write()
     return 1
+
+
+def engine_factory(config: FrontendConfig, codec: Codec | None = None) -> EngineFactory:
+    if config.task == "Generate":
+        return TokenEngineFactory(config, codec or runtime_for(config.backend).codec())
+    return EncoderEngineFactory(config)
 
 
 @contextlib.contextmanager

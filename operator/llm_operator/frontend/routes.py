@@ -12,9 +12,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from msgspec.json import encode
 
+from llm_operator.api.facts import Task
 from llm_operator.api.frontend import PRIORITY_HEADER, REQUEST_ID_HEADER
 from llm_operator.frontend.admission import AdmissionControl, Admitted
-from llm_operator.frontend.dialects import chat, completions, predict
+from llm_operator.frontend.dialects import chat, completions, embeddings, predict, rerank
 from llm_operator.frontend.dialects.protocol import Dialect, StreamWriter
 from llm_operator.frontend.engines.protocol import Engine
 from llm_operator.frontend.error_log import log_error, request_id
@@ -27,7 +28,7 @@ from llm_operator.openai_api.responses import model_card
 
 log = logging.getLogger(__name__)
 
-DIALECTS = {each.path: each for each in (chat.DIALECT, completions.DIALECT, predict.DIALECT)}
+DIALECTS = {each.DIALECT.path: each.DIALECT for each in (chat, completions, predict, embeddings, rerank)}
 MIN_BODY_LIMIT = 4 << 20
 BODY_BYTES_PER_TOKEN = 32
 CLIENT_LEFT = 499  # nginx's code; it appears only in the metrics
@@ -40,8 +41,9 @@ STREAM_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-cach
 
 
 class Routes:
-    def __init__(self, engine: Engine, admission: AdmissionControl, max_seq_len: int) -> None:
-        self._engine, self._admission = engine, admission
+    def __init__(self, engine: Engine, admission: AdmissionControl, task: Task, max_seq_len: int) -> None:
+        self._engine, self._admission, self._task = engine, admission, task
+        self._paths = [path for path, dialect in DIALECTS.items() if dialect.task == task]
         self._body_limit = max(MIN_BODY_LIMIT, BODY_BYTES_PER_TOKEN * max_seq_len)
         if engine.takes_images:
             self._body_limit += MAX_ENCODED_BYTES
@@ -53,7 +55,7 @@ class Routes:
         app = web.Application(middlewares=[self._track], client_max_size=self._body_limit)
         app.on_response_prepare.extend([self._close_when_due, _add_request_id])
         for path, dialect in DIALECTS.items():
-            app.router.add_post(path, partial(self._generate, dialect))
+            app.router.add_post(path, partial(self._answer, dialect))
         app.router.add_get("/v1/models", self._models)
         app.router.add_get("/v1/models/{name:.+}", self._model)
         return app
@@ -94,7 +96,7 @@ class Routes:
             response.headers["Allow"] = allowed
             return response
         except web.HTTPNotFound:
-            *paths, last = sorted([*DIALECTS, "/v1/models"], key=lambda path: ("/v1/" not in path, path))
+            *paths, last = sorted([*self._paths, "/v1/models"], key=lambda path: ("/v1/" not in path, path))
             routes = f"{', '.join(paths)} and {last}"
             return _error_response(
                 request, ApiError(404, f"No such route. There are {routes}.", code="unknown_url")
@@ -123,8 +125,9 @@ class Routes:
         self._check_name(request.match_info["name"])
         return _json(encode(model_card(request.match_info["name"], self._started)))
 
-    async def _generate(self, dialect: Dialect, request: web.Request) -> web.StreamResponse:
+    async def _answer(self, dialect: Dialect, request: web.Request) -> web.StreamResponse:
         data = await request.read()
+        self._check_task(dialect)
         parsed = dialect.parse(data)
         image_bytes = len(data) if parsed.has_images else 0
         with self._admission.reserve_image_memory(image_bytes, batch=_is_batch(request)):
@@ -132,7 +135,7 @@ class Routes:
                 self._check_name(parsed.model)
             with self._admit(request, parsed.choices) as admitted:
                 # In a thread, because a long prompt would block every stream.
-                prepared = await asyncio.to_thread(lambda: self._engine.prepare(parsed.conversation()))
+                prepared = await asyncio.to_thread(lambda: self._engine.prepare(parsed.model_input()))
                 events = prepared.events(admitted, request[METER])
                 if parsed.stream_writer:
                     return await _stream(request, parsed.stream_writer, events)
@@ -144,6 +147,14 @@ class Routes:
         if PRIORITY_HEADER in request.headers:
             raise invalid(PRIORITY_HEADER, "the only value is `batch`. Leave it out for a live request.")
         return self._admission.admit(choices)
+
+    def _check_task(self, dialect: Dialect) -> None:
+        if dialect.task != self._task:
+            message = (
+                f"{dialect.path} needs a model whose task is {dialect.task}, and this one's is {self._task}."
+                f" Use {' or '.join(self._paths)}, or another model."
+            )
+            raise invalid("model", message, "unsupported_task")
 
     def _check_name(self, name: str) -> None:
         if name not in self._engine.models:

@@ -95,7 +95,7 @@ class Frontend:
 
     async def _serve_openai(self, stack: contextlib.AsyncExitStack, engine: Engine) -> web.TCPSite:
         config = self._config
-        routes = Routes(engine, self._admission, config.max_seq_len)
+        routes = Routes(engine, self._admission, config.task, config.max_seq_len)
         app = routes.application()
         if self._auth:
             app.middlewares.insert(0, self._auth.check)

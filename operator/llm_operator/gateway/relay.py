@@ -79,7 +79,8 @@ class Relay:
         dialect = self._parsed.dialect
         self._note_usage(dialect.usage(body))
         if self._filter and await denies_answer(self._filter, dialect, body, self._memory):
-            self._record.filtered, self._ending = "answer", dialect.denied_answer(body, self._record.usage)
+            self._record.filtered = "answer"
+            self._ending = dialect.denied_answer(body, self._record.usage)
             return None
         self._ending = body
         return body

@@ -1,4 +1,4 @@
-"""What OpenAI's chat and completions routes share: the sampling options, and the frame around a choice."""
+"""What OpenAI's routes share: the sampling options, the frame around a choice, and the usage."""
 
 import secrets
 import time
@@ -56,7 +56,7 @@ class Choice:
     calls: list[FunctionCall] = field(default_factory=list)
     reason: FinishReason | None = None
 
-    def add(self, event: Text | ToolCall | Arguments | End) -> None:
+    def add(self, event: Event) -> None:
         if isinstance(event, Text):
             self.texts.append(event.text)
             self.logprobs += event.logprobs
@@ -64,7 +64,7 @@ class Choice:
             self.calls.append(FunctionCall(event.name, ""))
         elif isinstance(event, Arguments):
             self.calls[-1].arguments += event.text
-        else:
+        elif isinstance(event, End):
             self.reason = event.reason
 
     @property
@@ -168,6 +168,12 @@ def _choice_json(
     index: int, content: dict[str, Any], logprobs: object, reason: FinishReason | None
 ) -> dict[str, Any]:
     return {"index": index, **content, "logprobs": logprobs, "finish_reason": reason}
+
+
+def input_usage(events: Sequence[Event]) -> dict[str, int]:
+    """Of an answer that generates nothing."""
+    tokens = sum(event.prompt_tokens for event in events if isinstance(event, Usage))
+    return {"prompt_tokens": tokens, "total_tokens": tokens}
 
 
 def _usage_json(usage: Usage) -> dict[str, int]:

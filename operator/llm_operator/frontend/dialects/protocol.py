@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from llm_operator.frontend.conversation import Conversation
+from llm_operator.api.facts import Task
+from llm_operator.frontend.conversation import ModelInput
 from llm_operator.frontend.events import Event
 from llm_operator.openai_api.errors import ApiError
 
@@ -24,13 +25,14 @@ class StreamWriter(Protocol):
 
 class ParsedRequest(NamedTuple):
     # Checks the rest of the body. It is called after admission and in a thread, as a long chat takes time.
-    conversation: Callable[[], Conversation]
+    model_input: Callable[[], ModelInput]
     # The body of an answer that is not streamed.
     write_body: Callable[[Sequence[Event]], bytes]
     # None unless the client asked for a stream.
     stream_writer: StreamWriter | None = None
     # None if the route names no model.
     model: str | None = None
+    # How many sequences it runs at once, and so how many queue slots it takes.
     choices: int = 1
     has_images: bool = False
 
@@ -39,3 +41,5 @@ class Dialect(NamedTuple):
     path: str
     parse: Callable[[bytes], ParsedRequest]
     error_body: Callable[[ApiError], bytes]
+    # A deployment with another task refuses the route.
+    task: Task = "Generate"

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple, Protocol
 
 from llm_operator.frontend.admission import Admitted
-from llm_operator.frontend.conversation import Conversation
+from llm_operator.frontend.conversation import ModelInput
 from llm_operator.frontend.events import Events
 from llm_operator.frontend.shared_counters import SharedCounters
 from llm_operator.frontend.usage.meter import UsageMeter
@@ -31,7 +31,7 @@ class ProbeFailure(NamedTuple):
 
 class PreparedRequest(Protocol):
     def events(self, admitted: Admitted, meter: UsageMeter) -> Events:
-        """Runs one choice for each of `admitted.timers`. Closing the generator cancels them all.
+        """Runs one choice for each of `admitted.timers`, or an encoder's inputs. Closing the generator cancels them.
 
         The first event comes with the server's first response, so that an earlier failure can have its own status.
         """
@@ -53,8 +53,8 @@ class Engine(Protocol):
     def set_stalled(self, stalled: bool) -> None:
         """A stall ends the requests in flight, and new ones are refused while it lasts."""
 
-    def prepare(self, conversation: Conversation) -> PreparedRequest:
-        """Validates and encodes. It is called in a thread, so it may block."""
+    def prepare(self, given: ModelInput) -> PreparedRequest:
+        """Validates and encodes an input of the deployment's task. It is called in a thread, so it may block."""
 
     async def readiness(self) -> bool | None:
         """Whether the model is ready, or None if the server does not say."""
@@ -62,7 +62,7 @@ class Engine(Protocol):
     async def stats(self) -> EngineStats: ...
 
     async def probe(self) -> ProbeFailure | None:
-        """Generates one token."""
+        """Generates one token, or encodes a short text."""
 
     async def close(self) -> None: ...
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from llm_operator.api.frontend import FrontendConfig
-from llm_operator.frontend.conversation import Chat, Conversation
+from llm_operator.frontend.conversation import Chat, Conversation, ModelInput
 from llm_operator.frontend.engines.beam_width import BeamWidthScheduler
 from llm_operator.frontend.engines.choices import Choices
 from llm_operator.frontend.engines.continuation import KvCacheLimits
@@ -43,18 +43,19 @@ class TokenEngine:
     def set_stalled(self, stalled: bool) -> None:
         self._triton.set_stalled(stalled)
 
-    def prepare(self, conversation: Conversation) -> PreparedRequest:
-        generation = self._builder.build(conversation)
-        is_chat = isinstance(self._builder.resolved_input(conversation), Chat)
+    def prepare(self, given: ModelInput) -> PreparedRequest:
+        assert isinstance(given, Conversation)
+        generation = self._builder.build(given)
+        is_chat = isinstance(self._builder.resolved_input(given), Chat)
         new_decoder = partial(
             OutputDecoder,
             self._vocabulary,
             generation,
-            conversation.stop,
+            given.stop,
             continues_prompt=not (is_chat or generation.decoder_ids),
             max_seq_len=self._max_seq_len,
         )
-        return Choices(self._triton, conversation, generation, new_decoder)
+        return Choices(self._triton, given, generation, new_decoder)
 
     async def readiness(self) -> bool | None:
         return await self._triton.readiness()

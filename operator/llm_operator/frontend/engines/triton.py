@@ -1,51 +1,36 @@
-"""The gRPC client of the Triton server in the same pod."""
+"""Streams generations from the Triton server in the same pod."""
 
 import asyncio
 import contextlib
-import time
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from functools import partial
 from typing import Any
 
-import aiohttp
 import grpc
-from prometheus_client.parser import text_string_to_metric_families
 from tritonclient.grpc import InferInput, InferRequestedOutput
-from tritonclient.grpc.aio import InferenceServerClient
-from tritonclient.utils import InferenceServerException
 
 from llm_operator.api.frontend import Ports
 from llm_operator.frontend.admission import LatencyTimer
 from llm_operator.frontend.engines.backlog import count_backlog
 from llm_operator.frontend.engines.beam_width import BeamWidthScheduler
 from llm_operator.frontend.engines.continuation import KvCacheLimits, split_generation
-from llm_operator.frontend.engines.protocol import EngineStats, ProbeFailure
+from llm_operator.frontend.engines.protocol import ProbeFailure
 from llm_operator.frontend.engines.tracked_request import TrackedCall
+from llm_operator.frontend.engines.triton_connection import TritonConnection, stall_error
 from llm_operator.frontend.output.detokenizer import OutputDecoder
 from llm_operator.frontend.shared_counters import SharedCounters
 from llm_operator.frontend.usage.meter import UsageMeter
-from llm_operator.openai_api.errors import ApiError, invalid
-from llm_operator.runtimes.codec import Codec, ExecutorCodec, Generation, Sampling, Series
+from llm_operator.openai_api.errors import ApiError
+from llm_operator.runtimes.codec import Codec, ExecutorCodec, Generation, Sampling
 
-LOOPBACK = "127.0.0.1"
-PROBE_SECONDS = 2
-# For how long a failed request waits to learn whether the engine works, and how often it polls.
-HEALTH_WAIT_SECONDS, HEALTH_POLL_SECONDS = 10, 0.05
-CHANNEL_OPTIONS = [
-    # Triton opens its port only after loading, and gRPC's own backoff grows to two minutes.
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 500),
-    ("grpc.enable_http_proxy", 0),
-]
-REQUEST_COUNTERS = ("nv_inference_request_success", "nv_inference_request_failure")
 # The start of TensorRT-LLM's error message, which has no code.
 QUEUE_FULL = "Maximum queue size of"
 # Every vocabulary has a token 0.
 PROBE = Generation("a", [0], max_tokens=1, end_ids=(), sampling=Sampling(temperature=0))
 
 
-class TritonClient:
+class TritonClient(TritonConnection):
     def __init__(
         self,
         ports: Ports,
@@ -55,48 +40,16 @@ class TritonClient:
         limits: KvCacheLimits | None = None,
         scheduler: BeamWidthScheduler | None = None,
     ) -> None:
+        super().__init__(ports, codec, counters)
         self._codec, self._probe = codec, probe
-        self._counters, self._state = counters.own, counters.state
         self._limits, self._scheduler = limits, scheduler
         self._outputs = [InferRequestedOutput(name) for name in codec.outputs]
-        self._client = InferenceServerClient(f"{LOOPBACK}:{ports.triton_grpc}", channel_args=CHANNEL_OPTIONS)
-        self._metrics_url = f"http://{LOOPBACK}:{ports.triton_metrics}/metrics"
-        self._streams: set[Any] = set()
         self._tracked: set[asyncio.Task[None]] = set()
-        self.stalled = False
 
     async def close(self) -> None:
         for task in self._tracked:
             task.cancel()
-        await self._client.close()
-
-    async def readiness(self) -> bool | None:
-        try:
-            return bool(await self._client.is_model_ready(self._codec.model, client_timeout=PROBE_SECONDS))
-        except InferenceServerException:
-            return None
-
-    async def stats(self) -> EngineStats:
-        codec, timeout = self._codec, aiohttp.ClientTimeout(total=PROBE_SECONDS)
-        try:
-            async with aiohttp.request("GET", self._metrics_url, timeout=timeout) as response:
-                text = await response.text()
-        except TimeoutError:
-            return EngineStats("unresponsive")
-        except aiohttp.ClientError:
-            return EngineStats("down")
-        return EngineStats(
-            "up",
-            int(read_gauge(text, codec.active_gauge)),
-            read_gauge(text, codec.iteration_gauge),
-            read_gauge(text, codec.kv_cache_gauge),
-            sum(read_gauge(text, Series(name, {"model": codec.model})) for name in REQUEST_COUNTERS),
-        )
-
-    def set_stalled(self, stalled: bool) -> None:
-        self.stalled = stalled
-        while stalled and self._streams:
-            self._streams.pop().cancel()
+        await super().close()
 
     async def probe(self) -> ProbeFailure | None:
         cause = await self._probe_error()
@@ -170,7 +123,7 @@ class TritonClient:
                     began = meter.is_in_the_batch(number) and not _waits_for_beam_width(responses)
                     meter.prompt_read(decoder.usage.prompt_tokens if began else 0)
                 raise
-            raise _stall_error() from None
+            raise stall_error() from None
         finally:
             withheld = 0 if completed else max(unread, answer.withheld() - decoder.tokens)
             meter.sequence_ended(decoder.tokens, withheld)
@@ -184,13 +137,13 @@ class TritonClient:
     @contextlib.contextmanager
     def _stream(self, generation: Generation) -> Iterator[Any]:
         if self.stalled:
-            raise _stall_error()
+            raise stall_error()
         responses = self._call(generation)
-        self._streams.add(responses)
+        self._calls.add(responses)
         try:
             yield responses
         finally:
-            self._streams.discard(responses)
+            self._calls.discard(responses)
             responses.cancel()
 
     def _call(self, generation: Generation) -> Any:
@@ -217,42 +170,6 @@ class TritonClient:
             async for _ in self._send(self._codec.encode_stop, request_id):
                 pass
 
-    async def _api_error(self, cause: str, *, images: bool = False) -> ApiError:
-        """A schema is never the cause: a backend gets only those that it is known to take."""
-        failed_at = time.monotonic()
-        self._counters.failures += 1
-        if not await self.readiness():
-            return ApiError(503, "The model is not ready. Try again shortly.", code="model_not_ready")
-        if images and await self._has_worked_since(failed_at):
-            # Only the backend finds that an image is damaged, or too large for the context.
-            return invalid(
-                "messages", f"the model refused them. Check the images, or send smaller ones: {cause}"
-            )
-        if self._state.failing:
-            return ApiError(503, f"The engine has failed. Try again shortly: {cause}", code="engine_failed")
-        return ApiError(500, f"The model failed to answer: {cause}")
-
-    async def _has_worked_since(self, moment: float) -> bool:
-        """The primary worker probes the engine after every failure."""
-        while not self._state.failing and time.monotonic() - moment < HEALTH_WAIT_SECONDS:
-            if self._state.worked_at > moment:
-                return True
-            await asyncio.sleep(HEALTH_POLL_SECONDS)
-        return False
-
 
 def _waits_for_beam_width(call: Any) -> bool:
     return isinstance(call, TrackedCall) and not call.sent
-
-
-def _stall_error() -> ApiError:
-    return ApiError(503, "The model has stopped answering. Try again shortly.", code="engine_stalled")
-
-
-def read_gauge(exposition: str, series: Series | None) -> float:
-    if series is None:
-        return 0
-    name, labels = series
-    lines = "\n".join(line for line in exposition.splitlines() if line.startswith(name))
-    samples = (sample for family in text_string_to_metric_families(lines) for sample in family.samples)
-    return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())

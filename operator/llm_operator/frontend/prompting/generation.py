@@ -12,7 +12,7 @@ from llm_operator.frontend.prompting.guided_decoding import guided_field, guided
 from llm_operator.frontend.prompting.sampling import NEUTRAL, choose_sampling
 from llm_operator.frontend.prompting.template_variables import message_variable, tool_variable
 from llm_operator.frontend.prompting.token_injection import InjectionMask, SpecialTokenSyntax
-from llm_operator.frontend.prompting.tokenizer import Vocabulary
+from llm_operator.frontend.prompting.tokenizer import TOO_LONG, Vocabulary
 from llm_operator.frontend.prompting.translation.languages import (
     DEFAULT_FIELDS,
     SOURCE,
@@ -25,7 +25,6 @@ from llm_operator.openai_api.errors import ApiError, invalid, unsupported
 from llm_operator.portable.report import Failure
 from llm_operator.runtimes.codec import Generation
 
-TOO_LONG = "context_length_exceeded"
 _UNSUPPORTED_CAUSES = dict.fromkeys(
     ("presence_penalty", "frequency_penalty"),
     "cannot apply it to the generated tokens alone, as OpenAI does."

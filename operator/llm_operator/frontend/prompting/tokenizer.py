@@ -16,6 +16,7 @@ from llm_operator.frontend.prompting.translation.seq2seq import Seq2Seq, read_se
 from llm_operator.models.files import TEMPLATES_FOLDER
 from llm_operator.portable.report import Failure
 
+TOO_LONG = "context_length_exceeded"
 # Ordinary text has about 4 characters to a token.
 CHARACTERS_PER_TOKEN = 8
 # Cutting a text can add a few tokens at the cut.
@@ -88,11 +89,16 @@ def _load(folder: Path) -> Vocabulary:
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_truncation()
     tokenizer.no_padding()
-    settings = _read(folder / "tokenizer_config.json")
-    config, generation = _read(folder / "config.json"), _read(folder / "generation_config.json")
-    token_map = _read(folder / "special_tokens_map.json")
+    settings = read_settings(folder / "tokenizer_config.json")
+    config, generation = (
+        read_settings(folder / "config.json"),
+        read_settings(folder / "generation_config.json"),
+    )
+    token_map = read_settings(folder / "special_tokens_map.json")
     vocab_size = (config.get("text_config") or config).get("vocab_size")
-    add_listed_tokens(tokenizer, token_map | settings, _read(folder / "added_tokens.json"), vocab_size)
+    add_listed_tokens(
+        tokenizer, token_map | settings, read_settings(folder / "added_tokens.json"), vocab_size
+    )
     named = _named_tokens(token_map) | _named_tokens(settings)
     named_ids = {name: tokenizer.token_to_id(token) for name, token in named.items()}
     bos_id = named_ids.get("bos_token")
@@ -122,7 +128,7 @@ def _load(folder: Path) -> Vocabulary:
     )
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_settings(path: Path) -> dict[str, Any]:
     return json.loads(path.read_bytes()) if path.exists() else {}
 
 
@@ -145,7 +151,7 @@ def _templates(folder: Path, settings: dict[str, Any]) -> dict[str, str]:
     # Any template file overrides all that the settings hold.
     if paths := {name: folder / file for name, file in saved.items() if (folder / file).exists()}:
         return {name: path.read_text(encoding="utf-8") for name, path in paths.items()}
-    source = (_read(folder / "chat_template.json") or settings).get("chat_template")
+    source = (read_settings(folder / "chat_template.json") or settings).get("chat_template")
     if isinstance(source, list):
         return {each["name"]: each["template"] for each in source if each["name"] in ("default", "tool_use")}
     return {"default": source} if source else {}

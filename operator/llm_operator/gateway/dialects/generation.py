@@ -102,12 +102,15 @@ class Generation(Dialect):
         return reply.denied([choice.index for choice in reply.choices], self.empty_choice, usage)
 
     def with_new_ids(self, answer: bytes) -> bytes:
-        if found := _ANSWER_ID.search(answer):
-            answer = answer.replace(found[0], _new_id(found))
-        return _TOOL_CALL_ID.sub(_new_id, answer)
+        return _TOOL_CALL_ID.sub(_new_id, with_new_answer_id(answer))
 
     def stream_parser(self, request: ParsedRequest) -> StreamParser:
         return ChoiceStream(request, self.empty_delta)
+
+
+def with_new_answer_id(answer: bytes) -> bytes:
+    found = _ANSWER_ID.search(answer)
+    return answer.replace(found[0], _new_id(found)) if found else answer
 
 
 def _positive(fields: dict[str, Any], name: str) -> int | None:

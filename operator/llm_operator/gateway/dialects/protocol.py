@@ -113,7 +113,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def denied_answer(self, answer: bytes, usage: Usage) -> bytes:
-        """What the client gets instead of an answer that the content filter denies."""
+        """What the client gets instead of an answer that the content filter denies. It may raise an error."""
 
     @abstractmethod
     def with_new_ids(self, answer: bytes) -> bytes:

@@ -2,6 +2,9 @@
 
 from llm_operator.gateway.dialects.chat import Chat
 from llm_operator.gateway.dialects.completions import Completions
+from llm_operator.gateway.dialects.pooling import Embeddings, Rerank
 from llm_operator.gateway.dialects.protocol import Dialect
 
-DIALECTS: dict[str, Dialect] = {dialect.path: dialect for dialect in (Chat(), Completions())}
+DIALECTS: dict[str, Dialect] = {
+    dialect.path: dialect for dialect in (Chat(), Completions(), Embeddings(), Rerank())
+}

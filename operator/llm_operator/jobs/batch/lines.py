@@ -7,7 +7,7 @@ import msgspec
 
 MAX_LINE_BYTES = 8 << 20
 MAX_ID_LENGTH = 512
-URLS = ("/v1/chat/completions", "/v1/completions")
+URLS = ("/v1/chat/completions", "/v1/completions", "/v1/embeddings", "/v1/rerank")
 # Concatenated files can have one at the start of any line.
 _BOM = b"\xef\xbb\xbf"
 
@@ -92,7 +92,7 @@ def _request(fields: dict[str, Any], model: str) -> Request | Refusal:
     if fields.get("method") not in (None, "POST"):
         return Refusal("invalid_method", "method must be POST.", custom_id)
     if url not in URLS:
-        return Refusal("invalid_url", f"url must be {' or '.join(URLS)}.", custom_id)
+        return Refusal("invalid_url", f"url must be one of {', '.join(URLS)}.", custom_id)
     if not isinstance(body, dict):
         return Refusal("invalid_body", "body must be a JSON object: the request.", custom_id)
     if body.get("stream"):

@@ -40,12 +40,12 @@ def answered(number: int, custom_id: str, reply: Reply, revision: str | None) ->
         body = data[:MAX_TEXT_BYTES].decode(errors="replace")
     error: tuple[str, str] | None
     match status, body:
-        case 200, {"choices": list()}:
+        case 200, {"choices": list()} | {"data": list()} | {"results": list()}:
             error = None
         case _, {"error": {"message": str(message)} as described}:
             error = str(described.get("code") or "request_failed"), message
         case _:
-            error = "request_failed", f"The answer, with status {status}, is not a completion."
+            error = "request_failed", f"The answer, with status {status}, is not a model's result."
     return _record(number, custom_id, {"status_code": status, "body": body}, error, revision)
 
 
@@ -60,10 +60,10 @@ def count_progress(records: Iterable[bytes], total: int) -> Progress:
         match record:
             case {"error": dict()}:
                 failed += 1
-            case {
-                "response": {"body": {"usage": {"prompt_tokens": int(read), "completion_tokens": int(made)}}}
-            }:
-                prompt, completion = prompt + read, completion + made
+            case {"response": {"body": {"usage": {"prompt_tokens": int(read)} as usage}}}:
+                # An embedding or a ranking has none.
+                made = usage.get("completion_tokens")
+                prompt, completion = prompt + read, completion + (made if isinstance(made, int) else 0)
     counts = Progress(
         total=total, done=done, failed=failed, prompt_tokens=prompt, completion_tokens=completion
     )

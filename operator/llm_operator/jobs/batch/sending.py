@@ -26,6 +26,12 @@ _FAILED = (_DISCONNECTED, 500, 502, 503, 504)
 # One failure is an ordinary restart. After the second the request runs alone, to show whether it is the cause.
 TRIES_WITH_OTHERS, TRIES_ALONE = 2, 3
 _LANGUAGES = ("source_language", "target_language")
+# The smallest request on each route. A chat's probe is a completion, which needs no template.
+_PROBES: dict[str, dict[str, object]] = {
+    "/v1/completions": {"prompt": "Hi", "max_tokens": 1},
+    "/v1/embeddings": {"input": "Hi"},
+    "/v1/rerank": {"query": "Hi", "documents": ["Hi"]},
+}
 
 
 class Reply(NamedTuple):
@@ -56,8 +62,7 @@ async def _with_backoff() -> AsyncIterator[None]:
 
 class Sender:
     def __init__(self, session: aiohttp.ClientSession, url: str, model: str, solo_lock: SoloLock) -> None:
-        self._session, self._url, self._solo_lock = session, url, solo_lock
-        self._probe = {"model": model, "prompt": "Hi", "max_tokens": 1}
+        self._session, self._url, self._model, self._solo_lock = session, url, model, solo_lock
         self._failing_since: float | None = None
 
     @property
@@ -82,12 +87,13 @@ class Sender:
         return reply
 
     async def _wait_until_healthy(self, session: aiohttp.ClientSession, request: Request) -> None:
-        """A frontend outlives its engine, so only a generated token shows that it is healthy."""
+        """A frontend outlives its engine, so only the model's answer shows that it is healthy."""
         # Without its languages, a translation model would refuse the probe before its engine saw it.
         languages = {name: value for name, value in json.loads(request.body).items() if name in _LANGUAGES}
-        probe = json.dumps(self._probe | languages).encode()
+        path = request.url if request.url in _PROBES else "/v1/completions"
+        probe = json.dumps({"model": self._model} | _PROBES[path] | languages).encode()
         async for _ in _with_backoff():
-            if not (await self._deliver(session, "/v1/completions", probe)).is_failure:
+            if not (await self._deliver(session, path, probe)).is_failure:
                 return
 
     async def _deliver(self, session: aiohttp.ClientSession, path: str, data: bytes) -> Reply:

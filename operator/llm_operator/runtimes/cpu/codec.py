@@ -1,7 +1,13 @@
-"""The token codec, for the cpu backend's model."""
+"""The codecs of the cpu backend's models."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from tritonclient.grpc import InferInput, InferResult
 
 from llm_operator.runtimes.capabilities import CAPABILITIES
-from llm_operator.runtimes.codec import Sampling, Series
+from llm_operator.runtimes.codec import Sampling, Series, tensor
 from llm_operator.runtimes.token_codec import TokenCodec
 
 
@@ -12,3 +18,29 @@ class CpuCodec(TokenCodec):
     def seed_for(self, sampling: Sampling) -> int | None:
         """A seeded request runs alone, and this model draws at random when it gets no seed."""
         return None if sampling.seed is None else super().seed_for(sampling)
+
+
+class EncoderTokens(NamedTuple):
+    """One input of an embedding or reranking model, with the tokenizer's special tokens."""
+
+    ids: NDArray[np.int32]
+    # Which text of a pair each token belongs to.
+    type_ids: NDArray[np.int8]
+
+
+class EncoderCodec:
+    model = "encoder"
+    # Triton's own. It counts the queue, and not the batch that is running.
+    active_gauge: Series | None = Series("nv_inference_pending_request_count", {"model": model})
+    iteration_gauge: Series | None = Series("nv_inference_exec_count", {"model": model})
+    kv_cache_gauge: Series | None = None
+
+    def encode(self, tokens: EncoderTokens) -> list[InferInput]:
+        return [
+            tensor("input_ids", "INT32", [tokens.ids]),
+            tensor("token_type_ids", "INT32", [tokens.type_ids]),
+        ]
+
+    def decode(self, result: InferResult) -> NDArray[np.float32]:
+        vector: NDArray[np.float32] = result.as_numpy("pooled")[0]
+        return vector
