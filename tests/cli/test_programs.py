@@ -17,6 +17,7 @@ from llm_operator.cli import main
 from llm_operator.local.standalone import node_from_listing
 from llm_operator.portable import report
 from tests.cli.samples import text_of
+from tests.support.cpu_engines import records
 from tests.support.hub import Hub
 
 QUICKSTART = str(Path(__file__).parents[2] / "examples/quickstart.yaml")
@@ -79,6 +80,24 @@ def test_serve_answers_with_the_real_model_and_leaves_no_process(cpu_runtime, sm
     assert "Building" in done.stderr
     assert "Paris" in done.stdout
     assert processes_naming(tmp_path) == []
+
+
+@pytest.mark.triton
+def test_serve_embeds_and_reranks_with_the_examples(cpu_runtime, tmp_path):
+    (tmp_path / "llm-operator").mkdir()
+    (tmp_path / "llm-operator" / cpu_runtime.name).symlink_to(cpu_runtime)
+
+    def serve(example, prompt):
+        options = ["-f", Path(QUICKSTART).with_name(example), "--port=0", f"--prompt={prompt}"]
+        env = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
+        return subprocess.check_output([*OPERATOR, "serve", *options], env=env, text=True)
+
+    embedder, _, reranker = records("encoders")
+    vector = json.loads(serve("embeddings.yaml", embedder["texts"][0]))
+    assert vector == pytest.approx(embedder["outputs"][0], abs=1e-4)
+    lines = serve("reranking.yaml", "\n".join([reranker["query"], *reranker["texts"]])).splitlines()
+    best_first = sorted(zip(reranker["outputs"], reranker["texts"], strict=True), reverse=True)
+    assert [line.partition(" ")[2] for line in lines] == [text for _, text in best_first]
 
 
 def test_serve_names_a_taken_port_before_it_builds(tmp_path):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from llm_operator.api.facts import ANY_LENGTH, Amendments, InspectedModel, ModelFacts
+from llm_operator.api.facts import ANY_LENGTH, Amendments, EncoderFacts, InspectedModel, ModelFacts
 from llm_operator.models import families, files
 from llm_operator.models.config import read_facts
 from llm_operator.models.files import parse_json
@@ -301,6 +301,13 @@ def test_the_fullest_facts_fit_a_termination_message():
     )
     longest["amendments"] = Amendments(**dict.fromkeys(Amendments.model_fields, "a" * 16))
     longest |= {"dtype": "bfloat16", "declared_dtype": "bfloat16"}
+    longest["encoder"] = EncoderFacts(
+        task="Rerank",
+        max_input_tokens=2**31 - 1,
+        pooling=["mean_sqrt_len_tokens"] * 6,
+        normalize=False,
+        activation="Identity",
+    )
     for name, field in ModelFacts.model_fields.items():
         longest.setdefault(name, False if field.annotation is bool else 2**31 - 1)
     model = InspectedModel(content="a" * 64, facts=ModelFacts(**longest), version=2, calibration="a" * 64)
