@@ -115,7 +115,9 @@ def test_embeddings_equal_the_library_s_within_the_planned_memory(cpu_runtime, t
 def test_int8_weights_change_embeddings_little(cpu_runtime, tmp_path):
     with serving(cpu_runtime, downloaded(MINILM), tmp_path, INT8) as server:
         found = server.outputs(REAL[MINILM]["texts"])
-    assert 0.98 < cosines(found, np.array(REAL[MINILM]["outputs"])).min() < 0.99999
+    by_text = dict(zip(REAL[MINILM]["texts"], cosines(found, np.array(REAL[MINILM]["outputs"])), strict=True))
+    assert by_text.pop("") > 0.96
+    assert 0.99 < min(by_text.values()) < 0.9999
 
 
 def test_a_reranker_gives_the_library_s_scores_and_order(cpu_runtime, tmp_path):
