@@ -7,7 +7,7 @@ from typing import NamedTuple
 from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.plan import Backend, Plan
 from llm_operator.hardware.offers import Offer
-from llm_operator.planning import refusals, runtime_images, spec_edits, tasks
+from llm_operator.planning import refusals, runtime_images, spec_edits
 from llm_operator.planning.request import Request
 from llm_operator.planning.result import PlanResult
 from llm_operator.portable.reasons import Reason
@@ -45,9 +45,7 @@ def _best_first(request: Request) -> list[Attempt]:
 
 
 def in_order(request: Request) -> list[Attempt]:
-    """The backend that serves now comes first. None is tried if the spec does not suit the model's task."""
-    if tasks.check(request.spec, request.facts):
-        return []
+    """The backend that serves now comes first."""
     previous = request.previous
     present = previous and Attempt(previous.backend, bool(previous.gpu and previous.gpu.nodes > 1))
     return sorted(_best_first(request), key=lambda attempt: attempt != present)
@@ -107,8 +105,6 @@ def _why_skipped(chosen: Backend, refused: Mapping[Attempt, PlanResult], request
 
 def nearest_refusal(refused: Mapping[Attempt, PlanResult], request: Request) -> PlanResult:
     """The refusal of the backend that came nearest."""
-    if mismatch := tasks.check(request.spec, request.facts):
-        return PlanResult(mismatch)
     each = {
         backend: _with_groups(refused[Attempt(backend)], refused.get(Attempt(backend, across_nodes=True)))
         for backend in backends(request)

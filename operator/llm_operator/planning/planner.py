@@ -4,7 +4,7 @@ from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions, Plan
 from llm_operator.hardware.offers import Offer
-from llm_operator.planning import backend_order, engine_defaults, runtime_images
+from llm_operator.planning import backend_order, engine_defaults, runtime_images, tasks
 from llm_operator.planning.backend_order import Attempt
 from llm_operator.planning.fleet.gpu_kinds import Host
 from llm_operator.planning.placement import host_limits
@@ -21,6 +21,8 @@ def make_plan(request: Request) -> Plan | Objection:
 
 
 def plan_with_alternatives(request: Request) -> PlanResult:
+    if mismatch := tasks.check(request.spec, request.facts):
+        return PlanResult(mismatch)
     refused: dict[Attempt, PlanResult] = {}
     for attempt in backend_order.in_order(request):
         if (found := _try(attempt, request, backend_order.withheld_from(attempt, refused, request))) is None:
