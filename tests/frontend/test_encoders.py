@@ -9,13 +9,13 @@ import openai
 import pytest
 import tiktoken
 from langchain_openai import OpenAIEmbeddings
-from tests.runtimes.cpu.test_encoder import MINILM, REAL, RERANKER, downloaded, serving
 
 from llm_operator.api.frontend import READY_PATH
 from llm_operator.jobs.batch import work
 from tests.frontend.harness import running_frontend, until
 from tests.gateway import objects
 from tests.gateway.conftest import Scene
+from tests.runtimes.cpu.test_encoder import MINILM, REAL, RERANKER, downloaded, serving
 from tests.support import replica
 from tests.support.batches import read_results, request_line, task_in
 
