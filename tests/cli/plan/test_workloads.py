@@ -65,3 +65,17 @@ def test_a_plan_on_several_nodes_says_that_it_needs_the_crd(plan, tmp_path):
     assert "LeaderWorkerSet" in {
         each["kind"] for each in yaml.safe_load_all(plan("-o", "yaml", nodes=nodes).stdout)
     }
+
+
+@pytest.mark.parametrize(
+    ("model", "row"),
+    [
+        ("all-minilm-l6-v2", "Embed, in 384 dimensions, with mean pooling, not normalized"),
+        ("ms-marco-minilm-l6-v2", "Rerank, with scores that are logits"),
+    ],
+)
+def test_an_encoder_s_task_and_limits_are_shown(plan, tmp_path, model, row):
+    (tmp_path / "config.json").write_text(json.dumps(config(model)))
+    printed = plan(text=text_of({"backend": "cpu", "engine.maxSeqLen": 128})).stdout
+    assert row in printed
+    assert "up to 128 tokens an input, in batches of up to 32" in printed
