@@ -30,6 +30,7 @@ def column(capabilities):
         "Build Job": capabilities.compiles,
         "[Multi-node](../how-to/multi-node.md)": capabilities.spans_nodes,
         "Autoscaling on `KVCache`": capabilities.reports_kv_cache,
+        "[KV cache offload](tensorrt.md#kv-cache-offload)": capabilities.offloads_kv_cache,
     } | {title: capabilities.supports(feature) for feature, title in FEATURES.items()}
 
 

@@ -210,6 +210,7 @@ ROWS = [
     ("serving.kvCacheFraction", 0.55, PODS, server_is_told("kv_cache_free_gpu_mem_fraction:0.55"), True,
      {"engine.maxBatchSize": 64}),
     ("serving.prefixCache", False, PODS, server_is_told("enable_kv_cache_reuse:false"), True),
+    ("serving.kvCacheOffload", "64Gi", PODS, server_is_told(f"kv_cache_host_memory_bytes:{64 * 2**30}"), True),
     ("serving.chunkedPrefill", False, PODS, server_is_told("enable_chunked_context:false"), True),
     ("serving.cudaGraphs", True, PODS, server_is_told("cuda_graph_mode:true"), True),
     ("serving.maxQueue", 0, PODS, frontend("maxQueue"), 0),

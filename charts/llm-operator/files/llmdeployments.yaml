@@ -429,6 +429,13 @@ spec:
                     description: 'Prefix caching: reuse the KV cache of a prompt prefix that was seen before. Default:
                       true.'
                     type: boolean
+                  kvCacheOffload:
+                    description: Host memory per pod, such as 64Gi, for cached prefixes that are evicted from the
+                      GPU.
+                    maxLength: 32
+                    minimum: 0
+                    pattern: ^[0-9]+(\.[0-9]+)?(m|k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)?$
+                    x-kubernetes-int-or-string: true
                   chunkedPrefill:
                     description: 'Process long prompts in chunks, interleaved with other requests'' decoding. Default:
                       true.'
@@ -496,6 +503,10 @@ spec:
                     maxItems: 64
                     type: array
                 type: object
+                x-kubernetes-validations:
+                - message: kvCacheOffload must be from 1Gi to 8Ti; for no offload, remove it
+                  rule: '!has(self.kvCacheOffload) || !(quantity(string(self.kvCacheOffload)).isLessThan(quantity(''1Gi''))
+                    || quantity(string(self.kvCacheOffload)).isGreaterThan(quantity(''8Ti'')))'
               replicas:
                 description: 'Fixed number of replicas. Not allowed with autoscaling. Default: 1.'
                 maximum: 10000

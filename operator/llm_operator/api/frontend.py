@@ -49,6 +49,8 @@ class FrontendConfig(Schema):
     max_beam_width: int = 1
     # The tokens of KV cache that each request may hold at the plan's concurrency. Absent if that is the context.
     kv_cache_share: int | None = None
+    # The tokens of KV cache that are in host memory. Absent without offload.
+    host_cache_tokens: int | None = None
     takes_images: bool = False
     # An adapter's id is its position in this list, from 1.
     adapters: list[str] = []

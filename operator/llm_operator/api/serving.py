@@ -2,8 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
+from llm_operator.api.pods import Quantity
+from llm_operator.api.quantities import canonical, parse_quantity, to_mib
 from llm_operator.api.schema import Arguments, Rule, Schema
 
 MAX_REPLICAS = 10_000
@@ -56,6 +58,11 @@ class Serving(Schema):
     prefix_cache: bool = Field(
         True, description="Prefix caching: reuse the KV cache of a prompt prefix that was seen before."
     )
+    # Canonical, so that another spelling gives the same digests and restarts no pod.
+    kv_cache_offload: Annotated[Quantity, AfterValidator(canonical)] | None = Field(
+        None,
+        description="Host memory per pod, such as 64Gi, for cached prefixes that are evicted from the GPU.",
+    )
     chunked_prefill: bool = Field(
         True, description="Process long prompts in chunks, interleaved with other requests' decoding."
     )
@@ -73,6 +80,21 @@ class Serving(Schema):
     extra_args: Arguments = Field(
         [], description="Extra tritonserver flags. Flags that set ports, paths or models are rejected."
     )
+
+    rules = (
+        Rule(
+            "kvCacheOffload must be from 1Gi to 8Ti; for no offload, remove it",
+            "!has(self.kvCacheOffload) || !(quantity(string(self.kvCacheOffload)).isLessThan(quantity('1Gi'))"
+            " || quantity(string(self.kvCacheOffload)).isGreaterThan(quantity('8Ti')))",
+            lambda serving: (
+                serving.kv_cache_offload is None or 2**30 <= parse_quantity(serving.kv_cache_offload) <= 2**43
+            ),
+        ),
+    )
+
+    @property
+    def offload_mib(self) -> int:
+        return to_mib(self.kv_cache_offload or 0)
 
 
 class ScalingMetric(Schema):

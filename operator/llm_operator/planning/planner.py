@@ -4,7 +4,7 @@ from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions, Plan
 from llm_operator.hardware.offers import Offer
-from llm_operator.planning import backend_order, engine_defaults, runtime_images, tasks
+from llm_operator.planning import backend_features, backend_order, engine_defaults, runtime_images, tasks
 from llm_operator.planning.backend_order import Attempt
 from llm_operator.planning.fleet.gpu_kinds import Host
 from llm_operator.planning.placement import host_limits
@@ -54,6 +54,8 @@ def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> Plan
         return None if attempt.across_nodes else PlanResult(permitted)
     if objection := (
         runtime.check_model(facts, engine, spec.serving)
+        or backend_features.check(runtime.name, spec)
+        or host_limits.check_offload(spec)
         or backend_order.check_scaling(runtime, spec)
         or _check_limits(engine, spec, facts)
     ):

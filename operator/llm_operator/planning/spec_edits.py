@@ -1,6 +1,7 @@
 """Digests that tell which edits of a spec need a new plan, and which only a check of the present one."""
 
 from llm_operator.api.deployment import DeploymentSpec
+from llm_operator.api.quantities import canonical
 from llm_operator.portable.digests import digest
 
 _CHECKED_SERVING_FIELDS = ("kvCacheFraction", "prefixCache", "chunkedPrefill", "cudaGraphs", "extraArgs")
@@ -19,6 +20,14 @@ def choice_digest(spec: DeploymentSpec, model: object) -> str:
     return digest([model, {name: value for name, value in chosen.items() if value}], 16)
 
 
+def _offload_inputs(spec: DeploymentSpec) -> list[object] | None:
+    if spec.serving.kv_cache_offload is None:
+        return None
+    server = spec.pod.resources.server
+    amounts = (spec.serving.kv_cache_offload, server.requests.memory, server.limits.memory)
+    return [amount and canonical(amount) for amount in amounts]
+
+
 def context_digest(spec: DeploymentSpec, store: object) -> str:
     """Changes with the edits after which a plan is checked again, and kept if it still holds."""
     fields = spec.to_json()
@@ -31,5 +40,6 @@ def context_digest(spec: DeploymentSpec, store: object) -> str:
         "store": store,
         "scalesOnKvCache": scales_on_kv_cache(spec) or None,
         "adapters": len(spec.adapters) or None,
+        "offload": _offload_inputs(spec),
     }
     return digest({name: value for name, value in context.items() if value is not None}, 16)

@@ -32,6 +32,7 @@ class Capabilities:
     compiles: bool = False
     spans_nodes: bool = False
     reports_kv_cache: bool = False
+    offloads_kv_cache: bool = False
     # Python takes each request and, without CUDA graphs, launches each kernel.
     runs_in_python: bool = False
     # serving.kvCacheFraction is a share of the whole GPU, and not of what the weights leave.
@@ -67,6 +68,7 @@ CAPABILITIES: dict[Backend, Capabilities] = {
         compiles=True,
         spans_nodes=True,
         reports_kv_cache=True,
+        offloads_kv_cache=True,
         adapter_dtype="float16",
         pages_adapters=True,
     ),

@@ -1,6 +1,6 @@
 """How the frontend speaks to a backend's Triton model, without knowing its tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -112,6 +112,9 @@ class ExecutorCodec(Codec, Protocol):
 
     def encode_stop(self) -> list[InferInput]:
         """The inputs of a request that ends the one with the same id."""
+
+    def gpu_cache_usage(self, read: Callable[[Series], float], host_tokens: int) -> float:
+        """Replaces `kv_cache_gauge` if so many tokens of the cache are in host memory."""
 
 
 def tensor(name: str, datatype: str, values: Any) -> InferInput:

@@ -214,7 +214,7 @@ class Backend:
         self.iterations = self.general.Metric(labels=labels | {"general_type": "iteration_counter"})
         self.cache = {
             kind: self.blocks.Metric(labels=labels | {"kv_cache_block_type": kind})
-            for kind in ("max", "tokens_per", "fraction")
+            for kind in ("max", "free", "tokens_per", "fraction")
         }
         self.arrived, self.stopping = threading.Event(), False
         self.thread = threading.Thread(target=self._iterate)
@@ -268,10 +268,13 @@ class Backend:
         pools = [pool for pool in self.engine.pools if not pool.cross]
         started = [sequence for sequence in self.active if sequence.started]
         used = sum(pool.needed(each, len(each.written)) for pool in pools for each in started)
-        blocks = sum(pool.blocks for pool in pools)
+        free = sum(pool.blocks for pool in pools) - used
+        # As in the real one, the host's blocks are part of the total and never free.
+        blocks = sum(pool.blocks + pool.host_blocks for pool in pools)
+        self.cache["free"].set(free)
         self.cache["max"].set(blocks)
         self.cache["tokens_per"].set(pools[0].tokens_per_block)
-        self.cache["fraction"].set(used / blocks)
+        self.cache["fraction"].set((blocks - free) / blocks)
 
     def _step(self, scheduled):
         for sequence in scheduled:

@@ -17,6 +17,7 @@ READABLE = {
     "kv_cache_free_gpu_mem_fraction": r"0\.\d+",
     "max_attention_window_size": r"\d+(,\d+)*",
     "cross_kv_cache_fraction": r"0\.\d+",
+    "kv_cache_host_memory_bytes": r"\d{1,19}",
     "lora_cache_gpu_memory_fraction": r"0\.\d+",
     "lora_cache_host_memory_bytes": NUMBER,
     "lora_cache_max_adapter_size": NUMBER,

@@ -23,6 +23,8 @@ class Pool:
     window: int
     # For what the encoder has read.
     cross: bool = False
+    # In host memory. No running request can use them.
+    host_blocks: int = 0
 
     def needed(self, sequence, new_tokens):
         """Beams share the whole blocks of their prompt."""
@@ -56,12 +58,21 @@ def allocate(settings, config, free_bytes, local_ranks):
             raise Refusal("[TensorRT-LLM][ERROR] CUDA runtime error in ::cudaMalloc: out of memory")
         return min(int(own / parts / (layers * _token_bytes(model))) // size, math.ceil(cap / size))
 
+    # Every rank pins this much, whether or not blocks are reused.
+    host_bytes = int(settings.get("kv_cache_host_memory_bytes", 0))
+    if host_bytes:
+        print(f"stand-in: pinned {host_bytes / UNITS['mb']:g} MiB of host memory", flush=True)
+
+    def host_blocks(layers):
+        return int(host_bytes * (1 - crossed) / len(windows) / (layers * _token_bytes(model))) // size
+
     pools = [
         Pool(
             blocks(1 - crossed, pattern.count(window) / len(pattern), len(windows)),
             size,
             # A chunk of a prompt is written before what it pushes out of the window is dropped.
             min(window + limits["max_num_tokens"], limits["max_seq_len"]),
+            host_blocks=host_blocks(pattern.count(window) / len(pattern)),
         )
         for window in windows
     ]

@@ -90,7 +90,13 @@ class TokenEngineFactory:
     def connect(self, counters: SharedCounters) -> Engine:
         config = self._config
         triton = TritonClient(
-            config.ports, self._codec, counters, self._probe(), self._limits, self._scheduler
+            config.ports,
+            self._codec,
+            counters,
+            self._probe(),
+            self._limits,
+            self._scheduler,
+            config.host_cache_tokens,
         )
         return TokenEngine(self._vocabulary, self._builder, triton, config.max_seq_len)
 

@@ -17,7 +17,7 @@ from llm_operator.frontend.engines.beam_width import BeamWidthScheduler
 from llm_operator.frontend.engines.continuation import KvCacheLimits, split_generation
 from llm_operator.frontend.engines.protocol import ProbeFailure
 from llm_operator.frontend.engines.tracked_request import TrackedCall
-from llm_operator.frontend.engines.triton_connection import TritonConnection, stall_error
+from llm_operator.frontend.engines.triton_connection import TritonConnection, read_gauge, stall_error
 from llm_operator.frontend.output.detokenizer import OutputDecoder
 from llm_operator.frontend.shared_counters import SharedCounters
 from llm_operator.frontend.usage.meter import UsageMeter
@@ -39,10 +39,12 @@ class TritonClient(TritonConnection):
         probe: Generation = PROBE,
         limits: KvCacheLimits | None = None,
         scheduler: BeamWidthScheduler | None = None,
+        host_cache_tokens: int | None = None,
     ) -> None:
         super().__init__(ports, codec, counters)
         self._codec, self._probe = codec, probe
         self._limits, self._scheduler = limits, scheduler
+        self._host_cache_tokens = host_cache_tokens
         self._outputs = [InferRequestedOutput(name) for name in codec.outputs]
         self._tracked: set[asyncio.Task[None]] = set()
 
@@ -50,6 +52,11 @@ class TritonClient(TritonConnection):
         for task in self._tracked:
             task.cancel()
         await super().close()
+
+    def _kv_cache_usage(self, exposition: str) -> float:
+        if self._host_cache_tokens and isinstance(self._codec, ExecutorCodec):
+            return self._codec.gpu_cache_usage(partial(read_gauge, exposition), self._host_cache_tokens)
+        return read_gauge(exposition, self._codec.kv_cache_gauge)
 
     async def probe(self) -> ProbeFailure | None:
         cause = await self._probe_error()

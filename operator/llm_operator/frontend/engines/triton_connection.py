@@ -61,9 +61,12 @@ class TritonConnection:
             "up",
             int(read_gauge(text, codec.active_gauge)),
             read_gauge(text, codec.iteration_gauge),
-            read_gauge(text, codec.kv_cache_gauge),
+            self._kv_cache_usage(text),
             sum(read_gauge(text, Series(name, {"model": codec.model})) for name in REQUEST_COUNTERS),
         )
+
+    def _kv_cache_usage(self, exposition: str) -> float:
+        return read_gauge(exposition, self._model.kv_cache_gauge)
 
     def set_stalled(self, stalled: bool) -> None:
         self.stalled = stalled

@@ -25,6 +25,7 @@ from llm_operator.planning.store_keys import checkpoint_inputs, engine_inputs
 from llm_operator.portable.launch import Copy, LaunchSpec, Output, Server, Signature
 from llm_operator.runtimes import runtime_for
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
+from llm_operator.runtimes.tensorrt import offload
 
 _DISK_FULL = Signature(
     "DiskFull", "No space left on device", "The store's claim or the node's disk is full.", retry=True
@@ -170,6 +171,7 @@ def frontend_config(
         max_batch_size=plan.engine.max_batch_size,
         max_beam_width=plan.engine.max_beam_width,
         kv_cache_share=_kv_cache_share(recipe, plan),
+        host_cache_tokens=offload.host_tokens(recipe, serving) if serving.kv_cache_offload else None,
         takes_images=engine.model.facts.takes_images,
         adapters=[adapter.name for adapter in deployment.spec.adapters],
         max_queue=serving.max_queue,

@@ -14,7 +14,7 @@ from llm_operator.manifests.pods.affinity import in_one_clique
 from llm_operator.manifests.pods.task_containers import sync_container
 from llm_operator.manifests.pods.templates import pod_template
 from llm_operator.manifests.pods.volumes import STAGED_STORE, STORE, Access
-from llm_operator.planning.placement.host_limits import server_disk_mib
+from llm_operator.planning.placement.host_limits import server_disk_mib, server_memory_mib
 from llm_operator.planning.sizing import cpu_requests, frontend_workers
 from llm_operator.portable.launch import ENGINE_PATH
 
@@ -71,7 +71,7 @@ def server_pod(
         [*(platform.multi_node.env if grouped else []), *spec.pod.env],
         containers.resources(
             cpu_requests.for_server(plan.gpu.count if plan.gpu else 0),
-            plan.host.server_memory_mib + len(adapters) * plan.host.adapter_memory_mib,
+            server_memory_mib(spec, plan.host),
             spec.pod.resources.server,
             disk_mib=0 if spec.pod.scratch else staged_mib,
             cpu_limit_factor=plan.host.server_cpu_limit_factor,

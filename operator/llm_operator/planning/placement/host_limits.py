@@ -12,6 +12,7 @@ from llm_operator.planning.fleet.gpu_kinds import Host
 from llm_operator.planning.placement.obstacles import Obstacle
 from llm_operator.planning.request import Request
 from llm_operator.planning.sizing import frontend_workers
+from llm_operator.runtimes.protocol import Objection
 
 # The planned memory is an estimate: the scheduler reserves that, and the container may take more.
 MEMORY_LIMIT_FACTOR = 1.5
@@ -34,13 +35,22 @@ def _memory_limit(resources: Resources, planned_mib: int) -> int:
     return max(math.ceil(planned_mib * MEMORY_LIMIT_FACTOR), _requested(resources, "memory", planned_mib))
 
 
-def _check_hosts(hosts: Iterable[Host], task: str, memory_mib: int, disk_mib: int) -> Obstacle | None:
-    field, scratch = _FIELDS[task]
+def _memory_field(spec: DeploymentSpec, task: str, part: str) -> str:
+    """What to lower, so that the pod asks for less memory."""
+    serves = task == "serve"
+    field = f"{_FIELDS['serve' if serves else 'build'][0]}.{part}.memory"
+    return f"spec.serving.kvCacheOffload or {field}" if serves and spec.serving.kv_cache_offload else field
+
+
+def _check_hosts(
+    spec: DeploymentSpec, hosts: Iterable[Host], task: str, memory_mib: int, disk_mib: int
+) -> Obstacle | None:
+    field, scratch = _memory_field(spec, task, "requests"), _FIELDS[task][1]
 
     def shortage(host: Host) -> Obstacle | None:
         if host.memory_mib is not None and memory_mib > host.memory_mib:
             numbers = f"needs {memory_mib:,} MiB of host memory and has {host.memory_mib:,} MiB"
-            return Obstacle("HostTooSmall", numbers, f"Add a larger node, or lower {field}.requests.memory.")
+            return Obstacle("HostTooSmall", numbers, f"Add a larger node, or lower {field}.")
         if host.disk_mib is not None and disk_mib > host.disk_mib:
             numbers = f"needs {disk_mib:,} MiB of disk to {task} and has {host.disk_mib:,} MiB"
             return Obstacle("HostTooSmall", numbers, f"Name a storage class in {scratch}.")
@@ -57,7 +67,7 @@ def check_job(
 ) -> Obstacle | None:
     resources = spec.build.resources
     disk = 0 if spec.build.scratch else _requested(resources, "ephemeral_storage", scratch_mib)
-    return _check_hosts(hosts, "build", _requested(resources, "memory", memory_mib), disk)
+    return _check_hosts(spec, hosts, "build", _requested(resources, "memory", memory_mib), disk)
 
 
 def _is_in_a_bucket(request: Request) -> bool:
@@ -73,16 +83,29 @@ def server_disk_mib(plan: HostPlan, adapters: int, *, in_bucket: bool) -> int:
     return (plan.served_mib if in_bucket else 0) + adapters * plan.adapter_disk_mib
 
 
-def _server_memory_mib(spec: DeploymentSpec, plan: HostPlan) -> int:
-    return plan.server_memory_mib + len(spec.adapters) * plan.adapter_memory_mib
+def server_memory_mib(spec: DeploymentSpec, plan: HostPlan) -> int:
+    return plan.server_memory_mib + len(spec.adapters) * plan.adapter_memory_mib + spec.serving.offload_mib
+
+
+def check_offload(spec: DeploymentSpec) -> Objection | None:
+    """The server pins all of that memory when it starts, so the container must have more."""
+    resources, offload = spec.pod.resources.server, spec.serving.offload_mib
+    for part, amount in (("limits", resources.limits.memory), ("requests", resources.requests.memory)):
+        if offload and amount is not None and to_mib(amount) <= offload:
+            return Objection(
+                "UnsupportedOption",
+                f"spec.pod.resources.server.{part}.memory is {amount}, which leaves the server nothing beyond "
+                f"spec.serving.kvCacheOffload of {spec.serving.kv_cache_offload}. Raise it, or remove it.",
+            )
+    return None
 
 
 def check_server(request: Request, hosts: Iterable[Host], plan: HostPlan) -> Obstacle | None:
     pod = request.spec.pod
     staged = server_disk_mib(plan, len(request.spec.adapters), in_bucket=_is_in_a_bucket(request))
-    memory = _requested(pod.resources.server, "memory", _server_memory_mib(request.spec, plan))
+    memory = _requested(pod.resources.server, "memory", server_memory_mib(request.spec, plan))
     disk = _requested(pod.resources.server, "ephemeral_storage", staged) if staged and not pod.scratch else 0
-    return _check_hosts(hosts, "serve", memory, disk)
+    return _check_hosts(request.spec, hosts, "serve", memory, disk)
 
 
 def check_scratch(request: Request, plan: HostPlan) -> Obstacle | None:
@@ -102,7 +125,7 @@ def check_memory_quota(request: Request, plan: HostPlan) -> Obstacle | None:
         "build": [(build, plan.build_memory_mib)] if plan.build_memory_mib else [],
         "calibrate": [(build, plan.quantize_memory_mib)] if plan.quantize_memory_mib else [],
         "serve": [
-            (serve.server, _server_memory_mib(request.spec, plan)),
+            (serve.server, server_memory_mib(request.spec, plan)),
             (serve.frontend, frontend_workers.memory_mib(plan, serve.frontend)),
         ],
     }
@@ -119,9 +142,9 @@ def check_memory_quota(request: Request, plan: HostPlan) -> Obstacle | None:
             if quota_limit is None or needs[task] <= quota_limit.hard:
                 continue
             allows = f"ResourceQuota {quota_limit.quota} allows {quota_limit.hard:,} MiB"
-            field = "spec.pod.resources.server" if task == "serve" else "spec.build.resources"
+            field = _memory_field(request.spec, task, part)
             message = f"needs {needs[task]:,} MiB of {part}.memory to {task}, and {allows}"
-            return Obstacle("QuotaExceeded", message, f"Raise the quota, or lower {field}.{part}.memory.")
+            return Obstacle("QuotaExceeded", message, f"Raise the quota, or lower {field}.")
     return None
 
 

@@ -8,7 +8,7 @@ from llm_operator.api.serving import Serving
 from llm_operator.runtimes import extra_args, model_checks, rope, triton
 from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, check_size
 from llm_operator.runtimes.protocol import GpuMismatch, Objection, Recipe
-from llm_operator.runtimes.tensorrt import building, encoder_decoder, families, lora
+from llm_operator.runtimes.tensorrt import building, encoder_decoder, families, lora, offload
 from llm_operator.runtimes.tensorrt.families import CONVERTERS, EXPERT_PARALLEL, NEEDS_REMOTE_CODE
 from llm_operator.runtimes.tensorrt.flag_equivalents import EQUIVALENTS
 from llm_operator.runtimes.tensorrt.quantization import calibrate, checks, formats
@@ -24,6 +24,7 @@ def check_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> 
         or _check_weights(facts, options)
         or model_checks.check_unknown_size(facts)
         or _check_attention_features(facts, options, serving)
+        or offload.check(facts, options, serving)
         or _check_rope(facts, options)
         or _check_expert_groups(facts, options)
         or _check_profiles(options)

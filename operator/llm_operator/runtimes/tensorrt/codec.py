@@ -1,10 +1,12 @@
 """The token codec, with what only TensorRT-LLM has or needs."""
 
+from collections.abc import Callable
+
 from tritonclient.grpc import InferInput
 
 from llm_operator.runtimes import guided_schemas
 from llm_operator.runtimes.capabilities import CAPABILITIES
-from llm_operator.runtimes.codec import Generation, tensor
+from llm_operator.runtimes.codec import Generation, Series, tensor
 from llm_operator.runtimes.token_codec import TokenCodec
 
 
@@ -27,3 +29,13 @@ class TensorRTCodec(TokenCodec):
     def encode_stop(self) -> list[InferInput]:
         unused = ("input_ids", "input_lengths", "request_output_len")
         return [tensor("stop", "BOOL", [[True]]), *(tensor(name, "INT32", [[0]]) for name in unused)]
+
+    def gpu_cache_usage(self, read: Callable[[Series], float], host_tokens: int) -> float:
+        """The backend counts the host's blocks in its total, and never as free."""
+        total, free, block_tokens = (
+            read(Series("nv_trt_llm_kv_cache_block_metrics", {"kv_cache_block_type": kind}))
+            for kind in ("max", "free", "tokens_per")
+        )
+        # All three are 0 until the engine's first step.
+        on_gpu = total - host_tokens // block_tokens if block_tokens else 0
+        return 1 - free / on_gpu if free < on_gpu else 0

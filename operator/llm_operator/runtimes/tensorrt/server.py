@@ -5,7 +5,7 @@ from llm_operator.api.serving import Serving
 from llm_operator.portable.launch import Step, node
 from llm_operator.runtimes import triton
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
-from llm_operator.runtimes.tensorrt import encoder_decoder, image_scripts, lora
+from llm_operator.runtimes.tensorrt import encoder_decoder, image_scripts, lora, offload
 from llm_operator.runtimes.tensorrt.families import attention_windows
 from llm_operator.runtimes.tensorrt.quantization.formats import has_fused_attention, has_paged_attention
 
@@ -152,6 +152,8 @@ def _engine_settings(recipe: Recipe, serving: Serving, workspace: Workspace) -> 
         "encoder_input_features_data_type": "TYPE_FP16",
         "prompt_embedding_table_data_type": "TYPE_FP16",
     }
+    if serving.kv_cache_offload:
+        settings["kv_cache_host_memory_bytes"] = offload.rank_bytes(recipe, serving)
     if serving.cuda_graphs:
         settings["cuda_graph_cache_size"] = min(options.max_batch_size, MAX_CUDA_GRAPHS)
     if windows := attention_windows(recipe.facts, options.max_seq_len):
