@@ -22,6 +22,7 @@ FEATURES = {
 
 def column(capabilities):
     minimum = capabilities.min_compute_capability
+    methods = ", ".join(f"`{method}`" for method in capabilities.speculative_methods)
     return {
         "Minimum compute capability": f"{minimum / 10}" if minimum else "no GPU",
         "[`spec.task`](#embedding-and-reranking-models)": ", ".join(
@@ -31,6 +32,7 @@ def column(capabilities):
         "[Multi-node](../how-to/multi-node.md)": capabilities.spans_nodes,
         "Autoscaling on `KVCache`": capabilities.reports_kv_cache,
         "[KV cache offload](tensorrt.md#kv-cache-offload)": capabilities.offloads_kv_cache,
+        "[Speculative decoding](tensorrt.md#speculative-decoding)": methods or False,
     } | {title: capabilities.supports(feature) for feature, title in FEATURES.items()}
 
 

@@ -1,6 +1,6 @@
 """Model templates with the tensor names, parameter keys and placeholders of NVIDIA's.
 
-Tensors for images, LoRA's weights, speculation and timings are left out, except those whose type is a placeholder.
+Tensors for images, LoRA's weights, external drafts and timings are left out, except those whose type is a placeholder.
 """
 
 LOGITS = "${logits_datatype}"
@@ -36,6 +36,7 @@ ENGINE_PARAMETERS = """
     lora_cache_max_adapter_size lora_cache_gpu_memory_fraction lora_cache_host_memory_bytes lora_prefetch_dir
     decoding_mode gpu_weights_percent enable_context_fmha_fp32_acc multi_block_mode cuda_graph_mode
     cuda_graph_cache_size tokenizer_dir guided_decoding_backend xgrammar_tokenizer_info_path
+    lookahead_window_size lookahead_ngram_size lookahead_verification_set_size
 """
 OPTIONAL = "optional: true"
 RAGGED = f"{OPTIONAL} allow_ragged_batch: true"
@@ -67,6 +68,7 @@ def _step(model, inputs, outputs):
 def _engine():
     scalars = [("end_id", "INT32"), ("pad_id", "INT32"), *((name, kind) for name, kind, _ in SAMPLING)]
     scalars += [("decoder_input_lengths", "INT32"), ("return_log_probs", "BOOL"), ("stop", "BOOL")]
+    scalars += [("return_perf_metrics", "BOOL")]
     return [
         'backend: "${triton_backend}"',
         "model_transaction_policy { decoupled: ${decoupled_mode} }",
@@ -84,6 +86,8 @@ def _engine():
         _tensor("output", "output_ids", "INT32", [-1, -1]),
         _tensor("output", "output_log_probs", "FP32", [-1, -1]),
         _tensor("output", "sequence_length", "INT32", [-1]),
+        _tensor("output", "total_draft_tokens", "INT32", [1]),
+        _tensor("output", "total_accepted_draft_tokens", "INT32", [1]),
         _tensor("output", "context_logits", LOGITS, [-1, -1]),
         "instance_group { count: 1 kind: KIND_CPU }",
         *_parameters(

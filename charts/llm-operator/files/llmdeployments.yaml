@@ -147,7 +147,8 @@ spec:
                     type: integer
                   maxBatchSize:
                     description: 'Maximum requests that run at once on a replica. Default: 64, up to 256 if the
-                      chosen GPU has the memory, and 8 on the cpu backend, or 32 inputs for Embed and Rerank.'
+                      chosen GPU has the memory, 16 with speculative decoding, and 8 on the cpu backend, or 32 inputs
+                      for Embed and Rerank.'
                     maximum: 4096
                     minimum: 1
                     type: integer
@@ -244,6 +245,22 @@ spec:
                           type: string
                         maxItems: 7
                         type: array
+                    type: object
+                  speculative:
+                    description: 'Speculative decoding: each step verifies draft tokens, and may yield several tokens.'
+                    properties:
+                      method:
+                        description: How tokens are drafted. lookahead needs no draft model, and decodes only greedily.
+                        type: string
+                        enum:
+                        - lookahead
+                      tokens:
+                        description: 'Maximum draft tokens that one step can accept. Default: 4.'
+                        maximum: 7
+                        minimum: 1
+                        type: integer
+                    required:
+                    - method
                     type: object
                   extraArgs:
                     description: Extra flags for the build programs. Flags that the operator sets, or that name
@@ -2245,6 +2262,24 @@ spec:
                             maxItems: 7
                             type: array
                         type: object
+                      speculative:
+                        description: 'Speculative decoding: each step verifies draft tokens, and may yield several
+                          tokens.'
+                        properties:
+                          method:
+                            description: How tokens are drafted. lookahead needs no draft model, and decodes only
+                              greedily.
+                            type: string
+                            enum:
+                            - lookahead
+                          tokens:
+                            description: 'Maximum draft tokens that one step can accept. Default: 4.'
+                            maximum: 7
+                            minimum: 1
+                            type: integer
+                        required:
+                        - method
+                        type: object
                       extraArgs:
                         description: Extra flags for the build programs. Flags that the operator sets, or that name
                           a path, are rejected.
@@ -2955,6 +2990,24 @@ spec:
                                   type: string
                                 maxItems: 7
                                 type: array
+                            type: object
+                          speculative:
+                            description: 'Speculative decoding: each step verifies draft tokens, and may yield several
+                              tokens.'
+                            properties:
+                              method:
+                                description: How tokens are drafted. lookahead needs no draft model, and decodes
+                                  only greedily.
+                                type: string
+                                enum:
+                                - lookahead
+                              tokens:
+                                description: 'Maximum draft tokens that one step can accept. Default: 4.'
+                                maximum: 7
+                                minimum: 1
+                                type: integer
+                            required:
+                            - method
                             type: object
                           extraArgs:
                             description: Extra flags for the build programs. Flags that the operator sets, or that

@@ -563,6 +563,24 @@ spec:
                             maxItems: 7
                             type: array
                         type: object
+                      speculative:
+                        description: 'Speculative decoding: each step verifies draft tokens, and may yield several
+                          tokens.'
+                        properties:
+                          method:
+                            description: How tokens are drafted. lookahead needs no draft model, and decodes only
+                              greedily.
+                            type: string
+                            enum:
+                            - lookahead
+                          tokens:
+                            description: 'Maximum draft tokens that one step can accept. Default: 4.'
+                            maximum: 7
+                            minimum: 1
+                            type: integer
+                        required:
+                        - method
+                        type: object
                       extraArgs:
                         description: Extra flags for the build programs. Flags that the operator sets, or that name
                           a path, are rejected.

@@ -9,7 +9,7 @@ from llm_operator.api.adapters import MAX_ADAPTERS, Adapter, AdapterStatus
 from llm_operator.api.facts import InspectedModel, Task
 from llm_operator.api.gateway import GatewayOptions, GatewayStatus, Offer
 from llm_operator.api.peers import Peer
-from llm_operator.api.plan import BuildArguments, Image, Lora, Plan, Quantization
+from llm_operator.api.plan import BuildArguments, Image, Lora, Plan, Quantization, Speculative
 from llm_operator.api.pods import MAX_TOLERATIONS, BuildSettings, PodSettings, SecretReference
 from llm_operator.api.rollout import GateStatus, Rollout, RolloutStatus
 from llm_operator.api.schema import (
@@ -51,11 +51,12 @@ class Engine(Schema):
         ge=1,
         le=4096,
         description="Maximum requests that run at once on a replica. Default: 64, up to 256 if the chosen GPU has"
-        " the memory, and 8 on the cpu backend, or 32 inputs for Embed and Rerank.",
+        " the memory, 16 with speculative decoding, and 8 on the cpu backend, or 32 inputs for Embed and Rerank.",
     )
     max_beam_width: int = Field(1, ge=1, le=16, description="Largest beam width that a request may ask for.")
     quantization: Quantization | None = None
     lora: Lora | None = None
+    speculative: Speculative | None = None
     extra_args: BuildArguments = BuildArguments.model_construct()
 
 

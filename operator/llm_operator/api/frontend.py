@@ -2,7 +2,7 @@
 
 from llm_operator.api.callers import Protection
 from llm_operator.api.facts import Task
-from llm_operator.api.plan import Backend
+from llm_operator.api.plan import Backend, SpeculativeMethod
 from llm_operator.api.schema import Schema
 from llm_operator.api.serving import SamplingDefaults
 
@@ -47,6 +47,7 @@ class FrontendConfig(Schema):
     max_prompt_tokens: int
     max_batch_size: int
     max_beam_width: int = 1
+    speculative: SpeculativeMethod | None = None
     # The tokens of KV cache that each request may hold at the plan's concurrency. Absent if that is the context.
     kv_cache_share: int | None = None
     # The tokens of KV cache that are in host memory. Absent without offload.

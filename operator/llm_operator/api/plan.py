@@ -25,6 +25,7 @@ Dtype = Literal["float16", "bfloat16", "float32"]
 QuantizationFormat = Literal["fp8", "int8_sq", "int8_wo", "int4_wo", "int4_awq", "w4a8_awq", "nvfp4"]
 LayerPattern = Annotated[str, Field(max_length=128, pattern=r"^[A-Za-z0-9_.*]+$")]
 BuildFlag = Literal["multiple_profiles", "reduce_fusion", "user_buffer"]
+SpeculativeMethod = Literal["lookahead"]
 Link = Literal["Guaranteed", "BestEffort", "None"]
 Image = Annotated[str, Field(max_length=512, pattern=r"^[a-zA-Z0-9][-a-zA-Z0-9._/:@]*$")]
 
@@ -99,6 +100,15 @@ class Lora(Schema):
         return sorted(set(self.target_modules or get_args(LoraModule)))
 
 
+class Speculative(Schema):
+    """Speculative decoding: each step verifies draft tokens, and may yield several tokens."""
+
+    method: SpeculativeMethod = Field(
+        description="How tokens are drafted. lookahead needs no draft model, and decodes only greedily."
+    )
+    tokens: int = Field(4, ge=1, le=7, description="Maximum draft tokens that one step can accept.")
+
+
 class EngineOptions(Schema):
     """spec.engine with all defaults resolved."""
 
@@ -110,6 +120,7 @@ class EngineOptions(Schema):
     max_num_tokens: Size = Field(description="Maximum tokens in one forward pass.")
     quantization: Quantization | None = None
     lora: Lora | None = None
+    speculative: Speculative | None = None
     extra_args: BuildArguments = BuildArguments.model_construct()
     amendments: Amendments | None = Field(
         None,

@@ -82,6 +82,14 @@ class Metrics(Collector):
             yield CounterMetricFamily(
                 f"llm_{kind}_tokens_total", about, self.counters.total(f"{kind}_tokens")
             )
+        for name, about in (
+            ("draft_tokens", "Draft tokens that speculative decoding could have accepted."),
+            (
+                "accepted_draft_tokens",
+                "Draft tokens that were accepted. Their share of all draft tokens is the acceptance rate.",
+            ),
+        ):
+            yield CounterMetricFamily(f"llm_{name}_total", about, self.counters.total(name))
 
 
 def _histogram(name: str, about: str, buckets: Sequence[float], each: Sequence[Histogram]) -> Metric:

@@ -43,6 +43,8 @@ class WorkerCounters(ctypes.Structure):
         ("sequences_ended", c_int64),
         ("input_tokens", c_int64),
         ("output_tokens", c_int64),
+        ("draft_tokens", c_int64),
+        ("accepted_draft_tokens", c_int64),
         ("codes", c_int64 * HTTP_CODES),
         ("first_token", Histogram),
         ("per_token", Histogram),

@@ -16,6 +16,10 @@ def check(backend: Backend, spec: DeploymentSpec) -> Objection | None:
         cause = f"{field} needs {feature}, which the {backend} backend lacks"
         return Objection("UnsupportedOption", f"{cause}. Remove it, or set spec.backend to {able}.")
 
+    if wanted := spec.engine.speculative:
+        field, feature = "spec.engine.speculative", f"{wanted.method} decoding"
+        if objection := require(field, feature, lambda it: wanted.method in it.speculative_methods):
+            return objection
     if spec.serving.kv_cache_offload:
         return require("spec.serving.kvCacheOffload", "KV cache offload", lambda it: it.offloads_kv_cache)
     return None

@@ -11,7 +11,7 @@ from typing import cast
 
 from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.facts import ModelFacts
-from llm_operator.api.plan import BuildFlag, Dtype, EngineOptions, Lora, Plan, Quantization
+from llm_operator.api.plan import BuildFlag, Dtype, EngineOptions, Lora, Plan, Quantization, Speculative
 from llm_operator.api.settings import RuntimeImage
 from llm_operator.planning import store_keys, tasks
 from llm_operator.planning.placement.feasibility import plan_option
@@ -19,10 +19,13 @@ from llm_operator.planning.placement.options import EngineTarget, Option
 from llm_operator.planning.request import Request
 from llm_operator.planning.sizing import memory
 from llm_operator.runtimes.protocol import Runtime
+from llm_operator.runtimes.tensorrt import lookahead
 
 MAX_SEQ_LEN, LONGER_SEQ_LENS = 8192, (16384, 32768)
 GPU_BATCH_SIZE, LARGER_BATCH_SIZES = 64, (128, 256)
 CPU_BATCH_SIZE = 8
+# Draft tokens use the arithmetic that a small batch leaves idle. They slow a large batch down.
+SPECULATIVE_BATCH_SIZE = 16
 ENCODER_LEN = 1024
 MAX_NUM_TOKENS = 8192
 # For Embed and Rerank. A pass's answers come together at its end, so passes are short.
@@ -35,6 +38,8 @@ def smallest(runtime: Runtime, spec: DeploymentSpec, facts: ModelFacts) -> Engin
     wanted, load = spec.engine, spec.objective
     length = ENCODER_LEN if facts.encoder_layers else MAX_SEQ_LEN
     batch = GPU_BATCH_SIZE if runtime.capabilities.uses_gpu else CPU_BATCH_SIZE
+    if wanted.speculative:
+        batch = SPECULATIVE_BATCH_SIZE
     if load:
         # Doubled until they cover the objective, so that a small edit to it needs no new engine.
         length = max(length, 2 ** math.ceil(math.log2(load.input_tokens + load.output_tokens)))
@@ -51,9 +56,10 @@ def smallest(runtime: Runtime, spec: DeploymentSpec, facts: ModelFacts) -> Engin
         max_seq_len=length,
         max_batch_size=batch,
         max_beam_width=wanted.max_beam_width,
-        max_num_tokens=_max_num_tokens(length, batch, wanted.max_beam_width),
+        max_num_tokens=_max_num_tokens(length, batch, wanted.max_beam_width, wanted.speculative),
         quantization=wanted.quantization or _published_quantization(runtime, facts),
         lora=lora,
+        speculative=wanted.speculative,
         extra_args=wanted.extra_args,
         amendments=facts.amendments,
     )
@@ -128,7 +134,7 @@ def grown(
         lengths = sorted({min(length, facts.native_positions) for length in LONGER_SEQ_LENS})
         longer = [_resized(plan.engine, length=each) for each in lengths if each > plan.engine.max_seq_len]
         plan = best(plan, longer, lambda new, old: concurrency(new) >= concurrency(old))
-    if not wanted.max_batch_size:
+    if not (wanted.max_batch_size or wanted.speculative):
         larger = [_resized(plan.engine, batch=each) for each in LARGER_BATCH_SIZES]
         plan = best(plan, larger, lambda new, old: concurrency(new) > concurrency(old))
     return plan
@@ -160,11 +166,12 @@ def _build_flags(option: Option, runtime: Runtime) -> list[BuildFlag]:
     )
 
 
-def _max_num_tokens(length: int, batch: int, beams: int) -> int:
-    return min(length * batch, max(MAX_NUM_TOKENS, batch * beams))
+def _max_num_tokens(length: int, batch: int, beams: int, speculative: Speculative | None) -> int:
+    drafted = batch * (1 + lookahead.draft_length(speculative))
+    return max(min(length * batch, max(MAX_NUM_TOKENS, batch * beams)), drafted)
 
 
 def _resized(engine: EngineOptions, *, length: int = 0, batch: int = 0) -> EngineOptions:
     length, batch = length or engine.max_seq_len, batch or engine.max_batch_size
-    tokens = _max_num_tokens(length, batch, engine.max_beam_width)
+    tokens = _max_num_tokens(length, batch, engine.max_beam_width, engine.speculative)
     return engine.replace(max_seq_len=length, max_batch_size=batch, max_num_tokens=tokens)

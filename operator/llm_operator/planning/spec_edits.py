@@ -41,5 +41,6 @@ def context_digest(spec: DeploymentSpec, store: object) -> str:
         "scalesOnKvCache": scales_on_kv_cache(spec) or None,
         "adapters": len(spec.adapters) or None,
         "offload": _offload_inputs(spec),
+        "samplingDefaults": serving.get("defaults") if spec.engine.speculative else None,
     }
     return digest({name: value for name, value in context.items() if value is not None}, 16)

@@ -67,6 +67,7 @@ def engine_inputs(source: Source, model: InspectedModel, plan: Plan) -> Object:
         "maxBeamWidth": options.max_beam_width,
         "maxNumTokens": options.max_num_tokens,
         "lora": options.lora and [options.lora.max_rank, options.lora.modules],
+        "speculative": options.speculative and [options.speculative.method, options.speculative.tokens],
         "convertArgs": options.extra_args.convert,
         "buildArgs": options.extra_args.build,
         "buildFlags": sorted(options.build_flags),

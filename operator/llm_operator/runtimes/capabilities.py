@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from llm_operator.api.facts import Task
-from llm_operator.api.plan import Backend, Dtype
+from llm_operator.api.plan import Backend, Dtype, SpeculativeMethod
 
 # What a request may ask for: the fields of Sampling, and those of Generation that have a default.
 Feature = Literal[
@@ -33,6 +33,7 @@ class Capabilities:
     spans_nodes: bool = False
     reports_kv_cache: bool = False
     offloads_kv_cache: bool = False
+    speculative_methods: tuple[SpeculativeMethod, ...] = ()
     # Python takes each request and, without CUDA graphs, launches each kernel.
     runs_in_python: bool = False
     # serving.kvCacheFraction is a share of the whole GPU, and not of what the weights leave.
@@ -60,6 +61,9 @@ class Capabilities:
 # CTranslate2 has neither.
 _PENALTIES: tuple[Feature, ...] = ("presence_penalty", "frequency_penalty")
 
+# The engine would ignore these, or apply them to only one of a step's tokens. It also never samples.
+UNSUPPORTED_WITH_LOOKAHEAD: tuple[Feature, ...] = ("json_schema", "logprobs")
+
 # Apart from the backends' packages, so that reading it imports none of them. In `auto`'s order.
 CAPABILITIES: dict[Backend, Capabilities] = {
     "tensorrt": Capabilities(
@@ -69,6 +73,7 @@ CAPABILITIES: dict[Backend, Capabilities] = {
         spans_nodes=True,
         reports_kv_cache=True,
         offloads_kv_cache=True,
+        speculative_methods=("lookahead",),
         adapter_dtype="float16",
         pages_adapters=True,
     ),

@@ -73,6 +73,9 @@ class Delta(NamedTuple):
     scores: Sequence[Score] = ()
     # Of a beam search, whose `token_ids` are the best beam's.
     longest_beam: int = 0
+    # With speculative decoding: the request's draft tokens so far, and how many of them were accepted.
+    drafted: int = 0
+    accepted: int = 0
 
 
 class Series(NamedTuple):
@@ -112,6 +115,9 @@ class ExecutorCodec(Codec, Protocol):
 
     def encode_stop(self) -> list[InferInput]:
         """The inputs of a request that ends the one with the same id."""
+
+    def with_draft_counts(self) -> "ExecutorCodec":
+        """The codec for an engine with speculative decoding."""
 
     def gpu_cache_usage(self, read: Callable[[Series], float], host_tokens: int) -> float:
         """Replaces `kv_cache_gauge` if so many tokens of the cache are in host memory."""

@@ -93,7 +93,10 @@ class Sequence:
         turn, *self.lesser = hypotheses
         self.task, self.turn = task, turn
         self.streaming = _value(request, "streaming", False)
-        self.limit = min(_value(request, "request_output_len"), loaded.max_seq_len - len(self.prompt))
+        room = loaded.max_seq_len - len(self.prompt) - loaded.draft_length
+        self.limit = min(_value(request, "request_output_len"), room)
+        self.draft_path, self.draft_failure = loaded.draft_path, loaded.draft_failure
+        self.reports_drafts, self.drafted, self.accepted = _value(request, "return_perf_metrics"), 0, 0
         self.end_id = _value(request, "end_id")
         self.stop_words = _words(_values(request, "stop_words_list"))
         self.echoes = not _value(request, "exclude_input_in_output", loaded.excludes_input)
@@ -139,6 +142,8 @@ class Sequence:
 
     def prepare(self):
         """Part of the engine's step, so what it raises fails the whole batch."""
+        if self.draft_path and self.written and self.draft_failure:
+            raise ValueError(self.draft_failure)
         if self.guide and not self.started:
             info = self.tokenizer_info
             ids = (
@@ -154,15 +159,18 @@ class Sequence:
         self.started = True
 
     def step(self):
-        """Writes one token. False once finished. The end token is left out; a stop word is not."""
+        """Writes a token and the accepted drafts. The end token is left out; a stop word is not."""
         if self.cancelled:
             self.sender.send(flags=FINAL)
             return False
-        token = next(self.tokens)
-        new = [] if token == self.end_id else [token]
-        self.written += new
-        stopped = any(self.written[-len(word) :] == word for word in self.stop_words)
-        finished = not new or stopped or len(self.written) == self.limit
+        before = len(self.written)
+        # The prompt's pass has no draft. After it, the last token decides how many are accepted.
+        drafted = self.draft_path if before else 0
+        accepted = self.written[-1] % (drafted + 1) if drafted else 0
+        finished = not all(self._write() for _ in range(1 + accepted))
+        new = self.written[before:]
+        self.drafted += drafted
+        self.accepted += max(len(new) - 1, 0)
         if len(self.written) == self.limit and self.written == self.turn[: self.limit]:
             self.unfinished.note(self.task, self.source + self.written, self.turn[self.limit :])
         if self.streaming:
@@ -170,6 +178,14 @@ class Sequence:
         elif finished:
             self._send((self.prompt if self.echoes else []) + self.written, finished)
         return not finished
+
+    def _write(self):
+        """False once finished."""
+        if (token := next(self.tokens)) == self.end_id:
+            return False
+        self.written.append(token)
+        stopped = any(self.written[-len(word) :] == word for word in self.stop_words)
+        return not (stopped or len(self.written) == self.limit)
 
     def _send(self, tokens, finished):
         beams = [tokens, *(beam[: self.limit] for beam in self.lesser)]
@@ -180,8 +196,11 @@ class Sequence:
             triton.Tensor("sequence_length", np.array([lengths], np.int32)),
         ]
         if self.scored:
-            so_far = [0 if self.certain else logprob(token) for token in self.written]
+            so_far = [0 if self.certain or self.draft_path else logprob(token) for token in self.written]
             outputs.append(triton.Tensor("output_log_probs", np.array([[so_far]], np.float32)))
+        if self.reports_drafts:
+            counts = {"total_draft_tokens": self.drafted, "total_accepted_draft_tokens": self.accepted}
+            outputs += [triton.Tensor(name, np.array([[count]], np.int32)) for name, count in counts.items()]
         self.sender.send(triton.InferenceResponse(outputs), FINAL if finished else 0)
 
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from . import machine
+from . import lookahead, machine
 from .convert import read_header
 from .flags import parser_for
 from .machine import Refusal
@@ -35,6 +35,7 @@ def main():
     checkpoint = json.loads((source / "config.json").read_text())
     _check_flags(args, checkpoint)
     _check_model(args, checkpoint)
+    lookahead.check_build(args, checkpoint)
     _check_gpu(args, checkpoint, gpu["computeCapability"])
 
     output, ranks = Path(args.output_dir), checkpoint["mapping"]["world_size"]
@@ -136,11 +137,17 @@ def _limits(args, checkpoint):
     weights, cache = (checkpoint["quantization"][key] for key in ("quant_algo", "kv_cache_quant_algo"))
     # The real one only warns when it switches these kernels off.
     paged = fused and (cache is None or (cache == "FP8" and weights in WITH_FP8_ATTENTION))
+    max_num_tokens = min(args.max_num_tokens, max_seq_len * args.max_batch_size)
+    drafts = args.max_draft_len if args.speculative_decoding_mode else 0
     return {
         "max_batch_size": args.max_batch_size,
         "max_input_len": min(args.max_input_len, max_seq_len),
-        "max_seq_len": max_seq_len,
-        "max_num_tokens": min(args.max_num_tokens, max_seq_len * args.max_batch_size),
+        "max_seq_len": max_seq_len + drafts,
+        "max_num_tokens": max(max_num_tokens, args.max_batch_size * (drafts + 1))
+        if drafts
+        else max_num_tokens,
+        "speculative_decoding_mode": args.speculative_decoding_mode,
+        "max_draft_len": drafts,
         "max_beam_width": args.max_beam_width,
         "max_encoder_input_len": args.max_encoder_input_len,
         "lora_config": _lora(args),

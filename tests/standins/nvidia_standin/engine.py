@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import kv_cache, lora, machine
+from . import kv_cache, lookahead, lora, machine
 from .machine import Refusal
 
 BOOLEAN, NUMBER = "true|false|True|False|1|0", r"\d+"
@@ -31,6 +31,8 @@ READABLE = {
     "enable_chunked_context": BOOLEAN,
     "enable_kv_cache_reuse": BOOLEAN,
     "exclude_input_in_output": BOOLEAN,
+    "decoding_mode": "top_k|top_p|top_k_top_p|beam_search|medusa|redrafter|lookahead|eagle",
+    **dict.fromkeys(lookahead.SIZES, NUMBER),
 }
 REQUIRED_KEYS = ("tokenizer_dir", "xgrammar_tokenizer_info_path", "guided_decoding_backend")
 CANNOT_DESERIALIZE = "[TensorRT-LLM][ERROR] Assertion failed: Failed to deserialize cuda engine."
@@ -55,6 +57,10 @@ class Engine:
     # None without guided decoding.
     tokenizer_info: dict | None
     normalizes_logprobs: bool
+    # With lookahead decoding: the draft tokens in a step, the most that it accepts, and why it fails, if it does.
+    draft_length: int
+    draft_path: int
+    draft_failure: str | None
 
 
 def load(parameters):
@@ -103,6 +109,9 @@ def load(parameters):
         device,
         _tokenizer_info(settings, model["vocab_size"]),
         _is_on(settings, "normalize_log_probs"),
+        limits["max_draft_len"],
+        lookahead.load(settings, config, pools),
+        lookahead.step_failure(config, gpu),
     )
 
 

@@ -139,6 +139,7 @@ def _plan_rows(plan: Plan, objective: Objective | None) -> list[tuple[str, str]]
         limits = (
             f"up to {engine.max_seq_len:,} tokens an input, in batches of up to {engine.max_batch_size:,}"
         )
+    formats += [f"{engine.speculative.method} decoding"] if engine.speculative else []
     formats += [f"adapters up to rank {engine.lora.max_rank}"] if engine.lora else []
     rows = [
         *([("Backend", plan.backend_reason)] if plan.backend_reason else []),

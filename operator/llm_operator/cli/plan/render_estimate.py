@@ -21,4 +21,8 @@ def estimate_rows(plan: Plan, objective: Objective | None) -> list[tuple[str, st
         first += f" alone and {estimate.loaded_ttft_ms:,g} ms under load"
         clients += ", sent together and each followed at once by the next"
     rest = f"then {estimate.tpot_ms:,g} ms a token, {estimate.tokens_per_second:,.0f} tokens/s in all"
-    return [("Estimate", f"{first}, {rest}"), ("", clients)]
+    rows = [("Estimate", f"{first}, {rest}"), ("", clients)]
+    if speculative := plan.engine.speculative:
+        best = f"accepted ones make decoding up to {speculative.tokens + 1} times as fast"
+        rows.append(("", f"if no draft token is accepted; {best}"))
+    return rows

@@ -62,7 +62,7 @@ class Engine(Protocol):
     async def stats(self) -> EngineStats: ...
 
     async def probe(self) -> ProbeFailure | None:
-        """Generates one token, or encodes a short text."""
+        """Generates a token or a few, or encodes a short text."""
 
     async def close(self) -> None: ...
 

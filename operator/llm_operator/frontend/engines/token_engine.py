@@ -20,6 +20,8 @@ from llm_operator.portable.store import verify_entry
 from llm_operator.runtimes.codec import Codec, ExecutorCodec, Generation
 from llm_operator.runtimes.protocol import TOKENIZER_FOLDER
 
+SPECULATIVE_PROBE_TOKENS = 3
+
 
 class TokenEngine:
     def __init__(
@@ -82,6 +84,8 @@ class TokenEngineFactory:
         self._limits: KvCacheLimits | None = None
         self._scheduler: BeamWidthScheduler | None = None
         if isinstance(codec, ExecutorCodec):
+            if config.speculative:
+                self._codec = codec.with_draft_counts()
             if config.kv_cache_share is not None:
                 self._limits = KvCacheLimits(config.kv_cache_share, config.max_prompt_tokens)
             if config.max_beam_width > 1:
@@ -103,6 +107,9 @@ class TokenEngineFactory:
     def _probe(self) -> Generation:
         seq2seq = self._vocabulary.seq2seq
         probe = replace(PROBE, decoder_ids=seq2seq.start_ids if seq2seq else ())
+        if self._config.speculative:
+            # The first token comes from the prompt's pass, which verifies no draft.
+            probe = replace(probe, max_tokens=SPECULATIVE_PROBE_TOKENS)
         if self._scheduler is None:
             return probe
         # Native clients bypass the scheduler, and the manual tells them to use the default width.

@@ -22,7 +22,7 @@ from llm_operator.frontend.output.detokenizer import OutputDecoder
 from llm_operator.frontend.shared_counters import SharedCounters
 from llm_operator.frontend.usage.meter import UsageMeter
 from llm_operator.openai_api.errors import ApiError
-from llm_operator.runtimes.codec import Codec, ExecutorCodec, Generation, Sampling
+from llm_operator.runtimes.codec import Codec, Delta, ExecutorCodec, Generation, Sampling
 
 # The start of TensorRT-LLM's error message, which has no code.
 QUEUE_FULL = "Maximum queue size of"
@@ -93,14 +93,16 @@ class TritonClient(TritonConnection):
         number, responses, unread, completed = meter.sequence_began(), None, 0, False
         try:
             for request in answer.requests():
+                previous = Delta()
                 with self._stream(request) as responses:
                     async for result, error in responses:
                         if error:
                             raise await self._api_error(
                                 error.message(), images=first and bool(generation.images)
                             )
-                        before = decoder.tokens
-                        text = decoder.add(decode(result))
+                        before, delta = decoder.tokens, decode(result)
+                        text = decoder.add(delta)
+                        previous = self._count_drafts(delta, previous) if delta.drafted else previous
                         counters.responses += 1
                         counters.output_tokens += decoder.tokens - before
                         if first:
@@ -136,6 +138,12 @@ class TritonClient(TritonConnection):
             meter.sequence_ended(decoder.tokens, withheld)
         timer.last_response(decoder.tokens)
         yield text + decoder.finish()
+
+    def _count_drafts(self, delta: Delta, previous: Delta) -> Delta:
+        """Each response has its request's totals so far."""
+        self._counters.draft_tokens += delta.drafted - previous.drafted
+        self._counters.accepted_draft_tokens += delta.accepted - previous.accepted
+        return delta
 
     def _check_schema(self, generation: Generation) -> None:
         if generation.json_schema and (cause := self._codec.check_schema(generation.json_schema)):

@@ -170,6 +170,7 @@ def frontend_config(
         max_prompt_tokens=runtime_for(plan.backend).max_prompt_tokens(recipe, serving),
         max_batch_size=plan.engine.max_batch_size,
         max_beam_width=plan.engine.max_beam_width,
+        speculative=plan.engine.speculative.method if plan.engine.speculative else None,
         kv_cache_share=_kv_cache_share(recipe, plan),
         host_cache_tokens=offload.host_tokens(recipe, serving) if serving.kv_cache_offload else None,
         takes_images=engine.model.facts.takes_images,

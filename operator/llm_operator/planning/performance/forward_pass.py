@@ -8,7 +8,7 @@ from llm_operator.models.config import DTYPE_BYTES
 from llm_operator.planning.sizing import weights
 from llm_operator.runtimes import kv_cache
 from llm_operator.runtimes.protocol import Recipe
-from llm_operator.runtimes.tensorrt import families
+from llm_operator.runtimes.tensorrt import families, lookahead
 
 # Fitted; docs/explanation/sizing.md says to what. The share of each data-sheet figure that is reached.
 BANDWIDTH_SHARE = 0.85
@@ -146,11 +146,13 @@ def step_seconds(
 
     A prompt over the engine's limit takes several passes. None is faster than the host launches it.
     """
-    rows = batch * recipe.options.max_beam_width
+    sequences = batch * recipe.options.max_beam_width
+    # The worst case: draft tokens cost their time, and none is accepted.
+    rows = sequences * (1 + lookahead.draft_length(recipe.options.speculative))
     passes = max(math.ceil(prompt / recipe.options.max_num_tokens), 1)
     tokens = (rows + prompts * prompt) / passes
     each = _layer_seconds(recipe, speed, tokens) + _transfer_seconds(recipe, speed, tokens, linked)
-    attention = rows * _cache_seconds(recipe, speed, context)
+    attention = sequences * _cache_seconds(recipe, speed, context)
     attention += prompts * _prompt_attention_seconds(recipe, speed, prompt)
     head = _head_seconds(recipe, speed, rows + (prompts if prompt else 0))
     return max(passes * each + attention + head, passes * host_seconds)

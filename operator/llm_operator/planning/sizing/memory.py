@@ -11,7 +11,7 @@ from llm_operator.runtimes import kv_cache
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.cpu.image.limits import Limits
 from llm_operator.runtimes.protocol import Recipe
-from llm_operator.runtimes.tensorrt import families, lora, tuning_flags
+from llm_operator.runtimes.tensorrt import families, lookahead, lora, tuning_flags
 
 GIB_IN_MIB = 1024
 # The driver's reserve, the CUDA context and Triton's pools.
@@ -67,7 +67,8 @@ def _unfused_attention_bytes(recipe: Recipe) -> float:
 
 def runtime_mib(recipe: Recipe) -> int:
     options = recipe.options
-    logits = options.max_batch_size * options.max_beam_width * recipe.facts.vocab_size * LOGIT_BYTES
+    rows = options.max_beam_width + lookahead.draft_length(options.speculative)
+    logits = options.max_batch_size * rows * recipe.facts.vocab_size * LOGIT_BYTES
     buffers = _mib(_activation_bytes(recipe) + _unfused_attention_bytes(recipe) + logits)
     buffers += _mib(tuning_flags.memory_bytes(recipe))
     buffers += IMAGES_MIB if recipe.facts.takes_images else 0
@@ -89,6 +90,7 @@ def _request_bytes(recipe: Recipe, tokens: int) -> int:
         layers = math.ceil(recipe.stage_layers * pattern.count(window) / len(pattern))
         # A chunk of a prompt is written before the tokens that it pushes out of the window are dropped.
         held = min(tokens, options.max_seq_len, window + options.max_num_tokens)
+        held += lookahead.draft_length(options.speculative)
         layer_blocks.append(layers * math.ceil(held / TOKENS_PER_BLOCK))
     blocks = _pools(recipe) * len(layer_blocks) * max(layer_blocks) * options.max_beam_width
     return blocks * TOKENS_PER_BLOCK * kv_cache.bytes_per_layer(recipe)

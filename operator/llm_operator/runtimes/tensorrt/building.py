@@ -5,7 +5,7 @@ from llm_operator.api.plan import EngineOptions
 from llm_operator.portable.launch import Step
 from llm_operator.runtimes.extra_args import POSITIVE, Flags, as_argv, one_of
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
-from llm_operator.runtimes.tensorrt import encoder_decoder, image_scripts, lora
+from llm_operator.runtimes.tensorrt import encoder_decoder, image_scripts, lookahead, lora
 from llm_operator.runtimes.tensorrt.families import BART, CONVERTERS
 from llm_operator.runtimes.tensorrt.quantization import formats
 
@@ -98,6 +98,8 @@ def _decoder_only_flags(recipe: Recipe) -> dict[str, object]:
         "--kv_cache_type": "paged",
         **{f"--{flag}": "enable" for flag in options.build_flags},
     }
+    if options.speculative:
+        flags |= lookahead.build_flags(options.speculative)
     if formats.has_paged_attention(recipe.facts, options):
         flags["--use_paged_context_fmha"] = "enable"
     elif formats.has_fused_attention(options):

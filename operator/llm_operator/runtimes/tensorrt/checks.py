@@ -8,7 +8,7 @@ from llm_operator.api.serving import Serving
 from llm_operator.runtimes import extra_args, model_checks, rope, triton
 from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, check_size
 from llm_operator.runtimes.protocol import GpuMismatch, Objection, Recipe
-from llm_operator.runtimes.tensorrt import building, encoder_decoder, families, lora, offload
+from llm_operator.runtimes.tensorrt import building, encoder_decoder, families, lookahead, lora, offload
 from llm_operator.runtimes.tensorrt.families import CONVERTERS, EXPERT_PARALLEL, NEEDS_REMOTE_CODE
 from llm_operator.runtimes.tensorrt.flag_equivalents import EQUIVALENTS
 from llm_operator.runtimes.tensorrt.quantization import calibrate, checks, formats
@@ -21,6 +21,7 @@ def check_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> 
         _check_architecture(facts)
         or model_checks.check_contents(facts)
         or _check_flags(facts, options)
+        or lookahead.check(facts, options, serving)
         or _check_weights(facts, options)
         or model_checks.check_unknown_size(facts)
         or _check_attention_features(facts, options, serving)
@@ -50,7 +51,7 @@ def check_gpu(recipe: Recipe, compute_capability: int) -> GpuMismatch | None:
             f"TensorRT-LLM needs compute capability 8.0 (Ampere) or later, not {version}",
             "Name a newer GPU in spec.gpu.products.",
         )
-    return checks.check_gpu(recipe, compute_capability)
+    return checks.check_gpu(recipe, compute_capability) or lookahead.check_gpu(recipe, compute_capability)
 
 
 def _unsupported(message: str) -> Objection:
@@ -170,7 +171,7 @@ def _check_pipeline(recipe: Recipe, size: int) -> str | None:
         return f"the converter of {facts.architecture} has no pipeline parallelism"
     if facts.layers % size:
         return f"the model's {facts.layers} layers do not divide by it"
-    return checks.check_pipeline(recipe.options, size)
+    return checks.check_pipeline(recipe.options, size) or lookahead.check_pipeline(recipe.options, size)
 
 
 def _check_rank_count(recipe: Recipe) -> Objection | None:

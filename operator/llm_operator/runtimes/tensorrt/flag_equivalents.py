@@ -18,6 +18,7 @@ _ADVICE = {
     "--max_output_len --max_input_len --max_seq_len": "Set spec.engine.maxSeqLen to prompt plus answer.",
     "--max_batch_size": "Set spec.engine.maxBatchSize.",
     "--max_beam_width": "Set spec.engine.maxBeamWidth.",
+    "--speculative_decoding_mode --max_draft_len": "Set spec.engine.speculative.",
     "--lora_plugin --lora_dir": "List the adapters in spec.adapters.",
     "--max_lora_rank --lora_target_modules": "Set spec.engine.lora.",
     "--dtype": "Set spec.engine.dtype.",

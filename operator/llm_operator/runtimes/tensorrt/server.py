@@ -5,7 +5,7 @@ from llm_operator.api.serving import Serving
 from llm_operator.portable.launch import Step, node
 from llm_operator.runtimes import triton
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
-from llm_operator.runtimes.tensorrt import encoder_decoder, image_scripts, lora, offload
+from llm_operator.runtimes.tensorrt import encoder_decoder, image_scripts, lookahead, lora, offload
 from llm_operator.runtimes.tensorrt.families import attention_windows
 from llm_operator.runtimes.tensorrt.quantization.formats import has_fused_attention, has_paged_attention
 
@@ -61,7 +61,8 @@ def repository_script(
         models[ENGINE_MODEL]["engine_dir"] = amended = f"{workspace.root}/amended"
         amend, files = image_scripts.amending(workspace.engine, amended, {key: gpus}, workspace)
         steps.append(amend)
-    if not recipe.facts.encoder_layers:
+    # A grammar would see only one of a step's tokens. Without this, the engine refuses guided requests.
+    if not (recipe.facts.encoder_layers or recipe.options.speculative):
         program, shipped = image_scripts.shipped("describe_tokenizer.py", workspace)
         info, size = f"{workspace.root}/xgrammar.json", str(recipe.facts.vocab_size)
         steps.append(Step("Describing the tokenizer", ["python3", program, workspace.tokenizer, size, info]))
@@ -154,6 +155,8 @@ def _engine_settings(recipe: Recipe, serving: Serving, workspace: Workspace) -> 
     }
     if serving.kv_cache_offload:
         settings["kv_cache_host_memory_bytes"] = offload.rank_bytes(recipe, serving)
+    if options.speculative:
+        settings |= lookahead.engine_settings(options.speculative)
     if serving.cuda_graphs:
         settings["cuda_graph_cache_size"] = min(options.max_batch_size, MAX_CUDA_GRAPHS)
     if windows := attention_windows(recipe.facts, options.max_seq_len):

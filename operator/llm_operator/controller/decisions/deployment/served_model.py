@@ -14,6 +14,7 @@ def offer_of(revision: Revision, snapshot: Snapshot) -> Offer | None:
         return None
     engine = snapshot.get("LLMEngine", revision.engine) or {}
     seq2seq = bool(lookup(engine, "spec", "model", "facts", "encoderLayers"))
+    lookahead = lookup(engine, "spec", "plan", "engine", "speculative", "method") == "lookahead"
     suffixes = ["", *(f":{adapter}" for adapter in settings.adapters)]
     try:
         return Offer(
@@ -22,7 +23,7 @@ def offer_of(revision: Revision, snapshot: Snapshot) -> Offer | None:
             max_queue=settings.max_queue,
             max_seq_len=settings.max_seq_len,
             max_tokens=settings.defaults.max_tokens,
-            greedy=_is_greedy(settings.defaults, seq2seq=seq2seq),
+            greedy=lookahead or _is_greedy(settings.defaults, seq2seq=seq2seq),
         )
     except ValidationError:
         return None
