@@ -35,6 +35,8 @@ class Ports(Schema):
     triton_http: int = 8000
     triton_grpc: int = 8001
     triton_metrics: int = 8002
+    # A server that speaks OpenAI's API. It is on loopback, whatever `address` is.
+    server_http: int = 8003
 
 
 class FrontendConfig(Schema):

@@ -222,11 +222,11 @@ def free_ports(address: str, openai: int) -> Ports:
         try:
             numbers = [
                 sockets.enter_context(socket.create_server((address, port))).getsockname()[1]
-                for port in (openai, 0, 0, 0, 0)
+                for port in (openai, 0, 0, 0, 0, 0)
             ]
         except OSError as error:
             raise LocalError(
                 f"Port {openai} cannot be used: {error.strerror}. Choose another with --port."
             ) from error
-    names = ("openai", "admin", "triton_http", "triton_grpc", "triton_metrics")
+    names = ("openai", "admin", "triton_http", "triton_grpc", "triton_metrics", "server_http")
     return Ports.model_validate({"address": address, **dict(zip(names, numbers, strict=True))})

@@ -28,6 +28,8 @@ class Capabilities:
     # The frontend refuses a request that needs one of these.
     unsupported: tuple[Feature, ...]
     tasks: tuple[Task, ...] = ("Generate",)
+    # Otherwise its server speaks OpenAI's API, to the frontend alone.
+    runs_in_triton: bool = True
     # Otherwise there is no build Job, and `workspace.engine` does not exist.
     compiles: bool = False
     spans_nodes: bool = False
@@ -84,12 +86,14 @@ CAPABILITIES: dict[Backend, Capabilities] = {
             *("seed", *_PENALTIES),
             *("beam_width", "decoder_ids", "adapter", "images", "json_schema", "logprobs", "top_logprobs"),
         ),
+        runs_in_triton=False,
         runs_in_python=True,
         takes_published_kv_cache=True,
     ),
     "vllm": Capabilities(
         min_compute_capability=75,
         unsupported=("beam_width", "decoder_ids"),
+        runs_in_triton=False,
         runs_in_python=True,
         budgets_whole_gpu=True,
         caps_any_cache=True,

@@ -15,6 +15,12 @@ from llm_operator.runtimes.protocol import Objection, Recipe, Script, Workspace
 # Caches go under HOME and /tmp. PyTorch names one after the user, whom a pod's uid may not have.
 ENVIRONMENT = {"USER": "llm"}
 SMALLER = "Lower spec.engine.maxBatchSize or spec.engine.maxSeqLen, or choose more memory in spec.gpu."
+LOOPBACK = "127.0.0.1"
+
+
+def served_name(adapter: int = 0) -> str:
+    """What the server calls an adapter, counted from 1, or the base model. Users' names stop at the frontend."""
+    return f"adapter{adapter}" if adapter else "base"
 
 
 class Engineless:
