@@ -1,6 +1,6 @@
 """The gateway's own process, told of one key and one pod by this file in place of an API server.
 
-python -m benchmarks.streaming.gateway PORT ADMIN_PORT POD_PORT TOKEN [REDIS_URL]
+python -m benchmarks.streaming.gateway PORT ADMIN_PORT POD_PORT TOKEN CONCURRENCY [REDIS_URL]
 """
 
 import asyncio
@@ -19,12 +19,12 @@ from tests.gateway import objects
 LIMITS = {"requestsPerMinute": 10**6, "tokensPerMinute": 10**9, "maxConcurrent": 1000}
 
 
-async def main(port, admin_port, pod_port, token, redis_url=None):
+async def main(port, admin_port, pod_port, token, concurrency, redis_url=None):
     pod_ports = Ports(openai=int(pod_port))
     settings = Settings(port=int(port), admin_port=int(admin_port), pod_ports=pod_ports, redis_url=redis_url)
     directory, listed = Directory(), asyncio.Event()
     directory.put(objects.key(token, **LIMITS))
-    directory.put(objects.deployment(offer={"concurrency": 64}))
+    directory.put(objects.deployment(offer={"concurrency": int(concurrency)}))
     directory.put(objects.pod("127.0.0.1"))
     listed.set()
     await serve(settings, directory, wake=id, audit=write_audit_line, listed=listed, stopping=asyncio.Event())

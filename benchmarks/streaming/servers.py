@@ -106,7 +106,7 @@ class Servers(contextlib.ExitStack):
 
     def gateway(self, pod, *, with_valkey):
         port, valkey = replica.free_port(), [self.enter_context(Valkey())] if with_valkey else []
-        arguments = [port, replica.free_port(), pod.port, TOKEN, *(each.url for each in valkey)]
+        arguments = [port, replica.free_port(), pod.port, TOKEN, 64, *(each.url for each in valkey)]
         pid = self._start(port, sys.executable, "-m", "benchmarks.streaming.gateway", *arguments)
         return Contestant(port, [pid, *(each.process.pid for each in valkey)])
 

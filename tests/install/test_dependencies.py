@@ -13,7 +13,7 @@ FIRST_PARTY = {"llm_operator", "tests", "scripts", "benchmarks", "engineless_sta
 # Imported only by programs that run in a runtime's image, or in an environment that their docstring describes.
 INSTALLED_ELSEWHERE = {
     *("aiconfigurator", "jsonschema", "modelopt", "peft", "torch", "transformers"),
-    *("sentence_transformers", "triton_python_backend_utils"),
+    *("safetensors", "sentence_transformers", "triton_python_backend_utils"),
 }
 # Commands, pytest plugins and type stubs.
 NEVER_IMPORTED = {

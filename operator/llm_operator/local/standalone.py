@@ -120,7 +120,7 @@ class Standalone(contextlib.ExitStack):
             pod=spec.pod.replace(node_selector={}), build=spec.build.replace(node_selector={})
         )
         plan = make_plan(
-            Request(here.replace(replicas=1, autoscaling=None), model.facts, _this_machine(), platform)
+            Request(here.replace(replicas=1, autoscaling=None), model.facts, this_machine(), platform)
         )
         if isinstance(plan, Objection):
             raise LocalError(f"{plan.reason}: {plan.message}")
@@ -190,7 +190,7 @@ def _responds(url: str) -> bool:
     return False
 
 
-def _this_machine() -> list[Node]:
+def this_machine() -> list[Node]:
     try:
         listing = run(
             ["nvidia-smi", "--query-gpu=name,memory.total,compute_cap", "--format=csv,noheader,nounits"]
