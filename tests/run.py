@@ -1,4 +1,4 @@
-"""Runs the tests on one cluster. With --all, those marked `long` too."""
+"""Runs the tests on one cluster. With --all, those marked `long` too. Never those marked `vllm`."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ WORKERS = min((os.cpu_count() or 1) + 1, 4)
 
 def run_rounds(variables):
     """Tests that must be alone on the cluster mostly wait, so those that need no cluster run meanwhile."""
-    wanted = "" if "--all" in sys.argv else " and not long"
+    wanted = " and not vllm" + ("" if "--all" in sys.argv else " and not long")
 
     def start(markers, *options, **streams):
         command = [sys.executable, "-m", "pytest", "--durations=10", "-m", markers + wanted, *options]
