@@ -568,11 +568,14 @@ spec:
                           tokens.'
                         properties:
                           method:
-                            description: How tokens are drafted. lookahead needs no draft model, and decodes only
-                              greedily.
-                            type: string
+                            description: 'How tokens are drafted: lookahead (greedy only), ngram (from the text
+                              so far), eagle3, or mtp (the model''s own multi-token prediction layers).'
                             enum:
                             - lookahead
+                            - ngram
+                            - eagle3
+                            - mtp
+                            type: string
                           tokens:
                             description: 'Maximum draft tokens that one step can accept. Default: 4.'
                             maximum: 7

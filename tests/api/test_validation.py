@@ -46,7 +46,7 @@ BAD_SPECS = [
     *(("build.resources.limits.cpu", {"build.resources.limits.cpu": v}) for v in (0.5, -1, True, "", "2GB")),
     ("pod.labels.a", {"pod.labels": {"a": "not valid"}}),
     ("pod.env[0].value", {"pod.env": [{"name": "A", "value": 1}]}),
-    ("engine.speculative.method", {"engine": {"speculative": {"method": "eagle3"}}}),
+    ("engine.speculative.method", {"engine": {"speculative": {"method": "medusa"}}}),
     ("engine.speculative.tokens", {"engine": {"speculative": {"method": "lookahead", "tokens": 8}}}),
     # The rules.
     ("", {"replicas": 0, "autoscaling.maxReplicas": 2}),

@@ -77,7 +77,8 @@ def test_a_backend_does_what_it_declares(backend):
     recipe = replace(recipe, options=recipe.options.replace(dtype="float16"))
     assert runtime.check_gpu(recipe, declared.min_compute_capability) is None
     assert runtime.check_gpu(recipe, declared.min_compute_capability - 1)
-    assert declared.reports_kv_cache == (runtime.codec().kv_cache_gauge is not None)
+    if declared.runs_in_triton:
+        assert declared.reports_kv_cache == (runtime.codec().kv_cache_gauge is not None)
 
 
 def test_a_backend_that_builds_nothing_needs_nothing_for_a_build():

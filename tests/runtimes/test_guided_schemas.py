@@ -72,10 +72,9 @@ NOT_HELD_OR_SLOW = [
 ]
 
 
-@pytest.mark.parametrize("backend", ["tensorrt", "vllm"])
 @pytest.mark.parametrize(("schema", "words"), REFUSED_BY_XGRAMMAR + NOT_HELD_OR_SLOW)
-def test_a_refusal_names_the_place(backend, schema, words):
-    assert words in runtime_for(backend).codec().check_schema(json.dumps(schema))
+def test_a_refusal_names_the_place(schema, words):
+    assert words in runtime_for("tensorrt").codec().check_schema(json.dumps(schema))
 
 
 @pytest.mark.parametrize(

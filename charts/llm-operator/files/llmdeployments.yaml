@@ -250,10 +250,14 @@ spec:
                     description: 'Speculative decoding: each step verifies draft tokens, and may yield several tokens.'
                     properties:
                       method:
-                        description: How tokens are drafted. lookahead needs no draft model, and decodes only greedily.
-                        type: string
+                        description: 'How tokens are drafted: lookahead (greedy only), ngram (from the text so far),
+                          eagle3, or mtp (the model''s own multi-token prediction layers).'
                         enum:
                         - lookahead
+                        - ngram
+                        - eagle3
+                        - mtp
+                        type: string
                       tokens:
                         description: 'Maximum draft tokens that one step can accept. Default: 4.'
                         maximum: 7
@@ -513,7 +517,8 @@ spec:
                         type: string
                     type: object
                   extraArgs:
-                    description: Extra tritonserver flags. Flags that set ports, paths or models are rejected.
+                    description: Extra flags for the backend's server. Flags that set ports, paths or models are
+                      rejected.
                     items:
                       maxLength: 256
                       type: string
@@ -2267,11 +2272,14 @@ spec:
                           tokens.'
                         properties:
                           method:
-                            description: How tokens are drafted. lookahead needs no draft model, and decodes only
-                              greedily.
-                            type: string
+                            description: 'How tokens are drafted: lookahead (greedy only), ngram (from the text
+                              so far), eagle3, or mtp (the model''s own multi-token prediction layers).'
                             enum:
                             - lookahead
+                            - ngram
+                            - eagle3
+                            - mtp
+                            type: string
                           tokens:
                             description: 'Maximum draft tokens that one step can accept. Default: 4.'
                             maximum: 7
@@ -2996,11 +3004,14 @@ spec:
                               tokens.'
                             properties:
                               method:
-                                description: How tokens are drafted. lookahead needs no draft model, and decodes
-                                  only greedily.
-                                type: string
+                                description: 'How tokens are drafted: lookahead (greedy only), ngram (from the text
+                                  so far), eagle3, or mtp (the model''s own multi-token prediction layers).'
                                 enum:
                                 - lookahead
+                                - ngram
+                                - eagle3
+                                - mtp
+                                type: string
                               tokens:
                                 description: 'Maximum draft tokens that one step can accept. Default: 4.'
                                 maximum: 7

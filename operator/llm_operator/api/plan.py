@@ -25,7 +25,7 @@ Dtype = Literal["float16", "bfloat16", "float32"]
 QuantizationFormat = Literal["fp8", "int8_sq", "int8_wo", "int4_wo", "int4_awq", "w4a8_awq", "nvfp4"]
 LayerPattern = Annotated[str, Field(max_length=128, pattern=r"^[A-Za-z0-9_.*]+$")]
 BuildFlag = Literal["multiple_profiles", "reduce_fusion", "user_buffer"]
-SpeculativeMethod = Literal["lookahead"]
+SpeculativeMethod = Literal["lookahead", "ngram", "eagle3", "mtp"]
 Link = Literal["Guaranteed", "BestEffort", "None"]
 Image = Annotated[str, Field(max_length=512, pattern=r"^[a-zA-Z0-9][-a-zA-Z0-9._/:@]*$")]
 
@@ -104,7 +104,8 @@ class Speculative(Schema):
     """Speculative decoding: each step verifies draft tokens, and may yield several tokens."""
 
     method: SpeculativeMethod = Field(
-        description="How tokens are drafted. lookahead needs no draft model, and decodes only greedily."
+        description="How tokens are drafted: lookahead (greedy only), ngram (from the text so far), eagle3, or mtp"
+        " (the model's own multi-token prediction layers)."
     )
     tokens: int = Field(4, ge=1, le=7, description="Maximum draft tokens that one step can accept.")
 

@@ -78,7 +78,8 @@ class Serving(Schema):
     )
     defaults: SamplingDefaults = SamplingDefaults.model_construct()
     extra_args: Arguments = Field(
-        [], description="Extra tritonserver flags. Flags that set ports, paths or models are rejected."
+        [],
+        description="Extra flags for the backend's server. Flags that set ports, paths or models are rejected.",
     )
 
     rules = (

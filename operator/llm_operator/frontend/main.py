@@ -19,7 +19,7 @@ from llm_operator.frontend.engines.protocol import EngineFactory
 from llm_operator.frontend.engines.token_engine import TokenEngineFactory
 from llm_operator.frontend.server import Frontend, binding
 from llm_operator.portable.report import Failure
-from llm_operator.runtimes import runtime_for
+from llm_operator.runtimes import triton_runtime_for
 from llm_operator.runtimes.codec import Codec
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def run(config: FrontendConfig, codec: Codec | None = None) -> int:
 
 def engine_factory(config: FrontendConfig, codec: Codec | None = None) -> EngineFactory:
     if config.task == "Generate":
-        return TokenEngineFactory(config, codec or runtime_for(config.backend).codec())
+        return TokenEngineFactory(config, codec or triton_runtime_for(config.backend).codec())
     return EncoderEngineFactory(config)
 
 

@@ -14,7 +14,8 @@ def check(backend: Backend, spec: DeploymentSpec) -> Objection | None:
             return None
         able = " or ".join(name for name, capabilities in CAPABILITIES.items() if has_it(capabilities))
         cause = f"{field} needs {feature}, which the {backend} backend lacks"
-        return Objection("UnsupportedOption", f"{cause}. Remove it, or set spec.backend to {able}.")
+        other_fix = f", or set spec.backend to {able}" if able else ""
+        return Objection("UnsupportedOption", f"{cause}. Remove it{other_fix}.")
 
     if wanted := spec.engine.speculative:
         field, feature = "spec.engine.speculative", f"{wanted.method} decoding"

@@ -5,7 +5,7 @@ import importlib
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import Backend
 from llm_operator.runtimes.capabilities import CAPABILITIES
-from llm_operator.runtimes.protocol import Runtime
+from llm_operator.runtimes.protocol import Runtime, TritonRuntime
 
 # What `backend: auto` tries, in order.
 AUTOMATIC = tuple(backend for backend, capabilities in CAPABILITIES.items() if capabilities.uses_gpu)
@@ -20,4 +20,9 @@ def automatic_order(facts: ModelFacts) -> list[Backend]:
 
 def runtime_for(backend: Backend) -> Runtime:
     runtime: Runtime = importlib.import_module(f"{__name__}.{backend}").RUNTIME
+    return runtime
+
+
+def triton_runtime_for(backend: Backend) -> TritonRuntime:
+    runtime: TritonRuntime = importlib.import_module(f"{__name__}.{backend}").RUNTIME
     return runtime

@@ -95,6 +95,7 @@ CAPABILITIES: dict[Backend, Capabilities] = {
         unsupported=("beam_width", "decoder_ids"),
         runs_in_triton=False,
         runs_in_python=True,
+        speculative_methods=("ngram",),
         budgets_whole_gpu=True,
         caps_any_cache=True,
         needs_flat_rope=True,

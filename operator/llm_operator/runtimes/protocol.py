@@ -159,14 +159,24 @@ class Runtime(Protocol):
         kv_cache_tokens: int | None = None,
         adapters: int = 0,
     ) -> Script:
-        """Writes the Triton model repository. `kv_cache_tokens` caps the KV cache, on a shared GPU."""
+        """The server's files and environment. `kv_cache_tokens` caps the KV cache, on a shared GPU."""
 
     def server_command(
-        self, recipe: Recipe, serving: Serving, workspace: Workspace, ports: Ports
+        self,
+        recipe: Recipe,
+        serving: Serving,
+        workspace: Workspace,
+        ports: Ports,
+        kv_cache_tokens: int | None = None,
+        adapters: int = 0,
     ) -> list[str]:
-        """Runs Triton in the foreground."""
+        """Runs the server in the foreground."""
 
     def max_prompt_tokens(self, recipe: Recipe, serving: Serving) -> int: ...
+
+
+class TritonRuntime(Runtime, Protocol):
+    """A backend that `runs_in_triton`."""
 
     def codec(self) -> "Codec":
         """Imported when called: only the frontend needs numpy and tritonclient."""

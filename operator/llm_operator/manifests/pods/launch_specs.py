@@ -138,7 +138,9 @@ def server_spec(
     serving = spec.serving
     script = runtime.prepare_server(recipe, serving, workspace, engine.plan.kv_cache_tokens, len(adapters))
     entries = {workspace.stored: engine_entry(engine)} | server_entries(engine, adapters, workspace)
-    command = runtime.server_command(recipe, serving, workspace, ports)
+    command = runtime.server_command(
+        recipe, serving, workspace, ports, engine.plan.kv_cache_tokens, len(adapters)
+    )
     return _launch_spec(
         script,
         workspace,

@@ -153,7 +153,13 @@ class CpuRuntime:
         return Script(files=tokens | text, steps=merges)
 
     def server_command(
-        self, recipe: Recipe, serving: Serving, workspace: Workspace, ports: Ports
+        self,
+        recipe: Recipe,
+        serving: Serving,
+        workspace: Workspace,
+        ports: Ports,
+        kv_cache_tokens: int | None = None,
+        adapters: int = 0,
     ) -> list[str]:
         flags = triton.base_command_flags(_repository(workspace), ports, serving)
         return ["python3", "-m", "llm_cpu.triton", "--disable-auto-complete-config", *flags]

@@ -43,7 +43,14 @@ def repository_script(
     )
 
 
-def command(recipe: Recipe, serving: Serving, workspace: Workspace, ports: Ports) -> list[str]:
+def command(
+    recipe: Recipe,
+    serving: Serving,
+    workspace: Workspace,
+    ports: Ports,
+    kv_cache_tokens: int | None = None,
+    adapters: int = 0,
+) -> list[str]:
     """trtllm-llmapi-launch runs Triton on rank 0, and a worker for it on every rank."""
     # Open MPI counts cores as slots, and would pin each rank with all its threads to one.
     ranks = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", str(recipe.ranks)]

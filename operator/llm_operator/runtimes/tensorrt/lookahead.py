@@ -26,6 +26,8 @@ def draft_length(speculative: Speculative | None) -> int:
     """The tokens that a request adds to each step, besides its own."""
     if speculative is None:
         return 0
+    if speculative.method != "lookahead":
+        return speculative.tokens
     window = ngram = candidates = _size(speculative)
     return ngram - 2 + (window - 1 + candidates) * (ngram - 1)
 

@@ -86,7 +86,14 @@ def repository_script(
     return Script(steps=[*steps, copy, *fills], folders=folders, files=files, env=ENVIRONMENT)
 
 
-def command(recipe: Recipe, serving: Serving, workspace: Workspace, ports: Ports) -> list[str]:
+def command(
+    recipe: Recipe,
+    serving: Serving,
+    workspace: Workspace,
+    ports: Ports,
+    kv_cache_tokens: int | None = None,
+    adapters: int = 0,
+) -> list[str]:
     flags = triton.base_command_flags(_repository(workspace), ports, serving)
     server = [TRITONSERVER, *flags, "--disable-auto-complete-config"]
     if recipe.ranks == 1:

@@ -1,15 +1,10 @@
-"""vLLM, through Triton's backend for it, in NVIDIA's unchanged image."""
-
-from typing import TYPE_CHECKING
+"""`vllm serve`, in vLLM's unchanged image."""
 
 from llm_operator.api.plan import Backend
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.engineless import Engineless
 from llm_operator.runtimes.protocol import Runtime
 from llm_operator.runtimes.vllm import checks, failures, families, server
-
-if TYPE_CHECKING:
-    from llm_operator.runtimes.codec import Codec
 
 
 class Vllm(Engineless):
@@ -21,14 +16,9 @@ class Vllm(Engineless):
     check_model = staticmethod(checks.check_model)
     check_split = staticmethod(checks.check_split)
     check_gpu = staticmethod(checks.check_gpu)
-    prepare_server = staticmethod(server.repository_script)
+    prepare_server = staticmethod(server.script)
     server_command = staticmethod(server.command)
     max_prompt_tokens = staticmethod(server.max_prompt_tokens)
-
-    def codec(self) -> "Codec":
-        from llm_operator.runtimes.vllm.codec import VllmCodec
-
-        return VllmCodec()
 
 
 RUNTIME: Runtime = Vllm()

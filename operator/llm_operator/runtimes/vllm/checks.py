@@ -3,10 +3,10 @@
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions
 from llm_operator.api.serving import Serving
-from llm_operator.runtimes import engineless, model_checks, triton
+from llm_operator.runtimes import engineless, model_checks
 from llm_operator.runtimes.engineless import unsupported
 from llm_operator.runtimes.protocol import GpuMismatch, Objection, Recipe
-from llm_operator.runtimes.vllm import families
+from llm_operator.runtimes.vllm import extra_flags, families
 
 # The image's CUDA 13 has nothing for older GPUs.
 TURING = 75
@@ -27,7 +27,7 @@ def check_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> 
         or model_checks.check_unknown_size(facts)
         or _check_dtype(facts, options)
         or _check_features(facts, options, serving)
-        or triton.check_arguments(serving)
+        or extra_flags.check(serving)
     )
 
 

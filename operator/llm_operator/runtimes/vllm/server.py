@@ -1,87 +1,137 @@
-"""The Triton model repository of the vLLM backend, and the command that serves it."""
+"""The `vllm serve` command and its environment."""
 
 import json
-from typing import Any
 
 from llm_operator.api.frontend import Ports
 from llm_operator.api.serving import Serving
-from llm_operator.runtimes import engineless, kv_cache, triton
+from llm_operator.runtimes import engineless, kv_cache
+from llm_operator.runtimes.engineless import LOOPBACK, served_name
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
+from llm_operator.runtimes.vllm import speculation
 
-MODEL = "vllm"
-# The only values that max_lora_rank takes.
+# The only values that --max-lora-rank takes.
 LORA_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
-# The backend adds its tensors itself. With KIND_MODEL, vLLM gets all of the container's GPUs.
-_CONFIG = """\
-backend: "vllm"
-instance_group [{ count: 1, kind: KIND_MODEL }]
-parameters { key: "REPORT_CUSTOM_METRICS" value { string_value: "true" } }
-"""
 _ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
-    # Otherwise it opens its own ports on the pod's address.
-    "VLLM_HOST_IP": "127.0.0.1",
+    "DO_NOT_TRACK": "1",
+    # Its own default, but an image may set otherwise.
+    "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "0",
+    "VLLM_SERVER_DEV_MODE": "0",
+    # At 5 s it would close a connection just as the frontend reuses it.
+    "VLLM_HTTP_TIMEOUT_KEEP_ALIVE": "3600",
+    # The startup probe limits the time to load.
+    "VLLM_ENGINE_READY_TIMEOUT_S": "86400",
 }
+# Otherwise its message queues, Gloo and NCCL listen on the pod's address.
+_ON_LOOPBACK = {"VLLM_HOST_IP": LOOPBACK, "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+_CONFINEMENT = [
+    "--load-format=safetensors",
+    "--no-trust-remote-code",
+    "--no-enable-log-requests",
+    "--disable-uvicorn-access-log",
+    "--disable-fastapi-docs",
+    # An empty list would allow every host. No host has this name (RFC 6761).
+    "--allowed-media-domains=none.invalid",
+]
 
 
 def max_prompt_tokens(recipe: Recipe, serving: Serving) -> int:
     return recipe.options.max_seq_len - 1
 
 
-def repository_script(
+def script(
     recipe: Recipe,
     serving: Serving,
     workspace: Workspace,
     kv_cache_tokens: int | None = None,
     adapters: int = 0,
 ) -> Script:
-    folder = f"{engineless.repository(workspace)}/{MODEL}"
-    arguments = _arguments(recipe, serving, workspace) | _memory(recipe, serving, kv_cache_tokens)
-    files = {f"{folder}/config.pbtxt": _CONFIG}
-    if adapters and (lora := recipe.options.lora):
-        rank = next(rank for rank in LORA_RANKS if rank >= lora.max_rank)
-        arguments |= {"enable_lora": True, "max_loras": adapters, "max_lora_rank": rank}
-        paths = {str(number): workspace.adapter(number) for number in range(1, adapters + 1)}
-        files[f"{folder}/1/multi_lora.json"] = json.dumps(paths)
-    files[f"{folder}/1/model.json"] = json.dumps(arguments)
-    return Script(files=files, env=engineless.ENVIRONMENT | _ENVIRONMENT)
+    return Script(env=engineless.ENVIRONMENT | _ENVIRONMENT | _ON_LOOPBACK)
 
 
-def command(recipe: Recipe, serving: Serving, workspace: Workspace, ports: Ports) -> list[str]:
-    return [triton.SERVER, *triton.base_command_flags(engineless.repository(workspace), ports, serving)]
+def command(
+    recipe: Recipe,
+    serving: Serving,
+    workspace: Workspace,
+    ports: Ports,
+    kv_cache_tokens: int | None = None,
+    adapters: int = 0,
+) -> list[str]:
+    return [
+        *("vllm", "serve", workspace.model),
+        f"--host={LOOPBACK}",
+        f"--port={ports.server_http}",
+        f"--served-model-name={served_name()}",
+        *_CONFINEMENT,
+        *_engine(recipe, serving),
+        *_generation(recipe, serving),
+        *_memory(recipe, serving, kv_cache_tokens),
+        *_split(recipe),
+        *_images(recipe),
+        *_adapters(recipe, workspace, adapters),
+        *speculation.flags(recipe.options),
+        *serving.extra_args,
+    ]
 
 
-def _arguments(recipe: Recipe, serving: Serving, workspace: Workspace) -> dict[str, Any]:
-    """Fields of AsyncEngineArgs."""
+def _switch(name: str, on: bool) -> str:
+    return f"--{name}" if on else f"--no-{name}"
+
+
+def _engine(recipe: Recipe, serving: Serving) -> list[str]:
     options = recipe.options
-    arguments: dict[str, Any] = {
-        "model": workspace.model,
-        "load_format": "safetensors",
-        "trust_remote_code": False,
-        "dtype": options.dtype,
-        "max_model_len": options.max_seq_len,
-        "max_num_seqs": options.max_batch_size,
-        "max_num_batched_tokens": options.max_num_tokens,
-        "tensor_parallel_size": recipe.tensor_parallel,
-        "pipeline_parallel_size": recipe.pipeline_parallel,
-        "kv_cache_dtype": "fp8" if engineless.has_fp8_cache(options) else "auto",
-        "enable_prefix_caching": serving.prefix_cache,
-        "enable_chunked_prefill": serving.chunked_prefill,
-        "enforce_eager": not serving.cuda_graphs,
-    }
-    if recipe.ranks > 1:
-        arguments["distributed_executor_backend"] = "mp"
-    if recipe.facts.takes_images:
-        # Otherwise it keeps GPU memory for a video, which Triton cannot pass, and 4 GiB of the pod's twice.
-        arguments |= {"limit_mm_per_prompt": {"video": 0}, "mm_processor_cache_gb": 0}
-    return arguments
+    return [
+        f"--dtype={options.dtype}",
+        f"--max-model-len={options.max_seq_len}",
+        f"--max-num-seqs={options.max_batch_size}",
+        f"--max-num-batched-tokens={options.max_num_tokens}",
+        _switch("enforce-eager", not serving.cuda_graphs),
+    ]
 
 
-def _memory(recipe: Recipe, serving: Serving, kv_cache_tokens: int | None) -> dict[str, Any]:
+def _generation(recipe: Recipe, serving: Serving) -> list[str]:
+    return [
+        # Sampling defaults are the frontend's. The end tokens in generation_config.json still apply.
+        "--generation-config=vllm",
+        "--enable-prompt-tokens-details",
+        f"--kv-cache-dtype={'fp8' if engineless.has_fp8_cache(recipe.options) else 'auto'}",
+        _switch("enable-prefix-caching", serving.prefix_cache),
+        _switch("enable-chunked-prefill", serving.chunked_prefill),
+    ]
+
+
+def _memory(recipe: Recipe, serving: Serving, kv_cache_tokens: int | None) -> list[str]:
     if kv_cache_tokens is None:
-        return {"gpu_memory_utilization": serving.kv_cache_fraction}
+        return [f"--gpu-memory-utilization={serving.kv_cache_fraction}"]
     # The fraction then sizes nothing, but vLLM still refuses to start unless that much of the GPU is free.
-    return {
-        "kv_cache_memory_bytes": kv_cache_tokens * kv_cache.bytes_per_token(recipe),
-        "gpu_memory_utilization": 0.01,
-    }
+    size = kv_cache_tokens * kv_cache.bytes_per_token(recipe)
+    return [f"--kv-cache-memory-bytes={size}", "--gpu-memory-utilization=0.01"]
+
+
+def _split(recipe: Recipe) -> list[str]:
+    return [
+        f"--tensor-parallel-size={recipe.tensor_parallel}",
+        f"--pipeline-parallel-size={recipe.pipeline_parallel}",
+        *(["--distributed-executor-backend=mp"] if recipe.ranks > 1 else []),
+    ]
+
+
+def _images(recipe: Recipe) -> list[str]:
+    if not recipe.facts.takes_images:
+        return []
+    # Otherwise it keeps GPU memory for media that the frontend refuses, and 4 GiB of the pod's twice.
+    return [f"--limit-mm-per-prompt={json.dumps({'video': 0, 'audio': 0})}", "--mm-processor-cache-gb=0"]
+
+
+def _adapters(recipe: Recipe, workspace: Workspace, adapters: int) -> list[str]:
+    if not (adapters and (lora := recipe.options.lora)):
+        return []
+    rank = next(rank for rank in LORA_RANKS if rank >= lora.max_rank)
+    # As JSON, because `name=path` cannot hold a path with a comma.
+    modules = [{"name": served_name(n), "path": workspace.adapter(n)} for n in range(1, adapters + 1)]
+    return [
+        *("--lora-modules", *map(json.dumps, modules)),
+        "--enable-lora",
+        f"--max-loras={adapters}",
+        f"--max-lora-rank={rank}",
+    ]
