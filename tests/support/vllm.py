@@ -20,8 +20,8 @@ VERSION = "0.32.0"
 PYTHON = "3.12"
 CONDA_PACKAGES = (
     f"python {PYTHON}.*",
-    "pytorch 2.13.0 cpu_mkl*",
-    "torchvision 0.28.0 cpu*",
+    "pytorch ==2.13.0 cpu_mkl*",
+    "torchvision ==0.28.0 cpu*",
     "libnuma",
     "pip",
 )
