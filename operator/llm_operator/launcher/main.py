@@ -1,25 +1,18 @@
 """Prepares the working folder, runs the steps, then stores their output or runs the server."""
 
-import contextlib
-import http.client
 import os
 import shutil
-import signal
-import threading
-import time
-from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
+from llm_operator.launcher import server_group
 from llm_operator.launcher.multi_node import Group, wait_for_workers
 from llm_operator.launcher.multi_node_worker import run_worker
 from llm_operator.launcher.nvlink_check import require_nvlink
 from llm_operator.launcher.processes import Program
+from llm_operator.launcher.serving import SERVER, supervise
 from llm_operator.portable import cuda_compat, launch, store
 from llm_operator.portable.launch import LaunchSpec, Output, Server
 from llm_operator.portable.report import Failure, run_and_report
-
-DRAIN_POLL_SECONDS = 0.2
 
 
 def main() -> None:
@@ -38,16 +31,19 @@ def run(spec: LaunchSpec) -> dict[str, int]:
     if spec.server and spec.server.nodes > 1:
         _join_group(spec, spec.server)
     elif spec.server:
-        _serve(spec, spec.server)
+        supervise(Program(SERVER, spec.server.command, spec.signatures), spec.server.drain_port)
     return {}
 
 
 def _join_group(spec: LaunchSpec, server: Server) -> None:
     group = Group.read(os.environ, server.nodes)
-    if group.index:
+    if server.worker_flags:
+        (server_group.work if group.index else server_group.lead)(group, spec, server)
+    elif group.index:
         run_worker(group, server.drain_port, spec.signatures)
     else:
-        _serve(spec, replace(server, command=wait_for_workers(group, server, spec.workdir)))
+        command = wait_for_workers(group, server, spec.workdir)
+        supervise(Program(SERVER, command, spec.signatures), server.drain_port)
 
 
 def _prepare(spec: LaunchSpec) -> None:
@@ -89,40 +85,3 @@ def _build(spec: LaunchSpec, output: Output) -> store.Manifest:
                     target.parent.mkdir(exist_ok=True)
                     shutil.copyfile(path, target)
         return store.commit(folder, output.inputs, [step.command for step in spec.steps], checksums=True)
-
-
-def _serve(spec: LaunchSpec, server: Server) -> None:
-    program = Program("The server", server.command, spec.signatures)
-    stopping, hung = threading.Event(), threading.Event()
-
-    def stop_once_drained() -> None:
-        stopping.wait()
-        while (frontend := _frontend_state(server.drain_port)) == "draining":
-            time.sleep(DRAIN_POLL_SECONDS)
-        if frontend == "hung":
-            hung.set()
-            program.process.kill()
-        else:
-            program.process.terminate()
-
-    threading.Thread(target=stop_once_drained, daemon=True).start()
-    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
-    program.wait()
-    if hung.is_set():
-        message = "The engine failed, or made no step, for spec.serving.stallSeconds, so it was killed."
-        raise Failure("EngineHung", message, retry=True, log=program.log)
-    if not stopping.is_set():
-        raise program.failure()
-
-
-def _frontend_state(port: int) -> Literal["draining", "hung", "gone"]:
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
-        try:
-            connection.connect()
-        except OSError:
-            return "gone"
-        with contextlib.suppress(OSError, http.client.HTTPException):
-            connection.request("GET", launch.ENGINE_PATH)
-            if connection.getresponse().status == http.HTTPStatus.SERVICE_UNAVAILABLE:
-                return "hung"
-    return "draining"

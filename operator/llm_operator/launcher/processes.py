@@ -52,13 +52,18 @@ class Program:
         self._reader.join(timeout=2)  # an orphaned grandchild may hold the pipe open
         return code
 
-    def failure(self) -> Failure:
-        code, log = self.process.returncode, self.log
+    def known_failure(self) -> Failure | None:
+        """What its log shows so far."""
         for known in self._signatures:
             if known in self._matched:
-                return Failure(
-                    known.reason, f"{self._name} failed. {known.advice}", retry=known.retry, log=log
-                )
+                message = f"{self._name} failed. {known.advice}"
+                return Failure(known.reason, message, retry=known.retry, log=self.log)
+        return None
+
+    def failure(self) -> Failure:
+        code, log = self.process.returncode, self.log
+        if known := self.known_failure():
+            return known
         if code in KILLED:
             return Failure("HostOutOfMemory", f"{self._name} was killed.", log=log)
         return Failure("ProgramFailed", f"{self._name} exited with code {code}.", retry=True, log=log)

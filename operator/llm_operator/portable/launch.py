@@ -10,6 +10,9 @@ VERSION = 1
 VARIABLE = "LLM_LAUNCH_SPEC"
 # On the drain port: 503 while the engine hangs, and 200 otherwise.
 ENGINE_PATH = "/enginez"
+# For a group whose pods all run the server: a pod's index in `worker_flags`, and its IP address in `env`.
+OWN_INDEX = "<index>"
+OWN_ADDRESS = "<address>"
 
 
 def node(index: int) -> str:
@@ -60,9 +63,11 @@ class Server:
 
     command: list[str]
     drain_port: int
-    # Above 1, the pods of a LeaderWorkerSet's group all get this spec, and only the leader runs the command,
-    # which is an mpirun. The others have no frontend, and wait on `drain_port` for its call.
+    # Above 1, the pods of a LeaderWorkerSet's group all get this spec. Only the leader has a frontend, and
+    # the others wait on `drain_port` for its call.
     nodes: int = 1
+    # The others run the command too, with these added. If empty, it is an mpirun, which starts their ranks.
+    worker_flags: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -123,6 +123,26 @@ def test_a_group_that_keeps_crashing_stalls_with_the_cause_until_one_is_ready(wo
     assert (world.ready()["reason"], "groupCrashes" in world.status()) == ("Serving", False)
 
 
+def test_a_workers_own_failure_is_shown_and_not_that_its_leader_lost_it(world):
+    group = start(world)
+    world.wait(60)
+    failures = Report(False, "GroupIncomplete", "It left.", True), Report(False, "DiskFull", "No room.", True)
+    for template, suffix, failure in zip(pods_of(group), ("", "-1"), failures, strict=True):
+        world.put_pod(
+            group
+            | {"metadata": group["metadata"] | {"name": group["metadata"]["name"] + suffix}}
+            | {"spec": {"template": template}},
+            {"phase": "Running", "containerStatuses": [crashed(failure)]},
+        )
+    world.settle()
+    assert world.ready()["reason"] == "DiskFull"
+
+
+def crashed(failure):
+    ended = {"exitCode": 1, "message": failure.encode().decode()}
+    return {"name": "server", "restartCount": 1, "lastState": {"terminated": ended}}
+
+
 def test_a_canary_is_rolled_back_for_a_crash_that_is_seen_only_as_its_pod_is_deleted(world):
     make_ready(world, start(world))
     world.apply({"serving": {"maxQueue": 1}, "rollout": {"strategy": "Canary"}})

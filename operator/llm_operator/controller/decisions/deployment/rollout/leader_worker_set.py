@@ -27,10 +27,12 @@ def record_crashes(ctx: Context, revision: Revision | None) -> None:
         if revision_of(pod) == revision.name
         and pod["metadata"]["creationTimestamp"] > (known.at if known else "")
     ]
-    if failure := next(filter(None, map(_failure, later)), None):
+    # A pod that only lost its peer knows less than that peer.
+    failures = sorted(filter(None, map(_failure, later)), key=lambda each: each.reason == "GroupIncomplete")
+    if failures:
         count = known.count + 1 if known else 1
         known = GroupCrashes(
-            revision=revision.name, count=count, at=timestamp(ctx.snapshot.now), failure=failure
+            revision=revision.name, count=count, at=timestamp(ctx.snapshot.now), failure=failures[0]
         )
     elif any(labels.REVISION in pod["metadata"]["labels"] and pod_status.is_ready(pod) for pod in later):
         known = None

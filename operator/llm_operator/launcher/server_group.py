@@ -1,0 +1,97 @@
+"""A group whose pods all run the server. The leader decides when it ends, and every pod reports the same cause."""
+
+import contextlib
+import os
+import queue
+import signal
+import subprocess
+import threading
+from collections.abc import Iterator
+
+from llm_operator.launcher.group_link import Link, await_leader, call_workers
+from llm_operator.launcher.multi_node import Group
+from llm_operator.launcher.processes import Program
+from llm_operator.launcher.serving import SERVER, supervise
+from llm_operator.portable import launch
+from llm_operator.portable.launch import LaunchSpec, Server
+from llm_operator.portable.report import Failure, Report
+
+# A server takes some seconds to exit after one of its ranks has died, or after a SIGTERM.
+EXIT_SECONDS = 10.0
+
+
+def lead(group: Group, spec: LaunchSpec, server: Server) -> None:
+    links = call_workers(group, server.drain_port)
+    address = links[0].own_address
+    program = _start(SERVER, server.command, spec, {launch.node(0): address, launch.OWN_ADDRESS: address})
+    reports: queue.SimpleQueue[Report] = queue.SimpleQueue()
+
+    def watch(link: Link) -> None:
+        reports.put(link.receive())
+        # It would wait for the missing ranks.
+        program.process.kill()
+
+    for link in links:
+        threading.Thread(target=watch, args=(link,), daemon=True).start()
+    try:
+        supervise(program, server.drain_port)
+        outcome = Report(ok=True)
+    except Failure as failure:
+        outcome = _root_cause(program, failure.report, reports, len(links))
+    for link in links:
+        link.send(outcome)
+    _end_with(outcome)
+
+
+def work(group: Group, spec: LaunchSpec, server: Server) -> None:
+    link = await_leader(group, server.drain_port)
+    # The leader needs these ranks until it has drained.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    values = {
+        launch.node(0): link.peer_address,
+        launch.OWN_ADDRESS: link.own_address,
+        launch.OWN_INDEX: str(group.index),
+    }
+
+    def report_exit() -> None:
+        program.wait()
+        # Whatever the code: vLLM exits with 0 after a rank has died.
+        link.send(program.failure().report)
+
+    program = _start(
+        f"The server of worker {group.index}", server.command + server.worker_flags, spec, values
+    )
+    threading.Thread(target=report_exit, daemon=True).start()
+    outcome = link.receive()
+    program.process.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        program.process.wait(EXIT_SECONDS if outcome.ok else 0)
+    program.process.kill()
+    _end_with(outcome)
+
+
+def _start(name: str, command: list[str], spec: LaunchSpec, values: dict[str, str]) -> Program:
+    os.environ.update({variable: values[value] for variable, value in spec.env.items() if value in values})
+    return Program(name, [values.get(argument, argument) for argument in command], spec.signatures)
+
+
+def _root_cause(program: Program, own: Report, reports: queue.SimpleQueue[Report], workers: int) -> Report:
+    """When one rank dies the others fail too, with connection errors. So a recognized cause wins, or else the first."""
+    if known := program.known_failure():
+        return known.report
+    first = own if reports.empty() else reports.get()
+    if first.reason != "ProgramFailed":
+        return first
+    later = _arriving(reports, workers - (first is not own))
+    return next((each for each in later if each.reason != "ProgramFailed"), first)
+
+
+def _arriving(reports: queue.SimpleQueue[Report], most: int) -> Iterator[Report]:
+    with contextlib.suppress(queue.Empty):
+        for _ in range(most):
+            yield reports.get(timeout=EXIT_SECONDS)
+
+
+def _end_with(outcome: Report) -> None:
+    if outcome.reason:
+        raise Failure(outcome.reason, outcome.message, retry=outcome.retry, log=outcome.log)
