@@ -86,19 +86,17 @@ platform:
       minDriver: 580  # CUDA 13
       forwardCompatibleDrivers: [535, 550, 570, 575]
     - backend: pytorch
-      image: nvcr.io/nvidia/tritonserver:26.07-trtllm-python-py3
+      image: nvcr.io/nvidia/tensorrt-llm/release:1.3.0
       minDriver: 580
-      forwardCompatibleDrivers: [535, 550, 570, 575]
     - backend: vllm
-      image: nvcr.io/nvidia/tritonserver:26.01-vllm-python-py3
+      image: docker.io/vllm/vllm-openai:v0.32.0
       minDriver: 580
-      forwardCompatibleDrivers: [535, 550, 570, 575]
+      forwardCompatibleDrivers: [535, 550, 565, 570, 575]
     - backend: cpu
       image: llm-operator-cpu:1
   # Image allowlist: shell-style patterns for other images that spec.image may name.
   allowedImages:
     - nvcr.io/nvidia/tritonserver:*-trtllm-python-py3
-    - nvcr.io/nvidia/tritonserver:*-vllm-python-py3
   # Prices per GPU-hour, and GPUs that the operator does not know. See docs/how-to/gpu-nodes.md.
   gpuProducts: []
   # - {name: NVIDIA-H100-80GB-HBM3, price: 2.5}

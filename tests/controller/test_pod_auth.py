@@ -14,8 +14,10 @@ from llm_operator.controller.pod_auth import allowed_callers, peer_watch
 from llm_operator.controller.pod_auth.addresses import AddressIndex
 from llm_operator.kube.client import ApiError
 from llm_operator.manifests.metadata import common_labels
+from llm_operator.runtimes.capabilities import TRITON_PORTS
 
 SERVICE = {8080, 8000, 8001}
+TRITON = {"ports": [{"name": port.name} for port in TRITON_PORTS]}
 
 
 def pod(namespace, address, own_labels=None, phase="Running", **spec):
@@ -41,7 +43,7 @@ class Team:
     def __init__(self, peers=(), **platform):
         self.platform, self.book = Platform.from_json({"hasGateway": True} | platform), AddressIndex()
         self.objects = {"LLMDeployment": {"chat": {"spec": {"peers": peers}}}, "Pod": {}}
-        self.server = self.add(ours("server", "10.0.0.1", volumes=[{"name": "callers"}]))
+        self.server = self.add(ours("server", "10.0.0.1", volumes=[{"name": "callers"}], containers=[TRITON]))
 
     def add(self, item):
         self.book.note(item)
@@ -67,6 +69,14 @@ class Team:
 
     def watched(self):
         return allowed_callers.peer_namespaces("team", self.objects, self.platform)
+
+
+def test_a_pod_without_triton_grants_only_the_openai_port():
+    team = Team([{"namespace": "apps"}, {"namespace": "monitoring", "ports": [8002]}])
+    team.server["spec"]["containers"] = [{}]
+    team.add(pod("apps", "10.0.1.1"))
+    team.add(pod("monitoring", "10.0.1.2"))
+    assert (team.admitted(), team.watched()) == ({"10.0.1.1": {8080}}, {"apps"})
 
 
 def test_by_default_only_its_gate_and_its_namespaces_batches_get_in_and_no_other_pod_is_watched():

@@ -21,7 +21,7 @@ H100S, T4S = [whole("a", group=8)], [whole("t", T4, 4)]
 # Llama-3.1-8B runs on these, and its build does not fit.
 SLICES = [mig_mixed("m", ("2g.20gb",))]
 SMALL = {"engine.maxSeqLen": 2048}
-TRTLLM, VLLM = (f"nvcr.io/nvidia/tritonserver:25.12-{kind}-python-py3" for kind in ("trtllm", "vllm"))
+TRTLLM, PYTORCH, VLLM = (entry.image for entry in Platform().runtime_images[:3])
 
 
 def plan(nodes, edits=None, model="llama-3.1-8b", **rest):
@@ -141,7 +141,7 @@ def test_a_plan_keeps_its_backend_and_its_reason_while_it_fits():
 
 def test_an_image_is_run_only_by_its_own_backends():
     assert plan(H100S, {"image": VLLM}).backend == "vllm"
-    assert plan(H100S, {"image": TRTLLM}, "llama-4-scout").backend == "pytorch"
+    assert plan(H100S, {"image": PYTORCH}, "llama-4-scout").backend == "pytorch"
     assert plan(T4S, {"image": TRTLLM}).reason == "UnsupportedGpu"
     cpu_image = Platform().runtime_images[-1].image
     assert plan(H100S, {"image": cpu_image}).reason == "ImageNotAllowed"

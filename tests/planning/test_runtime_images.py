@@ -3,6 +3,7 @@
 import pytest
 
 from llm_operator.api.plan import Plan
+from llm_operator.manifests.pods.containers import mirrored
 from llm_operator.planning.planner import make_plan
 from llm_operator.planning.runtime_images import matches
 from tests.support.deployments import plan_for, request_for
@@ -71,3 +72,48 @@ def test_no_backend_takes_a_flag_that_names_a_path_or_a_gpu(backend, field):
         refusal = plan_for(edits | {field: arguments})
         assert refusal.reason == "UnsupportedOption"
         assert "extraArgs" in refusal.message
+
+
+TRITON = {
+    "pytorch": "nvcr.io/nvidia/tritonserver:26.07-trtllm-python-py3",
+    "vllm": "mirror.example:5000/nvidia/tritonserver:26.01-vllm-python-py3",
+}
+OWN = {"pytorch": "nvcr.io/nvidia/tensorrt-llm/release:1.3.0", "vllm": "docker.io/vllm/vllm-openai:v0.32.0"}
+
+
+@pytest.mark.parametrize("backend", OWN)
+def test_a_triton_image_is_refused_with_the_image_to_use(backend):
+    assert make_plan(request_for({"backend": backend})).image == OWN[backend]
+    entries = [{"backend": backend, "image": image} for image in (TRITON[backend], OWN[backend])]
+    refusals = {
+        "spec.image": make_plan(request_for({"backend": backend, "image": TRITON[backend]})),
+        "runtimeImages": make_plan(
+            request_for({"backend": backend}, platform={"runtimeImages": entries[:1]})
+        ),
+    }
+    for field, refusal in refusals.items():
+        assert refusal.reason == "UnsupportedImage"
+        assert all(part in refusal.message for part in (field, TRITON[backend], OWN[backend]))
+    both = make_plan(request_for({"backend": backend}, platform={"runtimeImages": entries}))
+    assert both.image == OWN[backend]
+
+
+@pytest.mark.parametrize("backend", OWN)
+def test_auto_gives_the_same_refusal_where_no_other_backend_has_the_model(backend):
+    refusal = make_plan(request_for({"image": TRITON[backend]}, "llama-4-scout"))
+    assert (refusal.reason, OWN[backend] in refusal.message) == ("UnsupportedImage", True)
+
+
+def test_a_newer_tag_needs_the_allowlist_and_then_finds_its_backend():
+    newer = {"image": "docker.io/vllm/vllm-openai:v0.33.0"}
+    assert make_plan(request_for(newer)).reason == "ImageNotAllowed"
+    platform = {"allowedImages": ["docker.io/vllm/vllm-openai:v0.33.*"]}
+    assert make_plan(request_for(newer, platform=platform)).backend == "vllm"
+
+
+def test_a_mirror_serves_the_images_of_both_registries():
+    mirrors = [mirrored(image, "mirror.example/ai") for image in OWN.values()]
+    assert mirrors == [
+        "mirror.example/ai/nvidia/tensorrt-llm/release:1.3.0",
+        "mirror.example/ai/vllm/vllm-openai:v0.32.0",
+    ]

@@ -769,8 +769,8 @@ spec:
                       maxProperties: 16
                       type: object
                     ports:
-                      description: 'TCP ports of the serving pods that they may use. Default: 8080, 8000 and 8001,
-                        the Service''s target ports. Metrics are on 8081 and 8002.'
+                      description: 'TCP ports of the serving pods that they may use. Default: 8080, and Triton''s
+                        8000 and 8001 where it runs. Metrics are on 8081, and Triton''s on 8002.'
                       items:
                         maximum: 65535
                         minimum: 1

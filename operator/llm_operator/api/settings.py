@@ -12,8 +12,7 @@ from llm_operator.api.sources import Store
 
 VARIABLE = "LLM_PLATFORM"
 LARGEST_NVLINK_GROUP = 16
-_NVIDIA_IMAGE = "nvcr.io/nvidia/tritonserver:{}-trtllm-python-py3"
-_VLLM_IMAGE = "nvcr.io/nvidia/tritonserver:{}-vllm-python-py3"
+_TRITON_IMAGE = "nvcr.io/nvidia/tritonserver:{}-trtllm-python-py3"
 
 
 class RuntimeImage(Schema):
@@ -30,11 +29,26 @@ class RuntimeImage(Schema):
     )
 
 
-def _on_cuda_13_1(backend: Backend, image: str) -> RuntimeImage:
-    """The branches are those in the ELF note of the image's libcuda."""
-    return RuntimeImage(
-        backend=backend, image=image, min_driver=580, forward_compatible_drivers=[535, 550, 570, 575]
-    )
+def _default_images() -> list[RuntimeImage]:
+    return [
+        # CUDA 13.1. The branches are those in the ELF note of the image's libcuda.
+        RuntimeImage(
+            backend="tensorrt",
+            image=_TRITON_IMAGE.format("26.07"),
+            min_driver=580,
+            forward_compatible_drivers=[535, 550, 570, 575],
+        ),
+        # CUDA 13.4, whose forward-compatible branches are not confirmed.
+        RuntimeImage(backend="pytorch", image="nvcr.io/nvidia/tensorrt-llm/release:1.3.0", min_driver=580),
+        # CUDA 13.0. The branches are those in its base image's NVIDIA_REQUIRE_CUDA.
+        RuntimeImage(
+            backend="vllm",
+            image="docker.io/vllm/vllm-openai:v0.32.0",
+            min_driver=580,
+            forward_compatible_drivers=[535, 550, 565, 570, 575],
+        ),
+        RuntimeImage(backend="cpu", image="llm-operator-cpu:1"),
+    ]
 
 
 class GpuProduct(Schema):
@@ -152,16 +166,9 @@ class Platform(Schema):
     gateway_key: str | None = None
     network_policies: NetworkPolicies = NetworkPolicies.model_construct()
     # A plan takes the first image of its backend that the node's driver can run.
-    runtime_images: list[RuntimeImage] = Field(
-        default_factory=lambda: [
-            _on_cuda_13_1("tensorrt", _NVIDIA_IMAGE.format("26.07")),
-            _on_cuda_13_1("pytorch", _NVIDIA_IMAGE.format("26.07")),
-            _on_cuda_13_1("vllm", _VLLM_IMAGE.format("26.01")),
-            RuntimeImage(backend="cpu", image="llm-operator-cpu:1"),
-        ]
-    )
+    runtime_images: list[RuntimeImage] = Field(default_factory=_default_images)
     # Patterns for further images that spec.image may name. See planning.runtime_images.matches.
-    allowed_images: list[str] = [_NVIDIA_IMAGE.format("*"), _VLLM_IMAGE.format("*")]
+    allowed_images: list[str] = [_TRITON_IMAGE.format("*")]
     # Replaces the runtime images' registry host.
     image_registry: Image | None = None
     transfers: Transfers = Transfers.model_construct()

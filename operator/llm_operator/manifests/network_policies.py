@@ -10,11 +10,16 @@ from llm_operator.api.settings import Platform
 from llm_operator.manifests import batch_job
 from llm_operator.manifests.metadata import child_name, common_labels, owned_by, owner_labels
 from llm_operator.manifests.serving.revisions import COMPONENT, WORKER
+from llm_operator.manifests.serving.server_pod import native_ports
 
 KIND = "NetworkPolicy"
 _NETWORK = "network"
 _PORTS = Ports()
-SERVICE_PORTS = [_PORTS.openai, _PORTS.triton_http, _PORTS.triton_grpc]
+
+
+def service_ports(pod_specs: Iterable[Object]) -> list[int]:
+    """The target ports of a Service in front of these pods. A peer gets them by default."""
+    return [_PORTS.openai, *(port.number for port in native_ports(pod_specs) if port.app_protocol)]
 
 
 def namespace_policy(namespace: str | None, platform: Platform) -> Object:
@@ -37,7 +42,7 @@ def named_peers(own: Iterable[Peer], platform: Platform) -> list[Peer]:
     return [*([] if platform.has_gateway else [Peer()]), *platform.network_policies.peers, *own]
 
 
-def server_policy(deployment: LLMDeployment, platform: Platform) -> Object:
+def server_policy(deployment: LLMDeployment, platform: Platform, pod_specs: Iterable[Object]) -> Object:
     """For every revision, so a change of peers starts no pod."""
     gateway = _release_peer("gateway", [_PORTS.openai, _PORTS.admin], platform)
     peers = [
@@ -46,7 +51,9 @@ def server_policy(deployment: LLMDeployment, platform: Platform) -> Object:
         *named_peers(deployment.spec.peers, platform),
     ]
     pods = {"matchLabels": owner_labels(deployment, COMPONENT)}
-    return _policy(_metadata(deployment, "servers"), pods, map(_ingress_from, peers))
+    default_ports = service_ports(pod_specs)
+    rules = (_ingress_from(peer, default_ports) for peer in peers)
+    return _policy(_metadata(deployment, "servers"), pods, rules)
 
 
 def group_policy(deployment: LLMDeployment) -> Object:
@@ -68,12 +75,12 @@ def _release_peer(component: str, ports: list[int], platform: Platform) -> Peer:
     return Peer(namespace=platform.release_namespace, pod_labels=pods, ports=ports)
 
 
-def _ingress_from(peer: Peer) -> Object:
+def _ingress_from(peer: Peer, default_ports: Iterable[int] = ()) -> Object:
     source: Object = {"podSelector": {"matchLabels": peer.pod_labels} if peer.pod_labels else {}}
     if peer.namespace:
         # The API server sets this label, so no other namespace can have it.
         source["namespaceSelector"] = {"matchLabels": {"kubernetes.io/metadata.name": peer.namespace}}
-    ports = [{"protocol": "TCP", "port": port} for port in peer.ports or SERVICE_PORTS]
+    ports = [{"protocol": "TCP", "port": port} for port in peer.ports or default_ports]
     return {"from": [source], "ports": ports}
 
 

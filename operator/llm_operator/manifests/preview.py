@@ -32,7 +32,7 @@ def all_objects(
     on_a_pvc = Location.parse(engine.spec.store).claim
     network = [
         network_policies.namespace_policy(deployment.metadata.namespace, platform),
-        network_policies.server_policy(deployment, platform),
+        network_policies.server_policy(deployment, platform, [revision.template["spec"]]),
         *([network_policies.group_policy(deployment)] if revision.worker else []),
     ]
     return [
@@ -50,7 +50,7 @@ def all_objects(
         *revision_objects.revision_objects(
             deployment, revision, deployment.spec.least_replicas, autoscaled=True
         ),
-        services.public_service(deployment, revision.name),
+        services.public_service(deployment, revision.name, [revision]),
         *(
             [jobs.evaluate_job(deployment, platform, revision.name, None, "", attempt=1)]
             if deployment.spec.rollout.gate

@@ -21,6 +21,7 @@ _FAR_TO_NEAR: tuple[Reason, ...] = (
     "UnsupportedArchitecture",
     "UnsupportedOption",
     "InvalidSplit",
+    "UnsupportedImage",
     *refusals.FAR_TO_NEAR,
 )
 

@@ -6,6 +6,8 @@ import re
 from llm_operator.api.plan import Backend
 from llm_operator.api.settings import Platform, RuntimeImage
 from llm_operator.planning.request import Request
+from llm_operator.planning.store_keys import without_registry
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.protocol import Objection
 
 
@@ -41,6 +43,26 @@ def object_to(wanted: str | None, backend: Backend, platform: Platform) -> Objec
     return Objection("ImageNotAllowed", f"spec.image {wanted} is not allowed. The chart allows {allowed}.")
 
 
+def _repository(image: str) -> str:
+    return re.split("[:@]", without_registry(image))[0]
+
+
+def is_tritons(image: str) -> bool:
+    """By its name, which a mirror keeps."""
+    return _repository(image).rpartition("/")[2] == "tritonserver"
+
+
+def _refuse_triton(image: str, backend: Backend, *, in_spec: bool) -> Objection:
+    own = next(entry.image for entry in Platform().runtime_images if entry.backend == backend)
+    if in_spec:
+        cause = f"spec.image {image} is a Triton image"
+        fix = f"Remove spec.image, or name an allowed image like {own}."
+    else:
+        cause = f"The chart's platform.runtimeImages has the Triton image {image}"
+        fix = f"The platform team must replace that entry with {own}, or a copy of it."
+    return Objection("UnsupportedImage", f"{cause}, but the {backend} backend does not run in Triton. {fix}")
+
+
 def permitted(backend: Backend, request: Request) -> list[RuntimeImage] | Objection:
     """Best first."""
     platform, previous = request.platform, request.previous
@@ -51,20 +73,32 @@ def permitted(backend: Backend, request: Request) -> list[RuntimeImage] | Object
             (entry for entry in listed if entry.image == image), RuntimeImage(backend=backend, image=image)
         )
 
+    def suits(image: str) -> bool:
+        return CAPABILITIES[backend].runs_in_triton or not is_tritons(image)
+
     if wanted := request.spec.image:
+        if not suits(wanted):
+            return _refuse_triton(wanted, backend, in_spec=True)
         return object_to(wanted, backend, platform) or [named(wanted)]
     # The earlier plan may come from a restored LLMEngine, or from before the list changed.
     if previous and previous.backend == backend and is_allowed(previous.image, backend, platform):
-        return [named(previous.image), *listed]
-    return listed or Objection(
-        "ImageNotAllowed", f"The chart's runtimeImages has no image for backend {backend}."
-    )
+        listed = [named(previous.image), *listed]
+    if not listed:
+        return Objection("ImageNotAllowed", f"The chart's runtimeImages has no image for backend {backend}.")
+    suited = [entry for entry in listed if suits(entry.image)]
+    return suited or _refuse_triton(listed[0].image, backend, in_spec=False)
 
 
 def backends_of(image: str, platform: Platform) -> set[Backend]:
-    """Those that list it. An allowed image takes after the first listed one that the same pattern allows."""
+    """Those that list it. Another image takes after the first listed one of its pattern, or its repository."""
+    if is_tritons(image):
+        # Those that it was made for, so that pytorch and vllm can say why they refuse it.
+        return {"vllm"} if "-vllm-" in image else {"tensorrt", "pytorch"}
     listed = [*platform.runtime_images, *Platform().runtime_images]
-    patterns = [image, *(each for each in platform.allowed_images if matches(image, each))]
-    like = (entry.image for each in patterns for entry in listed if matches(entry.image, each))
-    model = next(like, None)
-    return {entry.backend for entry in listed if entry.image == model}
+    patterns = [each for each in platform.allowed_images if matches(image, each)]
+    like = [
+        *(entry.image for entry in listed if matches(entry.image, image)),
+        *(entry.image for each in patterns for entry in listed if matches(entry.image, each)),
+        *(entry.image for entry in listed if _repository(entry.image) == _repository(image)),
+    ]
+    return {entry.backend for entry in listed if like and entry.image == like[0]}

@@ -20,7 +20,7 @@ Reason = Literal[
     # Planning
     "Planned", "NotPlanned", "UnsupportedArchitecture", "UnsupportedOption", "InvalidSplit",
     "NoGpu", "NoNode", "UnsupportedGpu", "NVLinkUnavailable", "DriverTooOld", "ImageNotAllowed",
-    "ModelTooLarge", "CalibrationTooLarge", "HostTooSmall", "ObjectiveUnmet",
+    "UnsupportedImage", "ModelTooLarge", "CalibrationTooLarge", "HostTooSmall", "ObjectiveUnmet",
     "LeaderWorkerSetMissing", "TooFewNodes",
     # The store and other volumes
     "ClaimNotFound", "ClaimPending", "ClaimTerminating", "ReadWriteOnce", "StoreUnusable",

@@ -1,10 +1,12 @@
 """What each backend can do. The planner, the frontend and the manual's table all read it from here."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from llm_operator.api.facts import Task
+from llm_operator.api.frontend import LOADED_PATH, Ports
 from llm_operator.api.plan import Backend, Dtype, SpeculativeMethod
+from llm_operator.portable.launch import ENGINE_PATH
 
 # What a request may ask for: the fields of Sampling, and those of Generation that have a default.
 Feature = Literal[
@@ -21,6 +23,22 @@ Feature = Literal[
 ]
 
 
+class NativePort(NamedTuple):
+    """A port of the server itself, which the frontend proxies for peers."""
+
+    name: str
+    number: int
+    # None: Services do not have the port.
+    app_protocol: str | None
+
+
+TRITON_PORTS = (
+    NativePort("triton-http", Ports().triton_http, "http"),
+    NativePort("triton-grpc", Ports().triton_grpc, "grpc"),
+    NativePort("triton-metrics", Ports().triton_metrics, None),
+)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Capabilities:
     # 90 stands for 9.0. None: it runs on CPUs.
@@ -30,6 +48,10 @@ class Capabilities:
     tasks: tuple[Task, ...] = ("Generate",)
     # Otherwise its server speaks OpenAI's API, to the frontend alone.
     runs_in_triton: bool = True
+    # The server container's probes, on the frontend's admin port. The kubelet cannot reach a server on
+    # loopback, and a server stays live while its engine hangs.
+    startup_path: str = LOADED_PATH
+    liveness_path: str = ENGINE_PATH
     # Otherwise there is no build Job, and `workspace.engine` does not exist.
     compiles: bool = False
     spans_nodes: bool = False
@@ -54,6 +76,10 @@ class Capabilities:
     @property
     def uses_gpu(self) -> bool:
         return self.min_compute_capability is not None
+
+    @property
+    def native_ports(self) -> tuple[NativePort, ...]:
+        return TRITON_PORTS if self.runs_in_triton else ()
 
     def supports(self, feature: Feature) -> bool:
         return feature not in self.unsupported

@@ -32,18 +32,26 @@ def on_gke(pool, driver):
     return raw
 
 
-@pytest.mark.parametrize("backend", ["tensorrt", "pytorch", "vllm"])
+@pytest.mark.parametrize("backend", ["tensorrt", "vllm"])
 @pytest.mark.parametrize("driver", [535, 550, 570, 575])
 def test_a_forward_compatible_branch_runs_the_same_image(backend, driver):
     old, new = (plan_for({"backend": backend}, nodes=[whole("a", driver=each)]) for each in (driver, 590))
     assert (old.image, old.engine) == (new.image, new.engine)
 
 
-@pytest.mark.parametrize("driver", [525, 545, 555, 560, 565])
+@pytest.mark.parametrize("driver", [525, 545, 555, 560])
 def test_another_old_branch_is_refused_with_those_that_work(driver):
     refusal = plan_for(nodes=[whole("a", driver=driver)])
     assert refusal.reason == "DriverTooOld"
     assert "580 or later, or a forward-compatible one (535, 550, 570, 575). Upgrade" in refusal.message
+
+
+def test_each_image_has_its_own_branches():
+    nodes = [whole("a", driver=565)]
+    assert plan_for(nodes=nodes).backend == "vllm"
+    assert plan_for({"backend": "tensorrt"}, nodes=nodes).reason == "DriverTooOld"
+    refusal = plan_for({"backend": "pytorch"}, nodes=[whole("a", driver=570)])
+    assert "tensorrt-llm/release:1.3.0 needs driver 580 or later. Upgrade" in refusal.message
 
 
 @pytest.mark.parametrize("product", ["NVIDIA-GeForce-RTX-4090", "NVIDIA-RTX-A6000"])

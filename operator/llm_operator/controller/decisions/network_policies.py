@@ -35,7 +35,7 @@ def _own(deployment: LLMDeployment, snapshot: Snapshot, decision: Decision) -> l
     users = [*(item for item in decision.objects if item["kind"] in WORKLOADS), *pods]
     if not users:
         return []
-    own = [network_policies.server_policy(deployment, snapshot.platform)]
+    own = [network_policies.server_policy(deployment, snapshot.platform, map(_pod_spec, users))]
     if any(
         each["kind"] == "LeaderWorkerSet" or labels.WORKER_OF in each["metadata"]["labels"] for each in users
     ):
@@ -49,6 +49,13 @@ def _own(deployment: LLMDeployment, snapshot: Snapshot, decision: Decision) -> l
             for each in engines
         ]
     return own
+
+
+def _pod_spec(item: Object) -> Object:
+    """Of a pod, a Deployment's pods, or a LeaderWorkerSet's leaders."""
+    spec = item["spec"]
+    template = spec.get("template") or spec.get("leaderWorkerTemplate", {}).get("leaderTemplate") or item
+    return dict(template["spec"])
 
 
 def _engine_of(item: Object) -> object:

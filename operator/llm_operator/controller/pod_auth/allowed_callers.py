@@ -16,6 +16,7 @@ from llm_operator.controller.pod_auth.addresses import addresses_of, select
 from llm_operator.controller.scraping.targets import Objects
 from llm_operator.manifests import network_policies
 from llm_operator.manifests.serving.revisions import COMPONENT
+from llm_operator.manifests.serving.server_pod import native_ports
 
 # The addresses of a namespace's pods with some labels, or None while they are unknown.
 Find = Callable[[str, Mapping[str, str]], list[str] | None]
@@ -23,8 +24,7 @@ Find = Callable[[str, Mapping[str, str]], list[str] | None]
 EVERYONE = ["0.0.0.0/0", "::/0"]
 # A pod's annotations may take 256 KiB together.
 MOST_ADDRESSES = 4000
-_PORTS = Ports()
-_CHECKED_PORTS = {_PORTS.openai, _PORTS.triton_http, _PORTS.triton_grpc, _PORTS.triton_metrics}
+_OPENAI_PORT = Ports().openai
 
 
 def _servers(objects: Objects) -> dict[str, list[Object]]:
@@ -38,11 +38,14 @@ def _servers(objects: Objects) -> dict[str, list[Object]]:
     return found
 
 
-def _ports(peer: Peer) -> list[int]:
-    return sorted(_CHECKED_PORTS.intersection(peer.ports or network_policies.SERVICE_PORTS))
+def _ports(peer: Peer, pods: Sequence[Object]) -> list[int]:
+    """The peer's ports on which these pods check their callers."""
+    specs = [pod["spec"] for pod in pods]
+    checked = {_OPENAI_PORT, *(port.number for port in native_ports(specs))}
+    return sorted(checked.intersection(peer.ports or network_policies.service_ports(specs)))
 
 
-def _named_peers(deployment: str, objects: Objects, platform: Platform) -> list[Peer]:
+def _named_peers(deployment: str, pods: Sequence[Object], objects: Objects, platform: Platform) -> list[Peer]:
     if not platform.network_policies.enabled:
         return []
     own = []
@@ -50,11 +53,12 @@ def _named_peers(deployment: str, objects: Objects, platform: Platform) -> list[
         # Skip a peer with an unknown field: that field may narrow what it admits.
         with contextlib.suppress(ValueError):
             own.append(Peer.from_json(each))
-    return [peer for peer in network_policies.named_peers(own, platform) if _ports(peer)]
+    return [peer for peer in network_policies.named_peers(own, platform) if _ports(peer, pods)]
 
 
 def peer_namespaces(namespace: str, objects: Objects, platform: Platform) -> set[str]:
-    peers = (peer for name in _servers(objects) for peer in _named_peers(name, objects, platform))
+    servers = _servers(objects).items()
+    peers = (peer for name, pods in servers for peer in _named_peers(name, pods, objects, platform))
     return {peer.namespace or namespace for peer in peers}
 
 
@@ -64,8 +68,9 @@ def _callers(pod: Object, found: Sequence[tuple[Peer, list[str] | None]], platfo
     own = {each["ip"] for each in pod.get("status", {}).get("podIPs", [])}
     grants, room = [], MOST_ADDRESSES
     for peer, addresses in found if policy.enabled else ():
-        if kept := list(islice((each for each in addresses or () if each not in own), room)):
-            grants.append(Grant(ports=_ports(peer), addresses=kept))
+        kept = list(islice((each for each in addresses or () if each not in own), room))
+        if kept and (ports := _ports(peer, [pod])):
+            grants.append(Grant(ports=ports, addresses=kept))
             room -= len(kept)
     ranges = policy.trusted_cidrs if policy.enabled else EVERYONE
     if not (grants or ranges):
@@ -87,7 +92,7 @@ def changes(
         found: list[tuple[Peer, list[str] | None]] = [
             (peer, select(jobs, peer.pod_labels)) for peer in network_policies.job_peers(name)
         ]
-        for peer in _named_peers(name, objects, platform):
+        for peer in _named_peers(name, members, objects, platform):
             found.append((peer, find(peer.namespace or namespace, peer.pod_labels)))
         for pod in members:
             wanted = {GATEWAY_KEY: platform.gateway_key} if platform.gateway_key else {}

@@ -1,6 +1,6 @@
 """The pods of one replica."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from llm_operator.api import LLMDeployment, LLMEngine, callers, frontend, labels
 from llm_operator.api.adapters import StoredAdapter
@@ -16,7 +16,7 @@ from llm_operator.manifests.pods.templates import pod_template
 from llm_operator.manifests.pods.volumes import STAGED_STORE, STORE, Access
 from llm_operator.planning.placement.host_limits import server_disk_mib, server_memory_mib
 from llm_operator.planning.sizing import cpu_requests, frontend_workers
-from llm_operator.portable.launch import ENGINE_PATH
+from llm_operator.runtimes.capabilities import CAPABILITIES, TRITON_PORTS, Capabilities, NativePort
 
 # Time for every node's kube-proxy to drop a pod that is ending.
 DRAIN_DELAY_SECONDS = 5.0
@@ -62,7 +62,7 @@ def server_pod(
         first.append(sync_container("pull", engine.spec, entries, platform, access))
     mounts = [] if in_bucket else access.store_mounts(engine.spec.store, entries)
     grouped = plan.gpu is not None and plan.gpu.nodes > 1
-    # Peers reach Triton through the frontend, which checks them.
+    # Peers reach the server only through the frontend, which checks them.
     on_loopback = ports.replace(address="127.0.0.1")
     server = containers.runtime_container(
         "server",
@@ -84,7 +84,7 @@ def server_pod(
     access.volumes[callers.VOLUME] = _CALLERS_VOLUME
     template = pod_template(
         own_labels,
-        [server] if worker else [server | _triton_ports_and_probes(ports), front],
+        [server] if worker else [server | _ports_and_probes(CAPABILITIES[plan.backend], ports), front],
         access,
         spec.pod,
         engine.spec.jobs,
@@ -122,19 +122,23 @@ def _add_multi_node_network(template: Object, network: MultiNode) -> None:
     template["spec"] = in_one_clique(template["spec"])
 
 
-def _triton_ports_and_probes(ports: Ports) -> Object:
-    numbers = {
-        "triton-http": ports.triton_http,
-        "triton-grpc": ports.triton_grpc,
-        "triton-metrics": ports.triton_metrics,
+def _ports_and_probes(backend: Capabilities, ports: Ports) -> Object:
+    numbers = {port.name: port.number for port in backend.native_ports}
+    return ({"ports": _ports(numbers)} if numbers else {}) | {
+        "startupProbe": _probe(backend.startup_path, ports.admin, 1, LONGEST_LOAD_SECONDS) | _NO_DRAIN,
+        "livenessProbe": _probe(backend.liveness_path, ports.admin, 5, 6) | _NO_DRAIN,
     }
-    return {
-        "ports": _ports(numbers),
-        # Triton opens its ports only once the engine has loaded.
-        "startupProbe": _probe(frontend.LOADED_PATH, ports.admin, 1, LONGEST_LOAD_SECONDS) | _NO_DRAIN,
-        # Triton stays live while its engine hangs, so the frontend is asked.
-        "livenessProbe": _probe(ENGINE_PATH, ports.admin, 5, 6) | _NO_DRAIN,
+
+
+def native_ports(pod_specs: Iterable[Object]) -> list[NativePort]:
+    """Those that any of the pods has. Not asked of the backend: an earlier release may have rendered them."""
+    names = {
+        port.get("name")
+        for spec in pod_specs
+        for container in spec["containers"]
+        for port in container.get("ports", [])
     }
+    return [port for port in TRITON_PORTS if port.name in names]
 
 
 def _frontend(

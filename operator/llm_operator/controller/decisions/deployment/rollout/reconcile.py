@@ -242,8 +242,11 @@ def _keep_service(ctx: Context, progress: Progress) -> Progress:
         # A first revision needs no switch, as only pods that have answered are ready.
         public = progress.active or (None if deployment.spec.rollout.gate else progress.target)
         with_canary = bool(rollout and rollout.canary and rollout.canary.opened_at)
+        behind = [progress.active, progress.target if with_canary or not progress.active else None]
         ctx.decision.objects.append(
-            services.public_service(deployment, public.name if public else None, with_canary=with_canary)
+            services.public_service(
+                deployment, public.name if public else None, filter(None, behind), with_canary=with_canary
+            )
         )
     return progress
 
