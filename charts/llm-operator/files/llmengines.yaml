@@ -124,6 +124,15 @@ spec:
                         maxLength: 80
                         pattern: ^[A-Za-z0-9_.-]+$
                         type: string
+                      modelType:
+                        description: config.json's `model_type`.
+                        maxLength: 80
+                        pattern: ^[A-Za-z0-9_.-]+$
+                        type: string
+                      unknownLayers:
+                        description: 'Whether the operator does not know this kind of model, and assumes its cache.
+                          Default: false.'
+                        type: boolean
                       dtype:
                         description: Data type of the unquantized tensors.
                         enum:
@@ -205,6 +214,16 @@ spec:
                         maximum: 9007199254740992
                         minimum: 0
                         type: integer
+                      replicatedBytes:
+                        description: 'The layers'' weights that tensor parallelism cannot split. Default: 0.'
+                        maximum: 9007199254740992
+                        minimum: 0
+                        type: integer
+                      mtpLayers:
+                        description: 'Multi-token prediction (MTP) layers, besides `layers`. Default: 0.'
+                        maximum: 9007199254740992
+                        minimum: 0
+                        type: integer
                       needsRemoteCode:
                         description: 'Whether the model needs its repository''s own Python code (trust_remote_code),
                           which is never run. Default: false.'
@@ -235,6 +254,11 @@ spec:
                         type: integer
                       expertSize:
                         description: Intermediate size of one expert.
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                      expertWeights:
+                        description: Parameters of one expert, if it is not three matrices of `hiddenSize`.
                         maximum: 2147483647
                         minimum: 1
                         type: integer
@@ -273,6 +297,57 @@ spec:
                         maxLength: 128
                         pattern: ^[SF]+$
                         type: string
+                      caches:
+                        description: The cache of each kind of layer, if they differ in more than a window.
+                        items:
+                          description: Layers that keep the same kind of cache.
+                          properties:
+                            layers:
+                              description: 'Number of such layers. Default: 1.'
+                              maximum: 2147483647
+                              minimum: 1
+                              type: integer
+                            heads:
+                              description: 'Parts that tensor parallelism can divide among GPUs. Default: 1.'
+                              maximum: 2147483647
+                              minimum: 1
+                              type: integer
+                            values:
+                              description: 'Values per head and entry, in the KV cache''s data type. Default: 0.'
+                              maximum: 9007199254740992
+                              minimum: 0
+                              type: integer
+                            fixedBytes:
+                              description: 'Bytes per head and entry, in a data type of their own. Default: 0.'
+                              maximum: 9007199254740992
+                              minimum: 0
+                              type: integer
+                            recurrent:
+                              description: 'Whether a request has one entry, as in a Mamba layer. Default: false.'
+                              type: boolean
+                            compression:
+                              description: 'Tokens per entry. Default: 1.'
+                              maximum: 2147483647
+                              minimum: 1
+                              type: integer
+                            window:
+                              description: The most recent tokens that are kept.
+                              maximum: 2147483647
+                              minimum: 1
+                              type: integer
+                            selected:
+                              description: 'Sparse attention: entries that each token reads.'
+                              maximum: 2147483647
+                              minimum: 1
+                              type: integer
+                          type: object
+                        maxItems: 16
+                        type: array
+                      headGroups:
+                        description: Groups of heads, which must divide among GPUs evenly.
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
                       publishedQuantization:
                         description: 'For a pre-quantized model: its `quant_method`, `modelopt`, or `undeclared`
                           if only the tensors show it.'

@@ -11,7 +11,7 @@ Identifier = Annotated[str, Field(max_length=80, pattern=r"^[A-Za-z0-9_.-]+$")]
 # max_positions of a model with relative positions only, such as T5.
 ANY_LENGTH = 2**31 - 1
 # Raised when an inspection finds more than before, so that pinned models are inspected again.
-INSPECTION_VERSION = 2
+INSPECTION_VERSION = 3
 MAX_WINDOW_PATTERN = 128
 # publishedQuantization of a model whose tensors are quantized although no file says how.
 UNDECLARED = "undeclared"
@@ -55,10 +55,27 @@ class EncoderFacts(Schema):
     activation: ScoreActivation | None = Field(None, description="Applied to a reranker's score.")
 
 
+class LayerCache(Schema):
+    """Layers that keep the same kind of cache."""
+
+    layers: Size = Field(1, description="Number of such layers.")
+    heads: Size = Field(1, description="Parts that tensor parallelism can divide among GPUs.")
+    values: Count = Field(0, description="Values per head and entry, in the KV cache's data type.")
+    fixed_bytes: Count = Field(0, description="Bytes per head and entry, in a data type of their own.")
+    recurrent: bool = Field(False, description="Whether a request has one entry, as in a Mamba layer.")
+    compression: Size = Field(1, description="Tokens per entry.")
+    window: Size | None = Field(None, description="The most recent tokens that are kept.")
+    selected: Size | None = Field(None, description="Sparse attention: entries that each token reads.")
+
+
 class ModelFacts(Schema):
     """The shape and size of a model, from config.json and the safetensors headers."""
 
     architecture: Identifier = Field(description="The model's architecture, such as LlamaForCausalLM.")
+    model_type: Identifier | None = Field(None, description="config.json's `model_type`.")
+    unknown_layers: bool = Field(
+        False, description="Whether the operator does not know this kind of model, and assumes its cache."
+    )
     dtype: Literal["float32", "float16", "bfloat16"] = Field(
         description="Data type of the unquantized tensors."
     )
@@ -90,6 +107,10 @@ class ModelFacts(Schema):
         0,
         description="The part of `weightBytes` that no server loads, such as multi-token prediction layers.",
     )
+    replicated_bytes: Count = Field(
+        0, description="The layers' weights that tensor parallelism cannot split."
+    )
+    mtp_layers: Count = Field(0, description="Multi-token prediction (MTP) layers, besides `layers`.")
     needs_remote_code: bool = Field(
         False,
         description="Whether the model needs its repository's own Python code (trust_remote_code), which is never"
@@ -103,6 +124,9 @@ class ModelFacts(Schema):
     experts: Count = Field(0, description="Experts per layer of a mixture-of-experts (MoE) model.")
     active_experts: Count = Field(0, description="Experts to which each token is routed.")
     expert_size: Size | None = Field(None, description="Intermediate size of one expert.")
+    expert_weights: Size | None = Field(
+        None, description="Parameters of one expert, if it is not three matrices of `hiddenSize`."
+    )
     shared_expert_size: Count = Field(
         0, description="Intermediate size of the experts that every token uses."
     )
@@ -115,6 +139,14 @@ class ModelFacts(Schema):
     sliding_window: Size | None = Field(None, description="Size of the sliding attention window in tokens.")
     window_pattern: Annotated[str, Field(max_length=MAX_WINDOW_PATTERN, pattern=r"^[SF]+$")] | None = Field(
         None, description="Whether each layer's attention is sliding (S) or full (F). The pattern repeats."
+    )
+    caches: list[LayerCache] = Field(
+        [],
+        max_length=16,
+        description="The cache of each kind of layer, if they differ in more than a window.",
+    )
+    head_groups: Size | None = Field(
+        None, description="Groups of heads, which must divide among GPUs evenly."
     )
     published_quantization: Identifier | None = Field(
         None,
