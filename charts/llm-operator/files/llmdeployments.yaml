@@ -1905,9 +1905,14 @@ spec:
                         maxLength: 80
                         pattern: ^[A-Za-z0-9_.-]+$
                         type: string
+                      toolCallFormat:
+                        description: How the chat template writes tool calls, by the name of vLLM's parser, or `none`.
+                        maxLength: 80
+                        pattern: ^[A-Za-z0-9_.-]+$
+                        type: string
                       encoder:
-                        description: 'Set for a BERT-like encoder: how its output is computed, from its sentence-transformers
-                          files.'
+                        description: 'Set for an embedding or reranking model: how its output is computed, from
+                          its sentence-transformers files.'
                         properties:
                           task:
                             description: The task that the files declare, if any.

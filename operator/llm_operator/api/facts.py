@@ -44,7 +44,7 @@ class Amendments(Schema):
 
 
 class EncoderFacts(Schema):
-    """Set for a BERT-like encoder: how its output is computed, from its sentence-transformers files."""
+    """Set for an embedding or reranking model: how its output is computed, from its sentence-transformers files."""
 
     task: Task | None = Field(None, description="The task that the files declare, if any.")
     max_input_tokens: Size = Field(description="The longest input that the files declare.")
@@ -170,6 +170,9 @@ class ModelFacts(Schema):
     )
     published_kv_cache: Identifier | None = Field(
         None, description="The KV cache format that a ModelOpt checkpoint was calibrated for."
+    )
+    tool_call_format: Identifier | None = Field(
+        None, description="How the chat template writes tool calls, by the name of vLLM's parser, or `none`."
     )
     encoder: EncoderFacts | None = None
     amendments: Amendments | None = None

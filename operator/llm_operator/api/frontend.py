@@ -55,6 +55,8 @@ class FrontendConfig(Schema):
     # The tokens of KV cache that are in host memory. Absent without offload.
     host_cache_tokens: int | None = None
     takes_images: bool = False
+    # With which the backend's own server finds tool calls. Absent if it has none for the model.
+    tool_parser: str | None = None
     # An adapter's id is its position in this list, from 1.
     adapters: list[str] = []
     max_queue: int

@@ -11,7 +11,7 @@ from llm_operator.api.schema import Object
 from llm_operator.api.tasks import InspectTask
 from llm_operator.jobs.model_fixes import amendments_of, read_sentence_files
 from llm_operator.jobs.stage_calibration import read_samples
-from llm_operator.models import files
+from llm_operator.models import files, tool_formats
 from llm_operator.models.calibration_text import samples_digest
 from llm_operator.models.config import read_facts
 from llm_operator.models.parameters.safetensors_header import Tensor, read_header
@@ -53,9 +53,16 @@ def inspect_what_is_there(folder: Path) -> InspectedModel:
 def _inspected(
     repository: Repository, config: dict[str, Any], tensors: dict[str, Tensor] | None
 ) -> InspectedModel:
+    def whole_file(name: str) -> bytes:
+        return repository.read(
+            name, 0, repository.size(name) if name == files.TOKENIZER else files.MAX_JSON_BYTES
+        )
+
     modelopt = read_json(repository, files.QUANTIZATION) if files.QUANTIZATION in repository.names else None
     facts = read_facts(config, tensors, modelopt, read_sentence_files(repository))
     facts = facts.replace(amendments=amendments_of(repository))
+    if not facts.encoder and (calls := tool_formats.read(repository.names, whole_file)):
+        facts = facts.replace(tool_call_format=calls)
     return InspectedModel(content=repository.content, facts=facts, version=INSPECTION_VERSION)
 
 

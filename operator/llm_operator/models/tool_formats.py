@@ -1,0 +1,77 @@
+"""Tells from a chat template's source how the model writes tool calls. A format has the name of vLLM's parser."""
+
+import re
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from llm_operator.models import files
+
+NONE = "none"
+
+
+class _Format(NamedTuple):
+    name: str
+    # The template has all of these.
+    marks: tuple[str, ...]
+    # The parser refuses to start with a tokenizer that lacks it.
+    token: str | None = None
+
+
+# The first match counts.
+_FORMATS = [
+    _Format("deepseek_v3", ("<｜tool▁calls▁begin｜>", "```json"), "<｜tool▁calls▁begin｜>"),  # noqa: RUF001
+    _Format("deepseek_v31", ("<｜tool▁calls▁begin｜>",), "<｜tool▁calls▁begin｜>"),  # noqa: RUF001
+    _Format("kimi_k2", ("<|tool_calls_section_begin|>",)),
+    _Format("gemma4", ("<|tool_call>", "call:")),
+    _Format("minimax_m2", ("<minimax:tool_call>",)),
+    _Format("minimax_m3", ("]<]minimax[>[",)),
+    _Format("seed_oss", ("<seed:tool_call>",)),
+    _Format("glm47", ("<tool_call>", "<arg_key>")),
+    _Format("qwen3_coder", ("<tool_call>", "<function=")),
+    _Format("hermes", ("<tool_call>", "arguments")),
+    _Format("hermes", ("<tool_call>", "tojson")),
+    _Format("mistral", ("[TOOL_CALLS]",), "[TOOL_CALLS]"),
+    _Format("apertus", ("<|tools_prefix|>",)),
+    _Format("llama4_pythonic", ("[func_name1(",)),
+    _Format("llama3_json", ('{"name": "', '"parameters": '), "<|python_tag|>"),
+]
+_TEMPLATE_FILES = (f"{files.TEMPLATES_FOLDER}/tool_use.jinja", "chat_template.jinja")
+_SETTINGS_FILES = ("chat_template.json", files.TOKENIZER_CONFIG)
+
+
+def read(present: Collection[str], content: Callable[[str], bytes]) -> str | None:
+    """NONE if the template has no known format. None for a folder without a tokenizer, as `plan` may get."""
+    template = _template(present, content)
+    if files.TOKENIZER not in present:
+        return None if template is None else of_template(template, lambda token: True)
+    return of_template(template or "", lambda token: _has_token(content(files.TOKENIZER), token))
+
+
+def of_template(source: str, has_token: Callable[[str], bool]) -> str:
+    # Some can write a past call, but never show the model its tools.
+    if not any(re.search(r"\btools\b", code.partition("%}")[0]) for code in source.split("{%")[1:]):
+        return NONE
+    source = source.replace('\\"', '"')
+    matches = (each for each in _FORMATS if all(mark in source for mark in each.marks))
+    found = next(matches, None)
+    return found.name if found and (found.token is None or has_token(found.token)) else NONE
+
+
+def _has_token(tokenizer: bytes, token: str) -> bool:
+    """Without parsing the file, which may hold the token with or without escapes."""
+    escaped = re.sub(r"[^\x00-\x7f]", lambda match: f"\\u{ord(match[0]):04x}", token)
+    return any(f'"{spelling}"'.encode() in tokenizer for spelling in (token, escaped))
+
+
+def _template(present: Collection[str], content: Callable[[str], bytes]) -> str | None:
+    """The one for chats with tools. A template's own file overrides the settings."""
+    if name := next((name for name in _TEMPLATE_FILES if name in present), None):
+        return content(name).decode(errors="replace")
+    for name in (name for name in _SETTINGS_FILES if name in present):
+        source = files.parse_json(name, content(name)).get("chat_template")
+        if isinstance(source, list):
+            named = {str(each.get("name")): each.get("template") for each in source if isinstance(each, dict)}
+            source = named.get("tool_use") or named.get("default")
+        if isinstance(source, str):
+            return source
+    return None
