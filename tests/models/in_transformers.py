@@ -11,7 +11,7 @@ from transformers.models.auto.configuration_auto import CONFIG_MAPPING
 
 
 def _model_class(architecture):
-    return getattr(transformers, architecture.replace("PhiMoE", "Phimoe"))
+    return getattr(transformers, architecture.replace("PhiMoE", "Phimoe").replace("KimiK25", "Kimi_K25"))
 
 
 def defaults(model_type):

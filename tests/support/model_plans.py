@@ -1,4 +1,4 @@
-"""Plans for a model on one node."""
+"""Plans for a model on one kind of node."""
 
 from llm_operator.api import LLMDeployment
 from llm_operator.api.settings import Platform
@@ -18,7 +18,7 @@ GPUS = {
 }
 
 
-def gpu_node(product, count):
+def gpu_node(product, count, name="gpu-1"):
     memory, major, minor = GPUS[product]
     labels = {
         "product": product,
@@ -28,9 +28,10 @@ def gpu_node(product, count):
         "compute.minor": minor,
     }
     labelled = {f"nvidia.com/gpu.{name}": str(value) for name, value in labels.items()}
-    return node("gpu-1", labelled, {"nvidia.com/gpu": str(count)})
+    return node(name, labelled, {"nvidia.com/gpu": str(count)})
 
 
-def plan_on(facts, product, count=1, edits=None):
+def plan_on(facts, product, count=1, edits=None, nodes=1):
     spec = LLMDeployment.from_json(manifest(edits)).spec
-    return make_plan(Request(spec, facts, [read_node(gpu_node(product, count))], Platform()))
+    fleet = [read_node(gpu_node(product, count, f"gpu-{number + 1}")) for number in range(nodes)]
+    return make_plan(Request(spec, facts, fleet, Platform()))

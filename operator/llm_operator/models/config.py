@@ -1,6 +1,7 @@
 """Reads a model's facts from config.json, hf_quant_config.json and the safetensors headers."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,8 @@ from llm_operator.api.facts import ANY_LENGTH, ModelFacts
 from llm_operator.models import context_length, families
 from llm_operator.models.config_section import Settings
 from llm_operator.models.encoders import config as encoder_config
+from llm_operator.models.layers import feed_forward, stack, unknown
+from llm_operator.models.layers.parts import Linear
 from llm_operator.models.parameters import from_config, vision_towers
 from llm_operator.models.parameters.from_tensors import TensorSummary, missing_layers, summarize
 from llm_operator.models.parameters.safetensors_header import Tensor
@@ -26,6 +29,10 @@ _RELATIVE_POSITIONS = ("t5", "mt5", "umt5")
 _NARROW_DTYPES = ("float8", "float4", "int", "uint")
 _TIED = "tie_word_embeddings"
 _WIDTH = ("hidden_size", "n_embd", "n_embed", "d_model")
+_FEED_FORWARD_WIDTH = (
+    *("intermediate_size_mlp", "dense_intermediate_size", "intermediate_size"),
+    *("n_inner", "ffn_dim", "d_ff", "decoder_ffn_dim"),
+)
 
 Fields = dict[str, Any]
 
@@ -59,9 +66,45 @@ def read_facts(
             f"config.json has {shape.layers} layers, but the weights lack {len(missing)} of them, from layer "
             f"{missing[0]}. Copy all the model's safetensors files and their index.",
         )
+    fields |= _model_type(values) | _layer_facts(config, _validated(fields), published, tensors or {})
+    if not found or found.has_mtp:
+        fields |= _mtp_layers(config)
     if found:
-        return _validated(fields | _measured(found, counted, shape))
+        return _validated(fields | _measured(found, counted, _validated(fields)))
     return _validated(fields | counted | _computed_bytes(config, _validated(fields | counted), published))
+
+
+def _model_type(values: Mapping[str, Any]) -> Fields:
+    name = values.get("model_type")
+    return (
+        {"model_type": name}
+        if isinstance(name, str) and re.fullmatch(r"[\w.-]{1,80}", name, re.ASCII)
+        else {}
+    )
+
+
+def _mtp_layers(config: Settings) -> Fields:
+    layers = config.number("num_nextn_predict_layers", "mtp_num_hidden_layers", default=0)
+    return {"mtp_layers": layers} if layers else {}
+
+
+def _decoder(architecture: str, config: Settings) -> families.Decoder | None:
+    known = architecture in families.TEXT_MODELS or architecture in families.IMAGE_MODELS
+    return families.DECODERS.get(config.model_type) if known else None
+
+
+def _layer_facts(
+    config: Settings, shape: ModelFacts, published: Published | None, tensors: Mapping[str, Tensor]
+) -> Fields:
+    if shape.encoder or shape.encoder_layers:
+        return {}
+    if not (decoder := _decoder(shape.architecture, config)):
+        return {"unknown_layers": True, "caches": unknown.assumed_caches(config, shape, tensors)}
+    fields, plain = stack.read_caches(decoder, config, shape), DTYPE_BYTES[shape.dtype]
+    if whole := [each for each in stack.linears(decoder, config, shape) if each.replicated]:
+        size = published and published.size(whole, plain)
+        fields["replicated_bytes"] = math.ceil(size or sum(each.weights for each in whole) * plain)
+    return fields
 
 
 def _generator_shape(architecture: str, whole: Settings, config: Settings) -> Fields:
@@ -124,43 +167,29 @@ def _shape(architecture: str, whole: Settings, config: Settings) -> Fields:
         raise Failure(
             "ModelUnreadable", f"config.json has {layers:,} layers, but the most is {MAX_LAYERS:,}."
         )
-    widths = ("intermediate_size_mlp", "intermediate_size", "n_inner", "ffn_dim", "d_ff", "decoder_ffn_dim")
+    width = config.number(*_FEED_FORWARD_WIDTH, default=4 * hidden)
     fields = {
         "architecture": architecture,
         "layers": layers,
         "hidden_size": hidden,
-        "intermediate_size": config.number(*widths, default=4 * hidden),
+        "intermediate_size": width,
         "attention_heads": heads,
         "kv_heads": config.number("num_key_value_heads", default=1 if config.get("multi_query") else heads),
-        "head_size": config.number("head_dim", "d_kv", default=hidden // heads),
+        "head_size": config.number("head_dim", "attention_head_dim", "d_kv", default=hidden // heads),
         "vocab_size": stated.number("vocab_size"),
         "tied_embeddings": bool(config.get(_TIED, default=config.model_type == "t5")),
     }
-    fields |= context_length.read_length(config) | context_length.read_windows(config, layers)
-    fields |= _experts(config, fields) | _latent_attention(config) | _encoder_and_decoder(config, layers)
+    decoder = families.DECODERS.get(config.model_type, families.Decoder())
+    fields |= context_length.read_length(config)
+    fields |= context_length.read_windows(config, layers, decoder.window_pattern)
+    fields |= feed_forward.read_experts(decoder, config, layers, hidden, width)
+    fields |= _latent_attention(config) | _encoder_and_decoder(config, layers)
     # A model that was saved without its tower may keep the tower's section.
     if whole.section("vision_config") and not architecture.endswith("ForCausalLM"):
         fields["takes_images"] = True
     if "AutoConfig" in whole.section("auto_map") and str(whole.get("model_type")) not in families.MODEL_TYPES:
         fields["needs_remote_code"] = True
     return fields
-
-
-def _experts(config: Settings, shape: Fields) -> Fields:
-    experts = config.number("num_local_experts", "num_experts", "n_routed_experts", default=0)
-    if not experts or not (sparse := from_config.sparse_layers(config, shape["layers"])):
-        return {}
-    size = config.number("moe_intermediate_size", default=0) or config.number(
-        "intermediate_size", default=shape["intermediate_size"]
-    )
-    shared = config.number("n_shared_experts", default=int(config.model_type == "llama4_text")) * size
-    return {
-        "experts": experts,
-        "active_experts": min(config.number("num_experts_per_tok", default=experts), experts),
-        "expert_size": size,
-        "shared_expert_size": shared + config.number("shared_expert_intermediate_size", default=0),
-        "dense_layers": shape["layers"] - len(sparse),
-    }
 
 
 def _latent_attention(config: Settings) -> Fields:
@@ -222,11 +251,8 @@ def _count(whole: Settings, config: Settings, shape: ModelFacts) -> Fields:
         return {"parameters": encoder_config.count_parameters(shape)}
     if shape.architecture in families.ENCODER_DECODERS:
         return {"parameters": from_config.count_encoder_and_decoder(config, shape)}
-    decoder, image_model = (
-        families.DECODERS.get(config.model_type),
-        families.IMAGE_MODELS.get(shape.architecture),
-    )
-    if not decoder or not (image_model or shape.architecture in families.TEXT_MODELS):
+    decoder, image_model = _decoder(shape.architecture, config), families.IMAGE_MODELS.get(shape.architecture)
+    if not decoder:
         return {}
     text = from_config.count_decoder(decoder, config, shape)
     if not image_model:
@@ -240,12 +266,16 @@ def _measured(found: TensorSummary, counted: Fields, shape: ModelFacts) -> Field
         {"unloaded_bytes": found.unloaded_size} if found.unloaded_size else {}
     )
     # Quantized tensors are packed and come with scales, so their shapes do not count parameters.
-    if found.packed_dtype:
+    if found.packed_dtype and counted:
         return counted | sizes
+    # Without a count they give an estimate, which affects only the speed. Memory follows the bytes.
+    elements = found.elements
+    if found.packed_dtype:
+        elements = found.single_elements + found.integer_size * 8 // (shape.published_bits or 8)
     tower = (
         {"vision_parameters": found.vision_elements} if shape.takes_images and found.vision_elements else {}
     )
-    return counted | {"parameters": found.elements} | tower | sizes
+    return counted | {"parameters": elements} | tower | sizes
 
 
 def _computed_bytes(config: Settings, model: ModelFacts, published: Published | None) -> Fields:
@@ -255,12 +285,14 @@ def _computed_bytes(config: Settings, model: ModelFacts, published: Published | 
         return {}
     size: float = model.parameters * plain
     if published and decoder:
-        linears = list(from_config.linears(decoder, config, model))
+        linears = list(stack.linears(decoder, config, model))
+        if published.quantizes_head and not model.tied_embeddings:
+            linears.append(Linear("lm_head", model.hidden_size, model.vocab_size))
         if (quantized := published.size(linears, plain)) is None:
             return {}
         size += quantized - sum(each.weights for each in linears) * plain
-    # A multi-token prediction layer is one more layer, with embeddings of its own.
+    # A multi-token prediction layer is one more layer. DeepSeek's kind has embeddings of its own.
     tables = 2 * model.vocab_size * model.hidden_size * plain
-    layer = (size - tables) / max(model.layers - model.dense_layers, 1) + tables
-    unloaded = math.ceil(config.number("num_nextn_predict_layers", default=0) * layer)
+    layer = max(size - tables, 0) / max(model.layers - model.dense_layers, 1)
+    unloaded = math.ceil(model.mtp_layers * (layer + (tables if model.latent_size else 0)))
     return {"weight_bytes": math.ceil(size) + unloaded} | ({"unloaded_bytes": unloaded} if unloaded else {})

@@ -56,7 +56,7 @@ def _scaled(length: int, rope: Settings) -> int:
     return min(int(length * factor), ANY_LENGTH - 1)
 
 
-def read_windows(config: Settings, layers: int) -> dict[str, Any]:
+def read_windows(config: Settings, layers: int, usual_pattern: str) -> dict[str, Any]:
     """Fields of ModelFacts."""
     window = (
         config.number("sliding_window", default=0) if config.get("use_sliding_window", default=True) else 0
@@ -64,8 +64,10 @@ def read_windows(config: Settings, layers: int) -> dict[str, Any]:
     marks = "".join(
         "S" if kind == "sliding_attention" else "F" for kind in config.items("layer_types")[:layers]
     )
+    marks = marks or "".join("S" if kind else "F" for kind in config.items("hybrid_layer_pattern")[:layers])
     if not marks and type(every := config.get("sliding_window_pattern")) is int and 0 < every <= layers:
         marks = "S" * (every - 1) + "F"
+    marks = marks or usual_pattern
     if not window or (marks and "S" not in marks):
         return {}
     periods = (size for size in range(1, MAX_WINDOW_PATTERN + 1) if marks.startswith(marks[size:]))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from llm_operator.api import facts
 from llm_operator.models import files
 from llm_operator.models.config_section import Settings
-from llm_operator.models.parameters.from_config import Linear
+from llm_operator.models.layers.parts import Linear
 from llm_operator.portable.report import Failure
 
 # A setting, its value in the plain layout, and the value that loaders take if it is left out.
@@ -50,8 +50,12 @@ _NVFP4 = Scheme("nvfp4", 4, group=16, scale_bits=8)
 _MODELOPT = {
     "fp8": Scheme("fp8", 8),
     "fp8_pb_wo": Scheme("fp8_pb_wo", 8, block=128),
+    "mxfp8": Scheme("mxfp8", 8, 32, scale_bits=8),
     "nvfp4": _NVFP4,
+    "w4a16_nvfp4": _NVFP4,
 }
+_MXFP4_EXPERTS = Scheme("mxfp4", 4, 32, scale_bits=8, targets=("experts",))
+_LATER_EXPERT = re.compile(r"\.experts\.[1-9]")
 
 
 @dataclass(frozen=True)
@@ -95,10 +99,14 @@ class Published:
 
         def size(linear: Linear) -> float:
             fitting = (scheme for scheme, named in schemes if not scheme.targets or named(linear.name))
-            scheme = None if excluded(linear.name) else next(fitting, None)
+            scheme = None if not linear.quantizable or excluded(linear.name) else next(fitting, None)
             return scheme.size(linear) if scheme else linear.weights * plain_bytes
 
         return sum(map(size, linears))
+
+    @property
+    def quantizes_head(self) -> bool:
+        return any(name.endswith("lm_head") for scheme in self.schemes for name in scheme.targets)
 
 
 def read_published(config: Settings, modelopt_file: Mapping[str, Any] | None) -> Published | None:
@@ -107,6 +115,8 @@ def read_published(config: Settings, modelopt_file: Mapping[str, Any] | None) ->
     method = str(section.get("quant_method", default="unknown")).lower().replace("d_tensors", "d-tensors")
     whole_file = Settings(modelopt_file or {}, file=files.QUANTIZATION)
     in_file = whole_file.section("quantization") or (whole_file.given if whole_file.get("quant_algo") else {})
+    if method == "fp8" and config.get("model_type") == "deepseek_v4":
+        return _deepseek_v4(config, section)
     if method == "modelopt" or section.get("quant_algo", "quantization"):
         inline = section.section("quantization") or section.given
         layout = [] if in_file else [facts.NO_MODELOPT_FILE]
@@ -128,9 +138,7 @@ def read_published(config: Settings, modelopt_file: Mapping[str, Any] | None) ->
                 method, [Scheme("fp8", 8, block=_block(section, "weight_block_size"))], None, excluded
             )
         case "mxfp4":
-            return Published(
-                method, [Scheme("mxfp4", 4, 32, scale_bits=8, targets=("experts",))], None, excluded
-            )
+            return Published(method, [_MXFP4_EXPERTS], None, excluded)
         case "compressed-tensors":
             return _compressed_tensors(section, excluded)
         case _:
@@ -144,12 +152,32 @@ def _modelopt(section: Settings, layout: list[str]) -> Published:
         cache = f"{'fp' if cache.get('type') == 'float' else 'int'}{cache.get('num_bits')}"
     return Published(
         "modelopt",
-        [_MODELOPT[algorithm]] if algorithm in _MODELOPT else [],
+        [_MODELOPT[algorithm]] if algorithm in _MODELOPT else _per_module(section),
         algorithm,
         _names(section, *_EXCLUSIONS),
         layout,
         kv_cache=str(cache).lower() if cache else None,
     )
+
+
+def _per_module(section: Settings) -> list[Scheme]:
+    """ModelOpt's mixed precision lists each module's format. Empty if one is unknown."""
+    modules, targets = Settings(section.section("quantized_layers")), dict[str, list[str]]()
+    for name in modules.given:
+        if not _LATER_EXPERT.search(name):
+            targets.setdefault(str(modules.section(name).get("quant_algo")).lower(), []).append(name)
+    if not targets.keys() <= _MODELOPT.keys():
+        return []
+    return [_MODELOPT[algorithm]._replace(targets=(*names,)) for algorithm, names in targets.items()]
+
+
+def _deepseek_v4(config: Settings, section: Settings) -> Published:
+    """Its method is fp8 even if the experts have 4 bits, and even after ModelOpt has converted those."""
+    schemes = [Scheme("fp8", 8, block=_block(section, "weight_block_size"))]
+    if config.get("expert_dtype", default="fp4") == "fp4":
+        converted = section.get("moe_quant_algo") == "NVFP4"
+        schemes.append(_NVFP4._replace(targets=("experts",)) if converted else _MXFP4_EXPERTS)
+    return Published("fp8", schemes, "fp8")
 
 
 def _groupwise(method: str, section: Settings, excluded: list[str]) -> Published:
@@ -212,14 +240,15 @@ def _names(section: Settings, *keys: str) -> list[str]:
 
 def _matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
     """A pattern is some whole parts of a dotted name, with wildcards, or a regular expression after `re:`."""
-    plain, expressions = set(), []
+    plain, expressions, wildcards = set(), [], []
     for pattern in patterns:
         if pattern.startswith("re:"):
             expressions.append(_compiled(pattern))
         elif "*" in pattern:
-            expressions += [re.compile(fnmatch.translate(pattern + tail)) for tail in ("", ".*")]
+            wildcards += [fnmatch.translate(pattern + tail) for tail in ("", ".*")]
         else:
             plain.add(pattern)
+    expressions += [re.compile("|".join(wildcards))] if wildcards else []
 
     def matches(name: str) -> bool:
         parts = name.split(".")

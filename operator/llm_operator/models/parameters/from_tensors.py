@@ -11,9 +11,11 @@ from llm_operator.models.parameters.safetensors_header import Tensor
 _FLOATS = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 _BUFFER = re.compile(r"(\b(attn|attention)\.(masked_)?bias|\binv_freq|\bposition_ids)$")
 _SCALE = re.compile(r"scale[^.]*$")
-_DECODER_LAYER = re.compile(r"(model\.)?layers\.(\d{1,9})\.")
+_DECODER_LAYER = re.compile(r"(model\.|model\.language_model\.|language_model\.model\.)?layers\.(\d{1,9})\.")
 _ANY_LAYER = re.compile(r"\b(?:layers|h|block)\.(\d{1,9})\.")
-_VISION = re.compile(r"\b(vision_tower|vision_model|visual|multi_modal_projector|connector)\.")
+_VISION = re.compile(
+    r"\b(vision_tower|vision_model|visual|multi_modal_projector|mm_projector|embed_vision|patch_merge_mlp|connector)\."
+)
 _HEADS = ("lm_head.weight", "language_model.lm_head.weight")
 
 
@@ -25,6 +27,10 @@ class TensorSummary(NamedTuple):
     # These two count parameters only if nothing is packed.
     elements: int
     vision_elements: int
+    # The plain weights and the 8-bit floats, and the bytes of those that are packed in integers.
+    single_elements: int
+    integer_size: int
+    has_mtp: bool
     size: int
     unloaded_size: int
 
@@ -49,6 +55,9 @@ def summarize(tensors: Mapping[str, Tensor], shape: ModelFacts) -> TensorSummary
         packed_dtype=max(packed, key=packed.__getitem__, default=None),
         elements=sum(tensor.elements for tensor in loaded.values()),
         vision_elements=sum(tensor.elements for name, tensor in loaded.items() if _VISION.search(name)),
+        single_elements=plain.total() + sum(size for dtype, size in packed.items() if dtype.startswith("F8")),
+        integer_size=sum(size for dtype, size in packed.items() if not dtype.startswith("F8")),
+        has_mtp=any(_is_mtp_layer(name, shape) for name in tensors),
         size=size,
         unloaded_size=size - sum(tensor.size for tensor in loaded.values()),
     )

@@ -4,12 +4,14 @@ from llm_operator.models.config_section import Settings
 from llm_operator.models.families import ImageModel
 
 _COMPOSABLE = ("clip_vision_model", "siglip_vision_model", "pixtral")
-_GATED = ("pixtral", "qwen2_5_vl_vision")
+_GATED = ("gemma4_vision", "pixtral", "qwen2_5_vl_vision")
 _COLOURS = 3
 
 
 def count(model: ImageModel, whole: Settings, text_width: int) -> int | None:
-    """None for a tower of an unknown kind."""
+    """None for a tower of an unknown kind, or beside an audio tower."""
+    if whole.section("audio_config"):
+        return None
     section = whole.section("vision_config")
     kind = model.tower
     # Idefics3 and SmolVLM choose their decoder, but have a tower of their own.
@@ -18,11 +20,14 @@ def count(model: ImageModel, whole: Settings, text_width: int) -> int | None:
         if kind not in _COMPOSABLE:
             return None
     tower = Settings(section, kind)
-    width = tower.number("embed_dim" if kind == "qwen2_vl_vision" else "hidden_size")
-    inner = tower.number("intermediate_size", default=4 * width)
+    width = tower.number("embed_dim" if kind == "qwen2_vl_vision" else "hidden_size", "vt_hidden_size")
+    inner = tower.number("intermediate_size", "vt_intermediate_size", default=4 * width)
+    heads = tower.number("qkv_hidden_size", default=width)
     feed_forward = (3 if kind in _GATED else 2) * width * inner + inner + width
-    layer = 4 * _linear(width, width) + feed_forward + 4 * width
-    total = tower.number("num_hidden_layers", "depth") * layer + _embeddings(tower, width)
+    layer = 3 * _linear(width, heads) + _linear(heads, width) + feed_forward + 4 * width
+    total = tower.number("num_hidden_layers", "depth", "vt_num_hidden_layers") * layer + _embeddings(
+        tower, width
+    )
     if kind == "siglip_vision_model" and tower.get("vision_use_head", default=True):
         total += layer
     return total + _projector(model.model_type, whole, tower, width, text_width)
@@ -35,15 +40,34 @@ def _linear(inputs: int, outputs: int) -> int:
 def _embeddings(tower: Settings, width: int) -> int:
     patch = tower.number("patch_size")
     pixels = _COLOURS * patch**2 * tower.number("temporal_patch_size", default=1)
-    # Pixtral's positions are rotary, and so are Qwen's unless it gives their number.
-    side = 0 if tower.model_type == "pixtral" else tower.number("image_size", default=0) // patch
-    return _linear(pixels, width) + tower.number("num_position_embeddings", default=side**2) * width
+    return _linear(pixels, width) + _positions(tower, patch) * width
+
+
+def _positions(tower: Settings, patch: int) -> int:
+    match tower.model_type:
+        case "pixtral" | "minimax_m3_vl_vision":
+            return 0
+        case "gemma4_vision":
+            return 2 * tower.number("position_embedding_size")
+        case "kimi_k25_vision":
+            return tower.number("init_pos_emb_height", default=64) * tower.number(
+                "init_pos_emb_width", default=64
+            )
+        case _:
+            # Qwen's are rotary unless it gives their number.
+            side = tower.number("image_size", default=0) // patch
+            return tower.number("num_position_embeddings", default=side**2)
 
 
 def _projector(model_type: str, whole: Settings, tower: Settings, width: int, text: int) -> int:
     match model_type:
-        case "gemma3":
+        case "gemma3" | "gemma4":
             return width * text
+        case "kimi_k25" | "kimi_k3":
+            return _linear(4 * width, 4 * width) + _linear(4 * width, text)
+        case "minimax_m3_vl":
+            inner = whole.number("projector_hidden_size", default=text)
+            return _linear(width, inner) + _linear(4 * text, inner) + 2 * _linear(inner, text)
         case "idefics3" | "smolvlm":
             return width * whole.number("scale_factor") ** 2 * text
         case "llava_next" | "llava_onevision":
