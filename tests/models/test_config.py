@@ -2,11 +2,20 @@ import json
 
 import pytest
 
-from llm_operator.api.facts import ANY_LENGTH, Amendments, EncoderFacts, InspectedModel, ModelFacts
+from llm_operator.api.facts import (
+    ANY_LENGTH,
+    Amendments,
+    EncoderFacts,
+    InspectedModel,
+    LayerCache,
+    ModelFacts,
+)
 from llm_operator.models import families, files
-from llm_operator.models.config import read_facts
+from llm_operator.models.config import MAX_LAYERS, read_facts
 from llm_operator.models.files import parse_json
 from llm_operator.portable.report import MAX_BYTES, Failure, Report
+from llm_operator.runtimes.cpu import runtime as cpu
+from llm_operator.runtimes.tensorrt.families import CONVERTERS
 from tests.support import models
 
 # Both projects record what Hugging Face's safetensors headers and listings say.
@@ -170,8 +179,8 @@ def test_the_outer_dtype_is_that_of_the_weights():
     assert read_facts(config).dtype == "bfloat16"
 
 
-def test_we_can_count_exactly_the_architectures_that_a_backend_takes():
-    assert {*families.TEXT_MODELS, *families.IMAGE_MODELS} == models.served_architectures()
+def test_we_know_the_layers_of_every_architecture_that_is_built():
+    assert {*CONVERTERS, *cpu.ARCHITECTURES} <= {*families.TEXT_MODELS, *families.IMAGE_MODELS}
 
 
 @pytest.mark.parametrize(
@@ -182,7 +191,7 @@ def test_tied_defaults_and_deepstack_mergers_give_the_count_of_transformers(name
 
 
 def test_a_model_of_unknown_parts_is_counted_only_from_its_headers():
-    config = models.config("nemotron-3-nano-30b")
+    config = models.UNKNOWN
     assert not {"parameters", "weightBytes"} & set(read_facts(config).to_json())
     assert read_facts(config, models.tensors({"backbone.mixer.weight": ("BF16", [7, 3])})).parameters == 21
 
@@ -294,10 +303,14 @@ def test_layer_types_say_which_layers_slide(kinds, window, pattern):
     assert (facts.sliding_window, facts.window_pattern) == (window, pattern)
 
 
-def test_the_fullest_facts_fit_a_termination_message():
-    longest = {"architecture": "A" * 80, "window_pattern": "S" * 128, "published_layout": ["x" * 64] * 8}
+@pytest.mark.parametrize("is_encoder", [True, False])
+def test_the_fullest_facts_fit_a_termination_message(is_encoder):
+    longest = {"architecture": "A" * 80, "window_pattern": "S" * 128, "caches": []}
+    # GPTQ has the most settings, and a value is cut at 30 characters.
+    longest["published_layout"] = ["checkpoint_format=" + "x" * 30] * 6
     longest |= dict.fromkeys(
-        ("rope_scaling", "published_quantization", "published_format", "published_kv_cache"), "x" * 80
+        ("rope_scaling", "published_quantization", "published_format", "published_kv_cache", "model_type"),
+        "x" * 80,
     )
     longest["amendments"] = Amendments(**dict.fromkeys(Amendments.model_fields, "a" * 16))
     longest |= {"dtype": "bfloat16", "declared_dtype": "bfloat16"}
@@ -308,6 +321,10 @@ def test_the_fullest_facts_fit_a_termination_message():
         normalize=False,
         activation="Identity",
     )
+    if not is_encoder:
+        # DeepSeek V4 has the most kinds of cache, and no pattern of windows.
+        cache = LayerCache(layers=MAX_LAYERS, fixed_bytes=2**31 - 1, compression=128, selected=2**31 - 1)
+        longest |= {"encoder": None, "window_pattern": None, "caches": [cache] * 6}
     for name, field in ModelFacts.model_fields.items():
         longest.setdefault(name, False if field.annotation is bool else 2**31 - 1)
     model = InspectedModel(content="a" * 64, facts=ModelFacts(**longest), version=2, calibration="a" * 64)

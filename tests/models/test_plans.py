@@ -95,7 +95,7 @@ def inspect(tmp_path):
     ("config", "modelopt_file", "line"),
     [
         (
-            models.config("nemotron-3-nano-30b"),
+            models.UNKNOWN,
             None,
             "parameter count unknown, published as bfloat16 (size unknown)",
         ),

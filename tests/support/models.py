@@ -7,10 +7,6 @@ import struct
 from pathlib import Path
 
 from llm_operator.models.parameters.safetensors_header import Tensor
-from llm_operator.runtimes.cpu import runtime as cpu
-from llm_operator.runtimes.pytorch import families as pytorch
-from llm_operator.runtimes.tensorrt.families import CONVERTERS
-from llm_operator.runtimes.vllm import families as vllm
 
 CONFIGS = Path(__file__).resolve().parents[1] / "fixtures" / "configs"
 NAMES = sorted(path.stem for path in CONFIGS.glob("*.json"))
@@ -26,8 +22,8 @@ def config(name):
     return json.loads((folder / f"{name}.json").read_text())
 
 
-def served_architectures():
-    return {*CONVERTERS, *pytorch.ARCHITECTURES, *vllm.ARCHITECTURES, *cpu.ARCHITECTURES}
+# A family that no release knows.
+UNKNOWN = config("llama-3.1-8b") | {"architectures": ["FutureForCausalLM"], "model_type": "future"}
 
 
 def tensor_shapes(name):
