@@ -878,6 +878,9 @@ spec:
                         maximum: 2147483647
                         minimum: 1
                         type: integer
+                      expertParallel:
+                        description: 'Whether each tensor parallel GPU holds whole experts. Default: false.'
+                        type: boolean
                       nvlink:
                         description: Whether NVLink connects every pair of the pod's GPUs.
                         enum:

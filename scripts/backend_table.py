@@ -30,6 +30,7 @@ def column(capabilities):
         ),
         "Build Job": capabilities.compiles,
         "[Multi-node](../how-to/multi-node.md)": capabilities.spans_nodes,
+        "[Expert parallelism](../how-to/multi-node.md#expert-parallelism)": capabilities.expert_parallel,
         "Autoscaling on `KVCache`": capabilities.reports_kv_cache,
         "[KV cache offload](tensorrt.md#kv-cache-offload)": capabilities.offloads_kv_cache,
         "[Speculative decoding](tensorrt.md#speculative-decoding)": methods or False,

@@ -23,6 +23,8 @@ CONFIGS = {
     "ms-marco": "ms-marco-minilm-l6-v2",
     "llama-3.1-8b": "llama-3.1-8b",
     "llama-3.1-405b": "llama-3.1-405b",
+    "deepseek-r1": "deepseek-v3",
+    "qwen3-30b-a3b": "qwen3-30b-a3b",
     "llama-2-7b": "llama-2-7b",
     "mbart-large-50": "mbart-large-50",
     "qwen2.5-vl-7b": "qwen2.5-vl-7b",

@@ -92,7 +92,6 @@ def test_both_take(backend, changes):
         ({"serving": {"extra_args": ["--http-port=1"]}}, "spec.serving.extraArgs"),
         ({"tp": 3}, "Sizes that work: 1, 2, 4, 8."),
         ({"name": "qwen2.5-7b", "tp": 7}, "4 key-value heads"),
-        ({"pp": 3}, "32 layers do not divide"),
         ({"tp": 8, "pp": 2}, "at most 8 GPUs"),
         ({"gpu": 70}, "spec.gpu.products"),
     ],
@@ -105,6 +104,7 @@ def test_both_refuse(backend, changes, words):
     ("changes", "words"),
     [
         ({"lora": Lora()}, "spec.adapters"),
+        ({"pp": 3}, "32 layers do not divide"),
         ({"gpu": 75, "facts": {"dtype": "float16"}}, "Ampere"),
         ({"dtype": "float16"}, "spec.engine.dtype"),
         ({"facts": {"dtype": "float32"}}, "published in float32"),

@@ -329,6 +329,10 @@ spec:
                     maximum: 64
                     minimum: 1
                     type: integer
+                  expertParallel:
+                    description: 'Expert parallelism: each tensor parallel GPU holds whole experts, not a slice
+                      of every one. Default: planned.'
+                    type: boolean
                   nvlink:
                     description: 'Whether a replica''s GPUs must be connected by NVLink. No effect with one GPU.
                       Default: Preferred.'
@@ -2582,6 +2586,9 @@ spec:
                         maximum: 2147483647
                         minimum: 1
                         type: integer
+                      expertParallel:
+                        description: 'Whether each tensor parallel GPU holds whole experts. Default: false.'
+                        type: boolean
                       nvlink:
                         description: Whether NVLink connects every pair of the pod's GPUs.
                         enum:
@@ -3315,6 +3322,9 @@ spec:
                             maximum: 2147483647
                             minimum: 1
                             type: integer
+                          expertParallel:
+                            description: 'Whether each tensor parallel GPU holds whole experts. Default: false.'
+                            type: boolean
                           nvlink:
                             description: Whether NVLink connects every pair of the pod's GPUs.
                             enum:

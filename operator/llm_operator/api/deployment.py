@@ -92,6 +92,11 @@ class Gpu(Schema):
         le=64,
         description="Pipeline parallelism: the number of stages into which the layers are divided.",
     )
+    expert_parallel: bool | None = Field(
+        None,
+        description="Expert parallelism: each tensor parallel GPU holds whole experts, not a slice of every one."
+        " Default: planned.",
+    )
     nvlink: Literal["Preferred", "Required", "Ignored"] = Field(
         "Preferred",
         description="Whether a replica's GPUs must be connected by NVLink. No effect with one GPU.",

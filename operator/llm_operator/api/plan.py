@@ -182,6 +182,7 @@ class GpuPlan(Gpus):
 
     tensor_parallel: Size = Field(description="Degree of tensor parallelism.")
     pipeline_parallel: Size = Field(description="Degree of pipeline parallelism.")
+    expert_parallel: bool = Field(False, description="Whether each tensor parallel GPU holds whole experts.")
     nvlink: Link = Field(description="Whether NVLink connects every pair of the pod's GPUs.")
     nvlink_assumed: bool = Field(
         False,

@@ -17,6 +17,10 @@ def check(backend: Backend, spec: DeploymentSpec) -> Objection | None:
         other_fix = f", or set spec.backend to {able}" if able else ""
         return Objection("UnsupportedOption", f"{cause}. Remove it{other_fix}.")
 
+    if spec.gpu.expert_parallel and (
+        objection := require("spec.gpu.expertParallel", "expert parallelism", lambda it: it.expert_parallel)
+    ):
+        return objection
     if wanted := spec.engine.speculative:
         field, feature = "spec.engine.speculative", f"{wanted.method} decoding"
         if objection := require(field, feature, lambda it: wanted.method in it.speculative_methods):

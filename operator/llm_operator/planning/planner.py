@@ -7,7 +7,7 @@ from llm_operator.hardware.offers import Offer
 from llm_operator.planning import backend_features, backend_order, engine_defaults, runtime_images, tasks
 from llm_operator.planning.backend_order import Attempt
 from llm_operator.planning.fleet.gpu_kinds import Host
-from llm_operator.planning.placement import host_limits
+from llm_operator.planning.placement import expert_parallel, host_limits
 from llm_operator.planning.placement.gpu_choice import choose_group, choose_on_one_node
 from llm_operator.planning.request import Request
 from llm_operator.planning.result import PlanResult
@@ -21,7 +21,9 @@ def make_plan(request: Request) -> Plan | Objection:
 
 
 def plan_with_alternatives(request: Request) -> PlanResult:
-    if mismatch := tasks.check(request.spec, request.facts):
+    if mismatch := tasks.check(request.spec, request.facts) or expert_parallel.check_model(
+        request.spec.gpu, request.facts
+    ):
         return PlanResult(mismatch)
     refused: dict[Attempt, PlanResult] = {}
     for attempt in backend_order.in_order(request):
@@ -36,9 +38,11 @@ def plan_with_alternatives(request: Request) -> PlanResult:
 
 
 def recipe_of(facts: ModelFacts, plan: Plan) -> Recipe:
-    if plan.gpu is None:
+    if (gpu := plan.gpu) is None:
         return Recipe(facts, plan.engine)
-    return Recipe(facts, plan.engine, plan.gpu.tensor_parallel, plan.gpu.pipeline_parallel, plan.gpu.nodes)
+    return Recipe(
+        facts, plan.engine, gpu.tensor_parallel, gpu.pipeline_parallel, gpu.nodes, gpu.expert_parallel
+    )
 
 
 def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> PlanResult | None:

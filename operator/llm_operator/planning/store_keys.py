@@ -33,6 +33,7 @@ def _weight_format_inputs(source: Source, model: InspectedModel, plan: Plan) -> 
         "image": without_registry(plan.image),
         "tensorParallel": gpu and gpu.tensor_parallel,
         "pipelineParallel": gpu and gpu.pipeline_parallel,
+        "expertParallel": gpu and gpu.expert_parallel,
         "dtype": options.dtype,
         "quantization": quantization.format,
         "kvCache": quantization.kv_cache,

@@ -55,6 +55,7 @@ class Capabilities:
     # Otherwise there is no build Job, and `workspace.engine` does not exist.
     compiles: bool = False
     spans_nodes: bool = False
+    expert_parallel: bool = False
     reports_kv_cache: bool = False
     offloads_kv_cache: bool = False
     speculative_methods: tuple[SpeculativeMethod, ...] = ()
@@ -120,6 +121,8 @@ CAPABILITIES: dict[Backend, Capabilities] = {
         min_compute_capability=75,
         unsupported=("beam_width", "decoder_ids"),
         runs_in_triton=False,
+        spans_nodes=True,
+        expert_parallel=True,
         runs_in_python=True,
         speculative_methods=("ngram",),
         budgets_whole_gpu=True,

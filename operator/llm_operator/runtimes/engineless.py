@@ -109,7 +109,7 @@ def check_split(recipe: Recipe, *, pipelines: bool) -> Objection | None:
         return f"the model's {facts.layers} layers do not divide by it" if facts.layers % size else None
 
     objection = check_size(
-        "tensorParallel", recipe.tensor_parallel, lambda size: _check_tensor(facts, size)
+        "tensorParallel", recipe.tensor_parallel, lambda size: check_tensor(facts, size)
     ) or check_size("pipelineParallel", recipe.pipeline_parallel, check_pipeline)
     if objection or recipe.ranks <= MAX_RANKS_PER_NODE:
         return objection
@@ -120,7 +120,7 @@ def check_split(recipe: Recipe, *, pipelines: bool) -> Objection | None:
     )
 
 
-def _check_tensor(facts: ModelFacts, size: int) -> str | None:
+def check_tensor(facts: ModelFacts, size: int, *, slices_experts: bool = True) -> str | None:
     if facts.attention_heads % size:
         return f"the model's {facts.attention_heads} attention heads do not divide by it"
     if facts.kv_heads % size and size % facts.kv_heads:
@@ -130,17 +130,18 @@ def _check_tensor(facts: ModelFacts, size: int) -> str | None:
     pieces = (
         f" into whole {'blocks' if facts.published_block_size else 'groups'} of {unit}" if unit > 1 else ""
     )
-    for name, width in _split_widths(facts, size):
+    for name, width in _split_widths(facts, size, slices_experts):
         if width % (size * unit):
             return f"the model's {name} width of {width} does not divide by it{pieces}"
     return None
 
 
-def _split_widths(facts: ModelFacts, size: int) -> Iterator[tuple[str, int]]:
+def _split_widths(facts: ModelFacts, size: int, slices_experts: bool) -> Iterator[tuple[str, int]]:
     if not facts.experts or facts.dense_layers:
         yield "feed-forward", facts.intermediate_size
-    if facts.experts:
+    if facts.experts and slices_experts:
         yield "expert", facts.expert_size or 0
+    if facts.experts:
         yield "shared expert", facts.shared_expert_size
     if not facts.latent_size:
         yield "attention", facts.attention_heads * facts.head_size

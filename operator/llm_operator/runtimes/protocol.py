@@ -30,6 +30,8 @@ class Recipe:
     pipeline_parallel: int = 1
     # Each holds the same number of ranks, in order.
     nodes: int = 1
+    # Each tensor parallel rank holds some experts whole, and not a slice of every one.
+    expert_parallel: bool = False
 
     @property
     def ranks(self) -> int:
@@ -96,6 +98,8 @@ class Script:
     folders: list[str] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
+    # As in the launch spec's Server.
+    worker_flags: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -131,7 +135,7 @@ class Runtime(Protocol):
         """Checks what depends on no hardware: architecture, dtype, quantization, extra arguments."""
 
     def check_split(self, recipe: Recipe) -> Objection | None:
-        """Checks tensor and pipeline parallelism against the model's shape."""
+        """Checks tensor, pipeline and expert parallelism against the model's shape."""
 
     def check_gpu(self, recipe: Recipe, compute_capability: int) -> GpuMismatch | None:
         """Checks the GPU's generation; 90 stands for 9.0."""

@@ -174,7 +174,8 @@ def test_a_pool_may_hold_slices_or_shares(entry, edits, kind, mib):
 
 
 def test_a_pools_host_memory_must_hold_the_build():
-    assert plan([], platform={"gpuPools": [pool(memory="16Gi")]}).reason == "HostTooSmall"
+    small = {"gpuPools": [pool(memory="16Gi")]}
+    assert plan([], {"backend": "tensorrt"}, platform=small).reason == "HostTooSmall"
 
 
 def test_a_refusal_says_that_a_read_write_once_store_rules_out_pools():

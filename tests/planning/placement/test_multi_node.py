@@ -72,9 +72,9 @@ def test_the_specs_split_takes_as_few_nodes_as_it_can(tensor, stages, expected):
             "needs 2 such nodes, and the cluster has 1",
         ),
         (h100s(2), {"gpu.tensorParallel": 8, "gpu.pipelineParallel": 3}, {}, "TooFewNodes", "needs 3"),
-        (h100s(2), {"backend": "vllm"}, {}, "ModelTooLarge", "It would run on"),
+        (h100s(2), {"backend": "pytorch"}, {}, "ModelTooLarge", "It would run on"),
         (h100s(2), {"objective.tpotMs": 90}, {}, "ObjectiveUnmet", "across nodes"),
-        (h100s(2, memory="512Gi"), {}, {}, "HostTooSmall", "spec.build.resources"),
+        (h100s(2, memory="512Gi"), {"backend": "tensorrt"}, {}, "HostTooSmall", "spec.build.resources"),
         ([*h100s(1), whole("small", group=8, memory="256Gi")], {}, {}, "HostTooSmall", "262,144"),
         ([*h100s(1), whole("old", group=8, driver=560)], {}, {}, "DriverTooOld", "560"),
         (

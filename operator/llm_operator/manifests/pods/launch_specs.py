@@ -145,7 +145,7 @@ def server_spec(
         script,
         workspace,
         links={link: f"{store}/{entry}" for link, entry in entries.items()},
-        server=Server(command, drain_port=ports.admin, nodes=recipe.nodes),
+        server=Server(command, drain_port=ports.admin, nodes=recipe.nodes, worker_flags=script.worker_flags),
         signatures=runtime.signatures,
         linked_gpus=recipe.ranks // recipe.nodes if spec.gpu.nvlink == "Required" else 0,
     )

@@ -23,6 +23,8 @@ ACTIVATION_TRIPS = 10
 # Rarely chosen experts wait for memory and popular ones for arithmetic, so the two overlap only in part.
 # This is the order of a norm: 1 would add the two times, and infinity take the longer.
 EXPERT_OVERLAP = 1.5
+# With whole experts the ranks get unequal numbers of tokens, and all wait for the busiest.
+BUSIEST_EXPERT_RANK = 1.1
 # Assumed, not measured. PCIe's rate is what NVIDIA's published L40S throughput implies.
 NVLINK_SHARE = 0.7
 NVLINK_SECONDS = 10e-6
@@ -60,7 +62,7 @@ def _sparse_layers(facts: ModelFacts) -> int:
 
 def _dense_seconds(recipe: Recipe, speed: Speed, tokens: float) -> float:
     """Of the weights that every token uses, which are read once for all."""
-    count = weights.rank_parameters(recipe) - weights.expert_parameters(recipe.facts) / recipe.tensor_parallel
+    count = weights.rank_parameters(recipe) - weights.rank_expert_parameters(recipe)
     share = A100_DENSE_SHARE if speed.compute_capability == _A100 else ARITHMETIC_SHARE
     return max(
         _reading(count * weights.bytes_per_weight(recipe, recipe.facts.layers), speed),
@@ -71,13 +73,16 @@ def _dense_seconds(recipe: Recipe, speed: Speed, tokens: float) -> float:
 def _expert_seconds(recipe: Recipe, speed: Speed, tokens: float) -> float:
     """Only the experts that some token chose are read."""
     facts = recipe.facts
-    count = weights.expert_parameters(facts) / recipe.tensor_parallel
+    count = weights.rank_expert_parameters(recipe)
     chosen = facts.active_experts / facts.experts if facts.active_experts else 1
     read = count * (1 - (1 - chosen) ** tokens)
     reading = _reading(read * weights.bytes_per_weight(recipe, facts.layers), speed)
     computing = _computing(2 * count * chosen * tokens, recipe, speed) / _arithmetic_gain(recipe, speed)
     both = math.pow(reading**EXPERT_OVERLAP + computing**EXPERT_OVERLAP, 1 / EXPERT_OVERLAP)
-    return both + _sparse_layers(facts) * ROUTING_SECONDS
+    return (
+        both * (BUSIEST_EXPERT_RANK if recipe.expert_parallel else 1)
+        + _sparse_layers(facts) * ROUTING_SECONDS
+    )
 
 
 def _activation_seconds(recipe: Recipe, speed: Speed, tokens: float) -> float:

@@ -14,7 +14,7 @@ from llm_operator.hardware.pools import catalogue_of, pool_as_node
 from llm_operator.hardware.problems import Problem
 from llm_operator.planning import engine_defaults, refusals
 from llm_operator.planning.fleet import gpu_kinds
-from llm_operator.planning.placement import multi_node, options
+from llm_operator.planning.placement import expert_parallel, multi_node, options
 from llm_operator.planning.placement.calibration_gpus import AMPERE
 from llm_operator.planning.placement.feasibility import plan_option
 from llm_operator.planning.placement.obstacles import Obstacle
@@ -67,8 +67,10 @@ def choose_on_one_node(
 ) -> PlanResult:
     gpu = request.spec.gpu
     recipes = [
-        replace(whole, tensor_parallel=tensor, pipeline_parallel=pipeline)
-        for tensor in ((gpu.tensor_parallel,) if gpu.tensor_parallel else SPLIT_SIZES)
+        expert_parallel.decide(
+            replace(whole, tensor_parallel=tensor, pipeline_parallel=pipeline), gpu, runtime
+        )
+        for tensor in options.tensor_sizes(gpu)
         for pipeline in ((gpu.pipeline_parallel,) if gpu.pipeline_parallel else SPLIT_SIZES)
     ]
     legal = [recipe for recipe in recipes if not runtime.check_split(recipe)]
@@ -91,7 +93,7 @@ def choose_group(
     withheld: frozenset[Offer],
 ) -> PlanResult | None:
     """None if there is no such split, or no node for a part of it."""
-    legal = [each for each in multi_node.recipes(whole, request.spec.gpu) if not runtime.check_split(each)]
+    legal = multi_node.legal_recipes(whole, request.spec.gpu, runtime)
     fleets = [_whole_fleet(request)]
     candidates = [each for each in _options(fleets, legal, request, withheld) if each.offer.kind == "Whole"]
     return _best(candidates, fleets, legal, runtime, images, request) if candidates else None

@@ -1,4 +1,4 @@
-"""A replica that is larger than one node: tensor parallelism within each node, and stages across them."""
+"""A replica that is larger than one node: stages across the nodes if possible, as that sends the least."""
 
 from dataclasses import replace
 
@@ -7,18 +7,39 @@ from llm_operator.api.plan import HostPlan
 from llm_operator.api.settings import RuntimeImage
 from llm_operator.planning import refusals
 from llm_operator.planning.fleet import drivers
-from llm_operator.planning.placement import host_limits, options
+from llm_operator.planning.placement import expert_parallel, host_limits, options
 from llm_operator.planning.placement.obstacles import Obstacle
-from llm_operator.planning.placement.options import SPLIT_SIZES, Option
+from llm_operator.planning.placement.options import Option
 from llm_operator.planning.request import Request
-from llm_operator.runtimes.protocol import Recipe
+from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE
+from llm_operator.runtimes.protocol import Recipe, Runtime
 
 # Unless spec.gpu.pipelineParallel asks for more.
 MOST_NODES = 16
+WIDE_TENSOR_SIZES = (16, 32, 64)
 INSTALL = "Install LeaderWorkerSet (github.com/kubernetes-sigs/lws)"
 
 
-def recipes(whole: Recipe, gpu: Gpu) -> list[Recipe]:
+def legal_recipes(whole: Recipe, gpu: Gpu, runtime: Runtime) -> list[Recipe]:
+    def legal(recipes: list[Recipe]) -> list[Recipe]:
+        decided = (expert_parallel.decide(each, gpu, runtime) for each in recipes)
+        return [each for each in decided if not runtime.check_split(each)]
+
+    return legal(_staged(whole, gpu)) or legal(_wide(whole, gpu))
+
+
+def _wide(whole: Recipe, gpu: Gpu) -> list[Recipe]:
+    """Tensor parallelism across full nodes, for a spec that asks for it or a model that has no stages."""
+    stages = gpu.pipeline_parallel or 1
+    return [
+        replace(whole, tensor_parallel=tensor, pipeline_parallel=stages, nodes=nodes)
+        for tensor in WIDE_TENSOR_SIZES
+        if gpu.tensor_parallel in (None, tensor)
+        and (nodes := tensor * stages // MAX_RANKS_PER_NODE) <= MOST_NODES
+    ]
+
+
+def _staged(whole: Recipe, gpu: Gpu) -> list[Recipe]:
     """A node holds one stage, or several if the spec sets their number."""
     if stages := gpu.pipeline_parallel:
         spans = [(stages, nodes) for nodes in range(2, stages + 1) if stages % nodes == 0]
@@ -26,7 +47,7 @@ def recipes(whole: Recipe, gpu: Gpu) -> list[Recipe]:
         spans = [(nodes, nodes) for nodes in range(2, MOST_NODES + 1)]
     return [
         replace(whole, tensor_parallel=tensor, pipeline_parallel=pipeline, nodes=nodes)
-        for tensor in ((gpu.tensor_parallel,) if gpu.tensor_parallel else SPLIT_SIZES)
+        for tensor in options.tensor_sizes(gpu)
         for pipeline, nodes in spans
     ]
 

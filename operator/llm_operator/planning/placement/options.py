@@ -72,13 +72,7 @@ class Option:
 
     @property
     def name(self) -> str:
-        recipe = self.recipe
-        return name_of(
-            self.offer,
-            self.count,
-            (recipe.tensor_parallel, recipe.pipeline_parallel, self.link),
-            recipe.nodes,
-        )
+        return name_of(self.offer, self.count, self.recipe, self.link)
 
 
 def link_on(offer: Offer, ranks: int, gpu: Gpu) -> Link:
@@ -133,27 +127,37 @@ def gpu_plan(option: Option, image: RuntimeImage, platform: Platform) -> GpuPlan
     recipe = option.recipe
     split = {"tensorParallel": recipe.tensor_parallel, "pipelineParallel": recipe.pipeline_parallel}
     split |= {"nodes": recipe.nodes} if recipe.nodes > 1 else {}
+    split |= {"expertParallel": True} if recipe.expert_parallel else {}
     split |= {"nvlinkAssumed": True} if option.assumes_nvlink else {}
     gpus = gpus_of(option.offer, option.count, image, option.fleet, platform)
     return GpuPlan.from_json(gpus.to_json() | split | {"nvlink": option.link})
 
 
 def name_of(
-    unit: Offer | Gpus, count: int, split: tuple[int, int, Link] | None = None, nodes: int = 1
+    unit: Offer | Gpus, count: int, split: Recipe | GpuPlan | None = None, link: Link = "None"
 ) -> str:
     text = f"{count} x {unit.product}" + (f" MIG {unit.mig_profile}" if unit.mig_profile else "")
     text += _KIND_NAMES.get(unit.kind, "") + (f" of pool {unit.pool}" if unit.pool else "")
-    if split and nodes > 1:
-        link = f", {_LINK_NAMES[split[2]]}" if count > 1 else ""
-        return f"{nodes} nodes of {text} (TP {split[0]}, PP {split[1]}{link})"
-    return f"{text} (TP {split[0]}, PP {split[1]}, {_LINK_NAMES[split[2]]})" if split and count > 1 else text
+    if split is None or count * split.nodes == 1:
+        return text
+    parts = [f"TP {split.tensor_parallel}", f"PP {split.pipeline_parallel}"]
+    parts += [f"EP {split.tensor_parallel}"] if split.expert_parallel else []
+    parts += [_LINK_NAMES[link]] if count > 1 else []
+    return (f"{split.nodes} nodes of " if split.nodes > 1 else "") + f"{text} ({', '.join(parts)})"
+
+
+def tensor_sizes(gpu: Gpu) -> tuple[int, ...]:
+    """Within a node, unless the spec says otherwise."""
+    if gpu.tensor_parallel:
+        return (gpu.tensor_parallel,)
+    return SPLIT_SIZES[1:] if gpu.expert_parallel else SPLIT_SIZES
 
 
 def describe(gpus: Gpus) -> str:
     """The same text as `Option.name`."""
     if not isinstance(gpus, GpuPlan):
         return name_of(gpus, gpus.count)
-    return name_of(gpus, gpus.count, (gpus.tensor_parallel, gpus.pipeline_parallel, gpus.nvlink), gpus.nodes)
+    return name_of(gpus, gpus.count, gpus, gpus.nvlink)
 
 
 def describe_plan(plan: Plan) -> str:

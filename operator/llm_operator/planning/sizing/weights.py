@@ -70,6 +70,14 @@ def bytes_per_weight(recipe: Recipe, layers: int) -> float:
     return excluded * DTYPE_BYTES[recipe.options.dtype] + (1 - excluded) * _quantized_width(recipe)
 
 
+def rank_expert_parameters(recipe: Recipe) -> float:
+    """The fullest rank's part of them. Whole experts may not divide evenly."""
+    facts, ranks = recipe.facts, recipe.tensor_parallel
+    if recipe.expert_parallel:
+        return expert_parameters(facts) * math.ceil(facts.experts / ranks) / facts.experts
+    return expert_parameters(facts) / ranks
+
+
 def rank_parameters(recipe: Recipe) -> float:
     """One rank's part of all layers. Routers, latent projections and scarce KV heads are on every rank."""
     facts, ranks = recipe.facts, recipe.tensor_parallel
@@ -78,7 +86,8 @@ def rank_parameters(recipe: Recipe) -> float:
     else:
         repeated = 2 * facts.head_size * (recipe.rank_kv_heads - facts.kv_heads / ranks)
     repeated += facts.experts * (1 - 1 / ranks)
-    return body_parameters(facts) / ranks + facts.layers * facts.hidden_size * repeated
+    uneven = rank_expert_parameters(recipe) - expert_parameters(facts) / ranks
+    return body_parameters(facts) / ranks + facts.layers * facts.hidden_size * repeated + uneven
 
 
 def rank_bytes(recipe: Recipe) -> float:

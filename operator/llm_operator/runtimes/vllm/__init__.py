@@ -4,7 +4,7 @@ from llm_operator.api.plan import Backend
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.engineless import Engineless
 from llm_operator.runtimes.protocol import Runtime
-from llm_operator.runtimes.vllm import checks, failures, families, server
+from llm_operator.runtimes.vllm import checks, failures, families, server, split
 
 
 class Vllm(Engineless):
@@ -14,7 +14,7 @@ class Vllm(Engineless):
 
     default_dtype = staticmethod(families.default_dtype)
     check_model = staticmethod(checks.check_model)
-    check_split = staticmethod(checks.check_split)
+    check_split = staticmethod(split.check_split)
     check_gpu = staticmethod(checks.check_gpu)
     prepare_server = staticmethod(server.script)
     server_command = staticmethod(server.command)

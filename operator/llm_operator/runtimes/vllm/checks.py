@@ -31,11 +31,6 @@ def check_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> 
     )
 
 
-def check_split(recipe: Recipe) -> Objection | None:
-    pipelines = recipe.facts.architecture not in families.WITHOUT_PIPELINES
-    return engineless.check_split(recipe, pipelines=pipelines)
-
-
 def check_gpu(recipe: Recipe, compute_capability: int) -> GpuMismatch | None:
     facts, options = recipe.facts, recipe.options
     needs = [("vLLM", TURING, "")]

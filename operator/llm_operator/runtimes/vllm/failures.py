@@ -31,6 +31,11 @@ SIGNATURES = [
         "Pipeline parallelism is not supported for this model",
     ),
     *signatures(
+        "InvalidSplit",
+        "Remove --fully-sharded-loras from spec.serving.extraArgs, or set spec.gpu.expertParallel to false.",
+        "Fused MoE LoRA does not support enable_expert_parallel",
+    ),
+    *signatures(
         "GpuOutOfMemory",
         "Something else holds part of the GPU's memory. Lower spec.serving.kvCacheFraction.",
         "is less than desired GPU memory utilization",
