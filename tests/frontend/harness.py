@@ -19,6 +19,7 @@ from llm_operator.runtimes.capabilities import Capabilities
 from llm_operator.runtimes.codec import Delta, Series, tensor
 from llm_operator.runtimes.triton import base_command_flags
 from tests.support import replica
+from tests.support.tokenizer_files import SPECIAL, prompt_text, small_tokenizer
 
 MODEL_CONFIG = """
 backend: "python"
@@ -28,8 +29,9 @@ input { name: "text_input" data_type: TYPE_STRING dims: 1 }
 input { name: "stream" data_type: TYPE_BOOL dims: 1 }
 input { name: "sampling_parameters" data_type: TYPE_STRING dims: 1 }
 output { name: "text_output" data_type: TYPE_STRING dims: -1 }
-output { name: "num_output_tokens" data_type: TYPE_UINT32 dims: -1 }
 """
+# One token, if the tokenizer is given it as its first word.
+FLOOD, FLOOD_ID = "." * 2**20, small_tokenizer().get_vocab_size()
 PNG = b"\x89PNG\r\n\x1a\n"
 IMAGE_TEMPLATE = (
     "{% for message in messages %}{% if message.content is string %}{{ message.content }}{% else %}"
@@ -39,9 +41,11 @@ IMAGE_TEMPLATE = (
 
 
 class TextCodec:
-    capabilities = Capabilities(min_compute_capability=None, unsupported=())
+    """Gives the model text, and reads each byte of its answer as a token."""
+
+    capabilities = Capabilities(min_compute_capability=None, unsupported=("images",))
     model = "vllm_model"
-    outputs = ("text_output", "num_output_tokens")
+    outputs = ("text_output",)
     active_gauge = Series("vllm:num_requests_running", {"model": "vllm_model"})
     iteration_gauge = Series("steps", {})
     kv_cache_gauge = None
@@ -55,17 +59,16 @@ class TextCodec:
             "adapter": generation.adapter,
             "json_schema": generation.json_schema,
             "decoder_ids": generation.decoder_ids,
-            "image_bytes": [len(image) for image in generation.images],
         }
         return [
-            tensor("text_input", "BYTES", [generation.prompt.encode()]),
+            tensor("text_input", "BYTES", [prompt_text(generation).encode()]),
             tensor("stream", "BOOL", [True]),
             tensor("sampling_parameters", "BYTES", [json.dumps(options).encode()]),
         ]
 
     def decode(self, result):
-        text, tokens = (result.as_numpy(name).item() for name in self.outputs)
-        return Delta(text=text.decode(), text_tokens=tokens)
+        text = result.as_numpy("text_output").item()
+        return Delta([FLOOD_ID] if len(text) == len(FLOOD) else [len(SPECIAL) + byte for byte in text])
 
 
 @contextlib.contextmanager

@@ -21,7 +21,7 @@ from llm_operator.api.frontend import (
 from llm_operator.api.serving import SamplingDefaults
 from llm_operator.frontend import routes
 from llm_operator.runtimes.codec import Series
-from tests.frontend.harness import IMAGE_TEMPLATE, PNG, TextCodec, chat, data_url, get, image, running, until
+from tests.frontend.harness import TextCodec, chat, get, running, until
 from tests.support import replica
 
 pytestmark = [pytest.mark.triton, pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")]
@@ -34,21 +34,21 @@ async def test_a_chat_is_answered_whole_and_never_logged(frontend, caplog):
     assert (answer.choices[0].message.content, answer.choices[0].finish_reason) == ("ab ab 😀", "stop")
     assert (answer.usage.prompt_tokens, answer.usage.completion_tokens, answer.usage.total_tokens) == (
         7,
-        3,
         10,
+        17,
     )
     assert "ab ab" not in caplog.text
 
 
 async def test_a_stream_has_a_role_then_text_then_a_reason_then_usage(frontend):
     stream = await chat(
-        frontend, "abcdefghi", max_tokens=2, stream=True, stream_options={"include_usage": True}
+        frontend, "abcdefghi", max_tokens=6, stream=True, stream_options={"include_usage": True}
     )
     role, *text, last, totals = [chunk async for chunk in stream]
     assert role.choices[0].delta.role == "assistant"
     assert [chunk.choices[0].delta.content for chunk in text] == ["abc", "def"]
     assert last.choices[0].finish_reason == "length"
-    assert (totals.choices, totals.usage.completion_tokens) == ([], 2)
+    assert (totals.choices, totals.usage.completion_tokens) == ([], 6)
 
 
 async def test_a_stop_string_ends_the_stream_and_the_model_s_work(frontend, triton):
@@ -149,7 +149,7 @@ async def test_requests_past_the_queue_get_a_429_until_a_slot_is_free(start):
 
 async def test_each_answer_is_timed_once_and_one_token_has_no_pace(frontend):
     started = time.monotonic()
-    for max_tokens in (1, 11):
+    for max_tokens in (1, 33):
         await chat(frontend, "slow" * 20, max_tokens=max_tokens)
     elapsed = time.monotonic() - started
 
@@ -159,9 +159,9 @@ async def test_each_answer_is_timed_once_and_one_token_has_no_pace(frontend):
     firsts, waited = await asyncio.to_thread(figures, FIRST_TOKEN_METRIC)
     paces, pace = await asyncio.to_thread(figures, PER_TOKEN_METRIC)
     assert (firsts, paces) == (2, 1)
-    # The model sleeps for 50 ms before each of the 12 tokens.
+    # The model sleeps for 50 ms before each of the 12 responses, and the last 10 hold 30 tokens.
     assert waited >= 0.1
-    assert 0.6 <= waited + 10 * pace <= elapsed
+    assert 0.6 <= waited + 30 * pace <= elapsed
 
 
 async def test_the_kv_cache_is_reported_only_by_a_backend_that_has_one(start, frontend):
@@ -241,18 +241,6 @@ async def test_every_route_takes_languages_and_beams(start):
         (await prediction.json())["result"],
     ):
         assert json.loads(text).items() >= {"decoder_ids": [4], "beam_width": 2}.items()
-
-
-@pytest.mark.filterwarnings("ignore:Sending a large body")
-async def test_the_largest_image_fits_the_body_and_one_that_the_model_refuses_gets_a_400(start):
-    frontend = await start(template=IMAGE_TEMPLATE, takes_images=True)
-    largest = image(data_url(PNG.ljust(12 << 20)))
-    answer = await chat(frontend, [{"type": "text", "text": "options"}, largest])
-    assert json.loads(answer.choices[0].message.content)["image_bytes"] == [12 << 20]
-    response = await frontend.http.post("/v1/chat/completions", data=" " * (21 << 20))
-    assert (response.status, "12 MiB in all" in await response.text()) == (413, True)
-    with pytest.raises(openai.BadRequestError, match=r"Check the images.*it broke"):
-        await chat(frontend, [image(data_url(PNG))])
 
 
 async def test_batch_work_yields_to_live_requests_and_is_in_none_of_their_metrics(start, triton):

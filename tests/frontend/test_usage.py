@@ -10,8 +10,7 @@ from llm_operator.frontend.engines import backlog
 from llm_operator.frontend.usage import recent_requests
 from llm_operator.frontend.usage.recent_requests import STARTED, RecentUsage
 from llm_operator.openai_api.responses import Usage
-from llm_operator.runtimes.codec import Delta
-from tests.frontend.harness import chat, get, running, until
+from tests.frontend.harness import FLOOD, chat, get, running, until
 from tests.support import replica
 
 
@@ -64,7 +63,7 @@ async def test_a_client_that_reads_nothing_pays_for_all_that_the_engine_wrote(
 ):
     for name in ("SLACK_SECONDS", "MAX_SECONDS"):
         monkeypatch.setattr(backlog, name, 60)
-    frontend = await start()
+    frontend = await start(files={"words": [FLOOD]})
     body = {"model": "chat", "prompt": "flood", "stream": True, "n": choices}
     async with frontend.http.post("/v1/completions", json=body) as response:
         await until(lambda: running(triton) == 0)
@@ -81,12 +80,12 @@ async def test_a_client_that_reads_nothing_pays_for_all_that_the_engine_wrote(
 async def test_counting_a_backlog_ends_though_the_engine_writes_on():
     async def responses():
         for _ in range(100):
-            yield Delta([1, 2]), None
+            yield 2
         while True:
             await asyncio.sleep(5 * backlog.PACE_SECONDS)
-            yield Delta(), None
+            yield 0
 
-    assert await backlog.count_backlog(responses(), lambda delta: delta) == 200
+    assert await backlog.count_backlog(responses()) == 200
 
 
 @pytest.mark.triton

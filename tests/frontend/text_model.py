@@ -1,8 +1,8 @@
-"""A Triton model with the tensors of Triton's vLLM backend. It repeats its prompt, 3 characters a token.
+"""A Triton model that repeats its prompt, 3 characters a response. A character is a token.
 
 The prompt "endless" is repeated until the request is cancelled, "fail" breaks after one token, and
 "options" is answered with the sampling parameters. One that begins with "slow" takes its time.
-"<image>" fails before any token, and "flood" gets more than sockets hold.
+"flood" gets more than sockets hold.
 
 While the file MODE_FILE says "hung" nothing is generated; with "busy" the engine steps for others only,
 with "broken" every request fails after one token, and with "dead" before any. With "full" the queue refuses all.
@@ -49,10 +49,10 @@ class TritonPythonModel:
 
     def answer(self, inputs, sender):
         prompt, options = inputs["text_input"].decode(), json.loads(inputs["sampling_parameters"])
-        text = json.dumps(options) if prompt.startswith("options") else prompt
-        pieces = [text[start : start + 3] for start in range(0, len(text), 3)][: options["max_tokens"]]
+        text = json.dumps(options) if prompt.startswith("options") else prompt[: options["max_tokens"]]
+        pieces = [text[start : start + 3] for start in range(0, len(text), 3)]
         pieces = ["." * 2**20] * 12 if prompt == "flood" else pieces
-        refused = prompt == "<image>" or mode() in ("dead", "full")
+        refused = mode() in ("dead", "full")
         fails = refused or prompt == "fail" or mode() == "broken"
         cause = "Maximum queue size of 8 has been reached" if mode() == "full" else "it broke"
         self.wait_for_a_turn(sender)
@@ -82,9 +82,4 @@ def mode():
 
 
 def response(text):
-    return triton.InferenceResponse(
-        [
-            triton.Tensor("text_output", np.array([text.encode()], dtype=object)),
-            triton.Tensor("num_output_tokens", np.array([1], np.uint32)),
-        ]
-    )
+    return triton.InferenceResponse([triton.Tensor("text_output", np.array([text.encode()], dtype=object))])

@@ -9,7 +9,7 @@ from llm_operator.runtimes.token_codec import TokenCodec
 
 
 def sent(end_ids=(2,), decoder_ids=(), adapter=0, **sampling):
-    generation = Generation("unused", [5, 6, 7], 9, end_ids, Sampling(**sampling), decoder_ids, adapter)
+    generation = Generation([5, 6, 7], 9, end_ids, Sampling(**sampling), decoder_ids, adapter)
     inputs = TokenCodec().encode(generation)
     return {
         tensor.name(): np.frombuffer(tensor._get_content(), triton_to_np_dtype(tensor.datatype()))

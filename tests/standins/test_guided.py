@@ -97,9 +97,7 @@ def test_a_schema_that_xgrammar_refuses_harms_no_other_request(client):
 
 
 def test_the_same_schema_from_a_native_client_fails_the_whole_batch(client):
-    inputs = RUNTIME.codec().encode(
-        Generation("", [5], 9, [2], Sampling(), json_schema=json.dumps(LOOKAHEAD))
-    )
+    inputs = RUNTIME.codec().encode(Generation([5], 9, [2], Sampling(), json_schema=json.dumps(LOOKAHEAD)))
     with InferenceServerClient(f"127.0.0.1:{client.ports.triton_grpc}") as native:
         native.start_stream(lambda result, error: None)
         with ask(client, LONG, stream=True) as running:

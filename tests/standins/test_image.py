@@ -101,7 +101,7 @@ def stream(ports):
 
         class Stream:
             def send(self, prompt, max_tokens=500, end_ids=(2,)):
-                inputs = CODEC.encode(Generation("", prompt, max_tokens, end_ids, Sampling()))
+                inputs = CODEC.encode(Generation(prompt, max_tokens, end_ids, Sampling()))
                 outputs = [InferRequestedOutput(name) for name in CODEC.outputs]
                 client.async_stream_infer(
                     CODEC.model, inputs, outputs=outputs, enable_empty_final_response=True

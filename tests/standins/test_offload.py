@@ -32,7 +32,7 @@ def test_the_usage_gauge_leaves_out_the_host_memory(tmp_path, cpu_runtime, smoll
             replica.wait_until(lambda: blocks("fraction") > 0.5)
             assert served.metric("llm_kv_cache_usage_ratio") < 0.001
             on_gpu = blocks("free")
-            with served.native(Generation("", LONG * 8, 2000, [], Sampling(temperature=0))):
+            with served.native(Generation(LONG * 8, 2000, [], Sampling(temperature=0))):
                 replica.wait_until(lambda: blocks("free") < on_gpu)
                 expected = 1 - blocks("free") / on_gpu
                 replica.wait_until(lambda: served.metric("llm_kv_cache_usage_ratio") >= expected * 0.9)

@@ -264,7 +264,7 @@ async def test_a_penalty_that_would_count_the_prompt_is_refused(tight, name, tex
 
 
 def test_the_engine_fails_all_its_requests_when_native_clients_mix_widths(beams):
-    mixed = [Generation("", SHORT, 9, [END], Sampling(beam_width=width)) for width in (4, 4, 2)]
+    mixed = [Generation(SHORT, 9, [END], Sampling(beam_width=width)) for width in (4, 4, 2)]
     with beams.frozen(), beams.native(*mixed) as errors:
         assert ["must have same beam width" in error for error in errors()] == [True] * 3
 
@@ -308,7 +308,7 @@ async def test_a_request_is_stopped_in_the_engine_when_its_client_leaves(beams):
 
 
 def test_the_idle_probe_harms_no_native_request_of_the_default_width(beams):
-    search = Generation("", SHORT, 9, [END], Sampling(beam_width=4))
+    search = Generation(SHORT, 9, [END], Sampling(beam_width=4))
     with contextlib.ExitStack() as stack:
         with beams.frozen():
             errors = stack.enter_context(beams.native(search))

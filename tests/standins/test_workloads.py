@@ -88,7 +88,7 @@ class Bench:
 
     def ask(self, prompt, max_tokens=100, beams=1, **more):
         responses, tokens = queue.Queue(), []
-        inputs = CODEC.encode(Generation("", prompt, max_tokens, [END], Sampling(beam_width=beams), **more))
+        inputs = CODEC.encode(Generation(prompt, max_tokens, [END], Sampling(beam_width=beams), **more))
         outputs = [InferRequestedOutput(name) for name in CODEC.outputs]
         with InferenceServerClient(f"127.0.0.1:{self.ports.triton_grpc}") as client:
             client.start_stream(lambda result, error: responses.put(error or result))

@@ -17,7 +17,7 @@ from llm_operator.api.frontend import FrontendConfig, Ports
 from llm_operator.api.serving import SamplingDefaults
 from llm_operator.portable import launch, report
 
-PORT_NAMES = ("openai", "admin", "triton_http", "triton_grpc", "triton_metrics")
+PORT_NAMES = ("openai", "admin", "triton_http", "triton_grpc", "triton_metrics", "server_http")
 # Below Kubernetes' node ports and those that the kernel hands out, so nothing takes one by chance.
 PORTS = range(20_000, 30_000)
 BLOCK = 100
@@ -47,8 +47,10 @@ def free_ports(**fixed):
 
 
 def beside(ports):
-    """Ports for one more frontend of the same Triton."""
-    return free_ports(**{name: getattr(ports, name) for name in PORT_NAMES if name.startswith("triton")})
+    """Ports for one more frontend of the same server."""
+    return free_ports(
+        **{name: getattr(ports, name) for name in PORT_NAMES if name not in ("openai", "admin")}
+    )
 
 
 def frontend_config(entry, ports, **changes):

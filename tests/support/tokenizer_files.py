@@ -12,10 +12,9 @@ _, BOS, EOS, END, TURN = range(len(SPECIAL))
 PLAIN_TEMPLATE = "{% for message in messages %}{{ message.content }}{% endfor %}"
 
 
-def write_tokenizer(folder, template=PLAIN_TEMPLATE, **files):
-    """Further keywords are JSON files, such as `config={...}` for config.json."""
+def small_tokenizer(words=()):
     merges = [("▁", "a"), ("▁", "b"), ("▁a", "b")]
-    tokens = [*SPECIAL, *(f"<0x{byte:02X}>" for byte in range(256)), *"▁ab", *map("".join, merges)]
+    tokens = [*SPECIAL, *(f"<0x{byte:02X}>" for byte in range(256)), *"▁ab", *map("".join, merges), *words]
     vocabulary = {token: number for number, token in enumerate(tokens)}
     tokenizer = Tokenizer(models.BPE(vocabulary, merges, unk_token="<unk>", byte_fallback=True))
     tokenizer.add_special_tokens(SPECIAL)
@@ -24,6 +23,18 @@ def write_tokenizer(folder, template=PLAIN_TEMPLATE, **files):
     tokenizer.decoder = decoders.Sequence(
         [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
     )
+    return tokenizer
+
+
+def prompt_text(generation):
+    """Without the beginning-of-text token."""
+    text = small_tokenizer().decode(generation.prompt_ids, skip_special_tokens=False)
+    return text.removeprefix("<s> ")
+
+
+def write_tokenizer(folder, template=PLAIN_TEMPLATE, words=(), **files):
+    """`words` are further tokens. Other keywords are JSON files, such as `config={...}` for config.json."""
+    tokenizer = small_tokenizer(words)
     tokenizer.enable_truncation(16)  # as some are published
     folder.mkdir(parents=True, exist_ok=True)
     tokenizer.save(str(folder / "tokenizer.json"))

@@ -39,13 +39,13 @@ def admin_application(
     async def loaded(request: web.Request) -> web.Response:
         if await engine.readiness():
             return web.Response(text="ok\n")
-        return web.Response(status=503, text="Triton's model is not ready\n")
+        return web.Response(status=503, text="the model is not ready\n")
 
     async def ready(request: web.Request) -> web.Response:
         if admission.counters.state.phase != Phase.SERVING:
             return web.Response(status=503, text="draining\n")
         if not (health.stalled or await engine.readiness()):
-            return web.Response(status=503, text="Triton's model is not ready\n")
+            return web.Response(status=503, text="the model is not ready\n")
         if health.failing or not health.has_succeeded:
             cause = (
                 "the last test generation failed"

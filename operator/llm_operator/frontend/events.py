@@ -34,6 +34,13 @@ class Text(Struct, frozen=True):
     logprobs: Sequence[TokenLogprob] = ()
 
 
+class Reasoning(Struct, frozen=True):
+    """What the model wrote before its answer, if the server tells the two apart."""
+
+    choice: int
+    text: str
+
+
 class ToolCall(Struct, frozen=True):
     """Starts a call."""
 
@@ -68,7 +75,7 @@ class Usage(NamedTuple):
     completion_tokens: int
 
 
-Event = Text | ToolCall | Arguments | End | Pooled | Usage
+Event = Text | Reasoning | ToolCall | Arguments | End | Pooled | Usage
 Events = AsyncGenerator[Event]
 
 

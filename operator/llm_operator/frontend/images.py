@@ -13,23 +13,26 @@ MAX_IMAGE_MIB = 12  # of all the images in a request
 MAX_ENCODED_BYTES = (MAX_IMAGE_MIB << 20) * 4 // 3
 DATA_URL = re.compile(r"data:[^,]{0,256};base64,", re.IGNORECASE)
 # The media type in a URL is often wrong, so the file's first bytes decide.
-SIGNATURE = re.compile(rb"\x89PNG\r\n\x1a\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
+SIGNATURE = re.compile(
+    rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.DOTALL
+)
 FROM_URL_SAFE = str.maketrans("-_", "+/", " \t\r\n=")
 
 
-def decode_images(given: Sequence[Image]) -> list[bytes]:
+def checked_urls(given: Sequence[Image]) -> list[str]:
+    """Each is encoded again, so a server reads exactly what was checked."""
     if len(given) > MAX_IMAGES:
         raise invalid(
             "messages", f"they hold {len(given)} images, over the limit of {MAX_IMAGES}. Send fewer."
         )
     images = [_decode(image.url, image.field) for image in given]
-    if (size := sum(map(len, images))) > MAX_IMAGE_MIB << 20:
+    if (size := sum(len(image) for _, image in images)) > MAX_IMAGE_MIB << 20:
         cause = f"their images have {size} bytes, over the limit of {MAX_IMAGE_MIB} MiB in all"
         raise invalid("messages", f"{cause}. Scale them down.")
-    return images
+    return [f"data:image/{kind};base64,{base64.b64encode(image).decode()}" for kind, image in images]
 
 
-def _decode(url: str, param: str) -> bytes:
+def _decode(url: str, param: str) -> tuple[str | None, bytes]:
     if not (header := DATA_URL.match(url)):
         raise invalid(param, "the server fetches no URL. Send the image as data:image/png;base64,...")
     # Encoders differ in their alphabet, padding and line breaks.
@@ -38,6 +41,6 @@ def _decode(url: str, param: str) -> bytes:
         image = base64.b64decode(digits + "=" * (-len(digits) % 4), validate=True)
     except ValueError:
         raise invalid(param, "what follows the comma is not valid base64. Encode the file again.") from None
-    if not SIGNATURE.match(image):
+    if not (signature := SIGNATURE.match(image)):
         raise invalid(param, "the data is no PNG, JPEG, WebP or GIF file. Convert the image to one of these.")
-    return image
+    return signature.lastgroup, image

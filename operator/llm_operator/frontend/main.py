@@ -15,11 +15,14 @@ import uvloop
 
 from llm_operator.api.frontend import FrontendConfig
 from llm_operator.frontend.engines.encoder_engine import EncoderEngineFactory
+from llm_operator.frontend.engines.http.generation import HttpEngineFactory
+from llm_operator.frontend.engines.http.pooling import PoolingEngineFactory
 from llm_operator.frontend.engines.protocol import EngineFactory
 from llm_operator.frontend.engines.token_engine import TokenEngineFactory
 from llm_operator.frontend.server import Frontend, binding
 from llm_operator.portable.report import Failure
 from llm_operator.runtimes import triton_runtime_for
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.codec import Codec
 
 log = logging.getLogger(__name__)
@@ -51,6 +54,8 @@ def run(config: FrontendConfig, codec: Codec | None = None) -> int:
 
 
 def engine_factory(config: FrontendConfig, codec: Codec | None = None) -> EngineFactory:
+    if not CAPABILITIES[config.backend].runs_in_triton:
+        return HttpEngineFactory(config) if config.task == "Generate" else PoolingEngineFactory(config)
     if config.task == "Generate":
         return TokenEngineFactory(config, codec or triton_runtime_for(config.backend).codec())
     return EncoderEngineFactory(config)

@@ -104,7 +104,7 @@ class Frontend:
 
     async def _proxy_triton(self, stack: contextlib.AsyncExitStack) -> None:
         ports, protection = self._config.ports, self._config.protection
-        if self._auth and protection:
+        if self._auth and protection and self._engines.runs_in_triton:
             proxy = TritonProxy(self._auth)
             stack.push_async_callback(proxy.close)
             for port in (ports.triton_http, ports.triton_grpc, ports.triton_metrics):

@@ -32,9 +32,9 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Generation:
-    """One request. The prompt comes in both forms, and a codec sends the one that its model takes."""
+    """One request."""
 
-    prompt: str
+    # Empty for a chat that the server renders itself.
     prompt_ids: Sequence[int]
     max_tokens: int
     end_ids: Sequence[int]
@@ -43,33 +43,24 @@ class Generation:
     decoder_ids: Sequence[int] = ()
     # Its number, counted from 1. 0 is the base model.
     adapter: int = 0
-    # Encoded files, such as PNG or JPEG, in the order of their places in the prompt.
-    images: Sequence[bytes] = ()
     # As JSON text. The backend's guided decoding holds the answer to it.
     json_schema: str | None = None
-    # Whether each token comes with its Score, and with how many of the likeliest tokens in its place.
+    # Whether each token comes with its logprob, and with how many of the likeliest tokens in its place.
     logprobs: bool = False
     top_logprobs: int = 0
+    stop: Sequence[str] = ()
 
 
 class Score(NamedTuple):
     token_id: int
     logprob: float
-    # The likeliest first.
-    top: Sequence["Score"] = ()
 
 
 class Delta(NamedTuple):
-    """What one response adds: token ids, or text along with the number of tokens behind it."""
+    """What one response adds."""
 
     token_ids: Sequence[int] = ()
-    text: str = ""
-    text_tokens: int = 0
-    # The backend's own count, which alone includes the tokens that images became. 0 if it does not say.
-    prompt_tokens: int = 0
-    # Whether `text` is all the text so far. `text_tokens` still counts only what is new.
-    cumulative: bool = False
-    # If they were asked for: one for each of `token_ids`, or of `text_tokens`.
+    # If they were asked for: one for each of `token_ids`.
     scores: Sequence[Score] = ()
     # Of a beam search, whose `token_ids` are the best beam's.
     longest_beam: int = 0

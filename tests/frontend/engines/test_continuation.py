@@ -15,7 +15,7 @@ def run(length, prompt=500, limits=LIMITS, streamed=False, longest_beam=0, **fie
     fields = {"max_tokens": CONTEXT - prompt, "sampling": Sampling()} | fields
     whole = [*range(100, 100 + length), END]
     answer = split_generation(
-        Generation("", [7] * prompt, end_ids=[1, END], **fields),
+        Generation([7] * prompt, end_ids=[1, END], **fields),
         lambda delta: delta,
         limits,
         streamed=streamed,
@@ -96,7 +96,7 @@ def test_a_search_is_repeated_if_any_beam_ran_out():
 
 
 def test_the_tokens_of_an_attempt_are_known_though_none_is_passed_on():
-    generation = Generation("", [7] * 760, 1000, [END], Sampling(), **SCHEMA)
+    generation = Generation([7] * 760, 1000, [END], Sampling(), **SCHEMA)
     answer, withheld = split_generation(generation, lambda delta: delta, LIMITS, streamed=False), []
     for _, tokens in zip(answer.requests(), (8, 11), strict=False):
         for _ in range(tokens):

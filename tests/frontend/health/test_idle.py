@@ -49,7 +49,7 @@ def test_work_is_what_the_probes_do_not_explain(events, work):
 
 
 class GaugelessCodec(TextCodec):
-    """As for the pytorch backend, of which only Triton's own counters tell."""
+    """Only Triton's own counters tell of its work."""
 
     active_gauge = iteration_gauge = None
 

@@ -13,12 +13,8 @@ import pytest
 from llm_operator.api.frontend import FIRST_TOKEN_METRIC, IN_FLIGHT_METRIC, READY_PATH, REQUESTS_METRIC
 from llm_operator.portable.launch import ENGINE_PATH
 from tests.frontend.harness import (
-    IMAGE_TEMPLATE,
-    PNG,
     chat,
-    data_url,
     get,
-    image,
     running,
     running_triton,
     until,
@@ -80,13 +76,14 @@ async def test_a_model_that_loads_but_cannot_generate_is_never_ready(start, set_
 
 
 async def test_a_dead_engine_turns_unready_is_not_blamed_on_a_request_and_recovers(start, set_mode):
-    frontend = await start(stall_seconds=600.0, template=IMAGE_TEMPLATE, takes_images=True)
+    frontend = await start(stall_seconds=600.0)
     await reaches(frontend, SERVING)
     set_mode("dead")
     with pytest.raises(openai.InternalServerError):
         await chat(frontend, "a", response_format={"type": "json_object"})
+    await reaches(frontend, NOT_READY)
     with pytest.raises(openai.InternalServerError) as failure:
-        await chat(frontend, [image(data_url(PNG))])
+        await chat(frontend, "a")
     assert (failure.value.status_code, failure.value.code) == (503, "engine_failed")
     assert await asyncio.to_thread(probes, frontend) == NOT_READY
     set_mode("")

@@ -10,6 +10,8 @@ from llm_operator.frontend.shared_counters import SharedCounters
 
 
 class ScriptedEngine:
+    warm_up_seconds = 0
+
     def __init__(self):
         self.ready, self.stalled, self.failures = True, False, []
 

@@ -21,8 +21,8 @@ def ids(vocabulary, text):
 
 
 def decode(vocabulary, tokens, *, prompt=(), max_tokens=99, stop=()):
-    generation = Generation("", prompt, max_tokens, (EOS, END), Sampling())
-    decoder = OutputDecoder(vocabulary, generation, stop, continues_prompt=bool(prompt))
+    generation = Generation(prompt, max_tokens, (EOS, END), Sampling(), stop=stop)
+    decoder = OutputDecoder(vocabulary, generation, continues_prompt=bool(prompt))
     pieces = []
     for token in tokens:
         pieces.append(decoder.add(Delta([token])))
@@ -87,21 +87,14 @@ def test_stop_strings_are_found_however_the_text_is_cut(pieces, strings):
     assert "".join(stop.add(piece) for piece in pieces if not stop.found) + stop.held == expected
 
 
-def test_of_a_cumulative_text_only_the_new_end_is_added(vocabulary):
-    decoder = OutputDecoder(vocabulary, Generation("a", [7], 9, (), Sampling()), [], continues_prompt=False)
-    deltas = [Delta(text=text, text_tokens=1, cumulative=True) for text in ("a", "a", "a你", "a你 b")]
-    assert [decoder.add(delta) for delta in deltas] == ["a", "", "你", " b"]
-
-
 def test_scores_are_kept_for_the_tokens_that_count(vocabulary):
-    generation = Generation("", [], 9, (END,), Sampling(), logprobs=True, top_logprobs=1)
-    decoder = OutputDecoder(vocabulary, generation, [], continues_prompt=False)
+    generation = Generation([], 9, (END,), Sampling(), logprobs=True)
+    decoder = OutputDecoder(vocabulary, generation, continues_prompt=False)
     tokens = [*ids(vocabulary, "ab 你"), END]
-    top = [Score(TURN, float("-inf")), Score(EOS, -9)]
-    decoder.add(Delta(tokens, scores=[Score(token, -1, top) for token in tokens]))
+    decoder.add(Delta(tokens, scores=[Score(token, float("-inf")) for token in tokens]))
     scored = decoder.take_logprobs()
     assert b"".join(token.data for token in scored).decode() == " ab 你"
-    assert (scored[0].top, decoder.take_logprobs()) == ([(b"<|turn|>", -9999, [])], [])
+    assert (scored[0].logprob, decoder.take_logprobs()) == (-9999, [])
 
 
 @pytest.mark.triton

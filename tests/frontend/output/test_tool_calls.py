@@ -19,7 +19,7 @@ from llm_operator.openai_api.requests import ChatRequest, parse
 from tests.frontend.harness import chat, running, until
 from tests.support.generations import build
 from tests.support.replica import frontend_config
-from tests.support.tokenizer_files import PLAIN_TEMPLATE, write_tokenizer
+from tests.support.tokenizer_files import PLAIN_TEMPLATE, prompt_text, write_tokenizer
 
 
 def template(call):
@@ -105,7 +105,7 @@ def test_a_call_and_its_result_go_back_into_the_prompt(tmp_path, source, written
         {"role": "assistant", "content": None, "tool_calls": [call]},
         {"role": "tool", "tool_call_id": "1", "content": [{"type": "text", "text": "Rain"}]},
     ]
-    prompt = generation(tmp_path, source, messages=messages, tools=[WEATHER]).prompt
+    prompt = prompt_text(generation(tmp_path, source, messages=messages, tools=[WEATHER]))
     assert prompt == f"{written}{json.dumps([WEATHER])}Rain"
 
 
@@ -232,7 +232,7 @@ async def test_each_choice_has_its_own_seed_and_all_are_counted(frontend):
         own = [chunk.choices[0] for chunk in chunks if chunk.choices[0].index == index]
         assert (own[0].delta.role, own[-1].finish_reason) == ("assistant", "stop")
         assert "".join(choice.delta.content or "" for choice in own) == "slow ab"
-    assert (totals.usage.prompt_tokens, totals.usage.completion_tokens) == (6, 6)
+    assert (totals.usage.prompt_tokens, totals.usage.completion_tokens) == (6, 14)
 
 
 @pytest.mark.triton

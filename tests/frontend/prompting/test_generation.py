@@ -12,7 +12,7 @@ from llm_operator.openai_api.errors import ApiError
 from llm_operator.openai_api.requests import ChatRequest, CompletionRequest, Message
 from tests.support.generations import build
 from tests.support.replica import frontend_config
-from tests.support.tokenizer_files import BOS, END, EOS, TURN, write_tokenizer
+from tests.support.tokenizer_files import BOS, END, EOS, TURN, prompt_text, write_tokenizer
 
 REFERENCE = json.loads((Path(__file__).parents[2] / "fixtures/reference/smollm2.json").read_bytes())
 HELLO = ChatRequest(model="chat", messages=[Message("user", "<é>")])
@@ -58,12 +58,12 @@ def test_end_tokens_are_gathered_from_every_file(tmp_path):
     ],
 )
 def test_templates_have_what_transformers_gives_them(tmp_path, template, text):
-    assert build(prompts(write_tokenizer(tmp_path, template)), HELLO).prompt == text
+    assert prompt_text(build(prompts(write_tokenizer(tmp_path, template)), HELLO)) == text
 
 
 def test_the_template_file_goes_before_the_setting(tmp_path):
     (write_tokenizer(tmp_path, "old") / "chat_template.jinja").write_text("new")
-    assert build(prompts(tmp_path), HELLO).prompt == "new"
+    assert prompt_text(build(prompts(tmp_path), HELLO)) == "new"
 
 
 @pytest.mark.parametrize(
@@ -104,11 +104,6 @@ def test_a_prompt_that_cannot_run_is_refused(tmp_path, request_, words):
 def test_the_default_length_is_cut_to_what_the_context_has_left(tmp_path, default, asked, given):
     ready = prompts(write_tokenizer(tmp_path), max_seq_len=30, defaults=SamplingDefaults(max_tokens=default))
     assert build(ready, completion([7] * 20, max_tokens=asked)).max_tokens == given
-
-
-def test_the_text_leaves_out_the_token_that_a_backend_s_tokenizer_adds(tmp_path):
-    ready = prompts(write_tokenizer(tmp_path, "{{ bos_token }}a"))
-    assert build(ready, HELLO).prompt == build(ready, completion("<s>a")).prompt == "a"
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def test_no_text_of_a_client_changes_the_special_tokens(family, name):
     assert len(expected) >= 5
     for _ in range(100):
         generation = chat(lambda: spelled(draw, markers))
-        assert model.markers(generation) == expected, generation.prompt
+        assert model.markers(generation) == expected, model.read(generation)
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -117,7 +117,7 @@ def test_the_model_still_reads_the_client_s_characters(family, name):
 def test_a_special_token_that_only_the_template_or_the_normalizer_forms_stays_text(family, message):
     model = family["normalizing"]
     generation = model.chat(message)
-    assert model.tokenizer.encode(generation.prompt).tokens.count("<|im_end|>") == 2
+    assert model.tokenizer.encode(model.read(generation)).tokens.count("<|im_end|>") == 2
     assert model.markers(generation) == ["<|im_start|>", "<|im_end|>", "<|im_start|>"]
 
 

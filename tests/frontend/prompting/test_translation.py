@@ -29,7 +29,7 @@ from llm_operator.runtimes.token_codec import TokenCodec
 from llm_operator.transfer.repositories import open_repository
 from tests.support.generations import build
 from tests.support.replica import frontend_config
-from tests.support.tokenizer_files import BOS, EOS, write_tokenizer
+from tests.support.tokenizer_files import BOS, EOS, prompt_text, write_tokenizer
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 REFERENCE = json.loads((FIXTURES / "reference/translation-ids.json").read_bytes())
@@ -98,7 +98,7 @@ def test_mbart_50_gets_the_ids_that_transformers_makes(mbart50):
     for case in cases:
         generation = complete(prompts(mbart50), case["text"], case["source"][:2], case["target"])
         assert sent(generation) == [case["input_ids"], [2, case["target_id"]]]
-        decoder = OutputDecoder(mbart50, generation, [], continues_prompt=False)
+        decoder = OutputDecoder(mbart50, generation, continues_prompt=False)
         assert decoder.add(Delta(case["input_ids"])) + decoder.finish() == case["decoded"]
     assert (mbart50.size, len(mbart50.seq2seq.targets)) == (250054, 52)
 
@@ -162,7 +162,7 @@ def test_a_request_s_language_goes_before_the_default_and_that_before_the_model_
     ],
 )
 def test_t5_s_languages_become_a_prefix(small, source, target, text):
-    assert complete(prompts(small(T5)), "a", source, target).prompt == text
+    assert prompt_text(complete(prompts(small(T5)), "a", source, target)) == text
 
 
 @pytest.mark.parametrize(
@@ -224,7 +224,7 @@ def test_a_chat_s_last_user_message_is_the_text(small):
     ready = prompts(small(T5))
     messages = [Message("user", "old"), Message("user", "new"), Message("assistant", "answer")]
     assert (
-        build(ready, ChatRequest(model="chat", messages=messages, target_language="de")).prompt
+        prompt_text(build(ready, ChatRequest(model="chat", messages=messages, target_language="de")))
         == "en_to_de: new"
     )
     with pytest.raises(ApiError, match="last user message"):

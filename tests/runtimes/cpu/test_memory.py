@@ -30,7 +30,7 @@ class Server:
         with InferenceServerClient(f"127.0.0.1:{self.ports.triton_grpc}") as client:
             client.start_stream(lambda result, error: responses.put(error or result))
             for number, ids in enumerate(prompts):
-                generation = Generation("", ids, max_tokens, (), Sampling(temperature=0), **fields)
+                generation = Generation(ids, max_tokens, (), Sampling(temperature=0), **fields)
                 client.async_stream_infer(codec.model, codec.encode(generation), request_id=str(number))
         for result in responses.queue:
             assert not isinstance(result, Exception), result

@@ -209,7 +209,7 @@ def test_a_prompt_of_one_token_does_not_spoil_the_answers_beside_it(float32):
 @pytest.mark.parametrize("case", cpu_engines.records("smollm2-beams"), ids=["code", "sky"])
 def test_a_beam_search_finds_what_transformers_does(float32, engines, case):
     codec = TokenCodec()
-    generation = Generation("", case["prompt_ids"], case["max_tokens"], [2], Sampling(beam_width=4))
+    generation = Generation(case["prompt_ids"], case["max_tokens"], [2], Sampling(beam_width=4))
     with native(float32, codec.model, codec.encode(generation)) as results:
         [tokens] = [codec.decode(result).token_ids for result in results]
     [tokenizer] = engines["float32"].folder.glob("entry/*/tokenizer/tokenizer.json")
@@ -269,7 +269,7 @@ def test_end_id_is_left_out_and_a_further_end_token_is_sent(float32, first_end, 
     codec, prompt = TokenCodec(), REFERENCE[0]["prompt_ids"]
 
     def generate(end_ids):
-        inputs = codec.encode(Generation("", prompt, 5, end_ids, Sampling(temperature=0)))
+        inputs = codec.encode(Generation(prompt, 5, end_ids, Sampling(temperature=0)))
         with native(float32, codec.model, inputs) as results:
             return [token for result in results for token in codec.decode(result).token_ids]
 

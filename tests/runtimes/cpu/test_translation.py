@@ -59,7 +59,7 @@ def ask(cpu_runtime, t5, tmp_path_factory):
 
 def generate(ask, prompt, beams=1, end_ids=(END,), max_tokens=63, **fields):
     codec, sampling = RUNTIME.codec(), Sampling(temperature=0, beam_width=beams)
-    generation = Generation("", prompt, max_tokens, end_ids, sampling, **{"decoder_ids": [PAD]} | fields)
+    generation = Generation(prompt, max_tokens, end_ids, sampling, **{"decoder_ids": [PAD]} | fields)
     results = ask(codec.model, codec.encode(generation))
     return [token for result in results for token in codec.decode(result).token_ids]
 

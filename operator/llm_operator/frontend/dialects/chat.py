@@ -78,16 +78,22 @@ class ChatWriter(ResponseWriter):
         message: dict[str, Any] = {"role": "assistant", "content": choice.text}
         if choice.calls:
             message |= {"content": choice.text or None, "tool_calls": [*map(_call_json, choice.calls)]}
-        return {"message": message}
+        return {"message": message | _reasoning_json(choice)}
 
     def _delta(self, choice: Choice) -> dict[str, Any]:
         calls = [{"index": index, **_call_json(call)} for index, call in enumerate(choice.calls)]
-        fields = {"content": choice.text, "tool_calls": calls}
+        fields = {"content": choice.text, "tool_calls": calls} | _reasoning_json(choice)
         return {"delta": {key: value for key, value in fields.items() if value}}
 
     def _logprobs_json(self, index: int, tokens: Sequence[TokenLogprob]) -> object:
         content = [_token_json(token) | {"top_logprobs": [*map(_token_json, token.top)]} for token in tokens]
         return {"content": content, "refusal": None}
+
+
+def _reasoning_json(choice: Choice) -> dict[str, str]:
+    """Clients know it by DeepSeek's name or by vLLM's."""
+    text = "".join(choice.reasoning)
+    return {"reasoning_content": text, "reasoning": text} if text else {}
 
 
 def _call_json(call: tools.FunctionCall) -> dict[str, Any]:

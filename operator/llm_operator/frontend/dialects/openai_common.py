@@ -15,6 +15,7 @@ from llm_operator.frontend.events import (
     End,
     Event,
     FinishReason,
+    Reasoning,
     Text,
     TokenLogprob,
     ToolCall,
@@ -54,12 +55,15 @@ class Choice:
     texts: list[str] = field(default_factory=list)
     logprobs: list[TokenLogprob] = field(default_factory=list)
     calls: list[FunctionCall] = field(default_factory=list)
+    reasoning: list[str] = field(default_factory=list)
     reason: FinishReason | None = None
 
     def add(self, event: Event) -> None:
         if isinstance(event, Text):
             self.texts.append(event.text)
             self.logprobs += event.logprobs
+        elif isinstance(event, Reasoning):
+            self.reasoning.append(event.text)
         elif isinstance(event, ToolCall):
             self.calls.append(FunctionCall(event.name, ""))
         elif isinstance(event, Arguments):
@@ -118,6 +122,8 @@ class ResponseWriter(ABC):
                 return self._full_chunk(event.choice, Choice([event.text], [*event.logprobs]))
             before, after = self._text_chunk_halves[event.choice]
             return before + encode(event.text) + after
+        if isinstance(event, Reasoning):
+            return self._chunk(event.choice, self._delta(Choice(reasoning=[event.text])))
         if isinstance(event, End):
             buffered = self._buffered.pop(event.choice, None)
             calls = self._full_chunk(event.choice, buffered) if buffered else b""

@@ -33,7 +33,7 @@ class Choices:
     def events(self, admitted: Admitted, meter: UsageMeter) -> Events:
         self._decoders = [self._new_decoder() for _ in admitted.timers]
         each = [self._run(index, timer, meter) for index, timer in enumerate(admitted.timers)]
-        return each[0] if len(each) == 1 else _interleaved(each, admitted.slots)
+        return each[0] if len(each) == 1 else interleaved(each, admitted.slots)
 
     async def _run(self, index: int, timer: LatencyTimer, meter: UsageMeter) -> Events:
         decoder, parser, first = self._decoders[index], self._tool_parser(), True
@@ -77,7 +77,7 @@ class Choices:
         return ToolCallParser({tool.name for tool in chat.tools}, parallel=chat.parallel_calls)
 
 
-async def _interleaved(sources: Sequence[Events], concurrency: int) -> Events:
+async def interleaved(sources: Sequence[Events], concurrency: int) -> Events:
     ready, slots = asyncio.Queue[Event | Exception](len(sources)), asyncio.Semaphore(concurrency)
 
     async def pump(source: Events) -> None:

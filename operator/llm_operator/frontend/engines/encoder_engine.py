@@ -11,13 +11,13 @@ from tritonclient.utils import InferenceServerException
 from llm_operator.api.frontend import FrontendConfig
 from llm_operator.frontend.admission import Admitted
 from llm_operator.frontend.conversation import EncoderInputs, ModelInput
+from llm_operator.frontend.engines.failures import stall_error
 from llm_operator.frontend.engines.protocol import Engine, PreparedRequest, ProbeFailure
-from llm_operator.frontend.engines.triton_connection import TritonConnection, stall_error
+from llm_operator.frontend.engines.triton_connection import TritonConnection
 from llm_operator.frontend.events import Events, Pooled, Usage, Vector
-from llm_operator.frontend.prompting.encoder_inputs import EncoderTokenizer
+from llm_operator.frontend.prompting.encoder_inputs import EncoderTokenizer, check_dimensions
 from llm_operator.frontend.shared_counters import SharedCounters
 from llm_operator.frontend.usage.meter import UsageMeter
-from llm_operator.openai_api.errors import unsupported
 from llm_operator.portable.store import verify_entry
 from llm_operator.runtimes.cpu.codec import EncoderCodec, EncoderTokens
 from llm_operator.runtimes.protocol import TOKENIZER_FOLDER
@@ -27,6 +27,7 @@ CODEC = EncoderCodec()
 
 class EncoderEngine(TritonConnection):
     takes_images = False
+    warm_up_seconds = 0
 
     def __init__(self, config: FrontendConfig, tokenizer: EncoderTokenizer, counters: SharedCounters) -> None:
         super().__init__(config.ports, CODEC, counters)
@@ -59,7 +60,7 @@ class EncoderEngine(TritonConnection):
         try:
             vector = await call
         except InferenceServerException as error:
-            raise await self._api_error(error.message()) from None
+            raise await self._failures.error(error.message()) from None
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
@@ -83,7 +84,8 @@ class _Pooling:
         self._engine, self._inputs, self._dimensions = engine, inputs, dimensions
 
     async def events(self, admitted: Admitted, meter: UsageMeter) -> Events:
-        await self._check_dimensions()
+        if self._dimensions is not None:
+            check_dimensions(self._dimensions, await self._engine.dimensions())
         lengths, timer, read = [len(each.ids) for each in self._inputs], admitted.timers[0], 0
         # By length, because a batch is padded to its longest input.
         waiting = iter(sorted(range(len(lengths)), key=lengths.__getitem__))
@@ -118,14 +120,10 @@ class _Pooling:
             await asyncio.gather(*running, return_exceptions=True)
         yield Usage(read, 0)
 
-    async def _check_dimensions(self) -> None:
-        if self._dimensions is not None and self._dimensions != (actual := await self._engine.dimensions()):
-            cause = f"this model's vectors have {actual} dimensions, and are never resized"
-            raise unsupported("dimensions", f"{cause}. Leave it out, or send {actual}.")
-
 
 class EncoderEngineFactory:
     reports_kv_cache = False
+    runs_in_triton = True
 
     def __init__(self, config: FrontendConfig) -> None:
         self._config, entry = config, Path(config.engine_entry)

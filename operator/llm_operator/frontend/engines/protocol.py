@@ -48,6 +48,10 @@ class Engine(Protocol):
     def takes_images(self) -> bool: ...
 
     @property
+    def warm_up_seconds(self) -> float:
+        """How long a server may take over its first probe, if that is more than the stall limit."""
+
+    @property
     def stalled(self) -> bool: ...
 
     def set_stalled(self, stalled: bool) -> None:
@@ -72,6 +76,10 @@ class EngineFactory(Protocol):
 
     @property
     def reports_kv_cache(self) -> bool: ...
+
+    @property
+    def runs_in_triton(self) -> bool:
+        """Only then are there ports for native clients."""
 
     def connect(self, counters: SharedCounters) -> Engine:
         """Called once by each worker."""

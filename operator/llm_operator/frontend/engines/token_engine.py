@@ -24,19 +24,15 @@ SPECULATIVE_PROBE_TOKENS = 3
 
 
 class TokenEngine:
-    def __init__(
-        self, vocabulary: Vocabulary, builder: GenerationBuilder, triton: TritonClient, max_seq_len: int
-    ) -> None:
+    takes_images = False
+    warm_up_seconds = 0
+
+    def __init__(self, vocabulary: Vocabulary, builder: GenerationBuilder, triton: TritonClient) -> None:
         self._vocabulary, self._builder, self._triton = vocabulary, builder, triton
-        self._max_seq_len = max_seq_len
 
     @property
     def models(self) -> Collection[str]:
         return self._builder.models
-
-    @property
-    def takes_images(self) -> bool:
-        return self._builder.takes_images
 
     @property
     def stalled(self) -> bool:
@@ -49,14 +45,8 @@ class TokenEngine:
         assert isinstance(given, Conversation)
         generation = self._builder.build(given)
         is_chat = isinstance(self._builder.resolved_input(given), Chat)
-        new_decoder = partial(
-            OutputDecoder,
-            self._vocabulary,
-            generation,
-            given.stop,
-            continues_prompt=not (is_chat or generation.decoder_ids),
-            max_seq_len=self._max_seq_len,
-        )
+        continues_prompt = not (is_chat or generation.decoder_ids)
+        new_decoder = partial(OutputDecoder, self._vocabulary, generation, continues_prompt=continues_prompt)
         return Choices(self._triton, given, generation, new_decoder)
 
     async def readiness(self) -> bool | None:
@@ -73,6 +63,8 @@ class TokenEngine:
 
 
 class TokenEngineFactory:
+    runs_in_triton = True
+
     def __init__(self, config: FrontendConfig, codec: Codec) -> None:
         self._config, self._codec = config, codec
         entry = Path(config.engine_entry)
@@ -102,7 +94,7 @@ class TokenEngineFactory:
             self._scheduler,
             config.host_cache_tokens,
         )
-        return TokenEngine(self._vocabulary, self._builder, triton, config.max_seq_len)
+        return TokenEngine(self._vocabulary, self._builder, triton)
 
     def _probe(self) -> Generation:
         seq2seq = self._vocabulary.seq2seq

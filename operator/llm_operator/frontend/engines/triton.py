@@ -14,20 +14,21 @@ from llm_operator.api.frontend import Ports
 from llm_operator.frontend.admission import LatencyTimer
 from llm_operator.frontend.engines.backlog import count_backlog
 from llm_operator.frontend.engines.beam_width import BeamWidthScheduler
-from llm_operator.frontend.engines.continuation import KvCacheLimits, split_generation
+from llm_operator.frontend.engines.continuation import Decode, KvCacheLimits, split_generation
+from llm_operator.frontend.engines.failures import stall_error
 from llm_operator.frontend.engines.protocol import ProbeFailure
 from llm_operator.frontend.engines.tracked_request import TrackedCall
-from llm_operator.frontend.engines.triton_connection import TritonConnection, read_gauge, stall_error
+from llm_operator.frontend.engines.triton_connection import TritonConnection, read_gauge
 from llm_operator.frontend.output.detokenizer import OutputDecoder
+from llm_operator.frontend.prompting.guided_decoding import schema_error
 from llm_operator.frontend.shared_counters import SharedCounters
 from llm_operator.frontend.usage.meter import UsageMeter
-from llm_operator.openai_api.errors import ApiError
 from llm_operator.runtimes.codec import Codec, Delta, ExecutorCodec, Generation, Sampling
 
 # The start of TensorRT-LLM's error message, which has no code.
 QUEUE_FULL = "Maximum queue size of"
 # Every vocabulary has a token 0.
-PROBE = Generation("a", [0], max_tokens=1, end_ids=(), sampling=Sampling(temperature=0))
+PROBE = Generation([0], max_tokens=1, end_ids=(), sampling=Sampling(temperature=0))
 
 
 class TritonClient(TritonConnection):
@@ -97,9 +98,7 @@ class TritonClient(TritonConnection):
                 with self._stream(request) as responses:
                     async for result, error in responses:
                         if error:
-                            raise await self._api_error(
-                                error.message(), images=first and bool(generation.images)
-                            )
+                            raise await self._failures.error(error.message())
                         before, delta = decoder.tokens, decode(result)
                         text = decoder.add(delta)
                         previous = self._count_drafts(delta, previous) if delta.drafted else previous
@@ -112,7 +111,7 @@ class TritonClient(TritonConnection):
                         try:
                             yield text
                         except GeneratorExit:
-                            unread = await count_backlog(responses, decode)
+                            unread = await count_backlog(_token_counts(responses, decode))
                             raise
                         if decoder.stopped:
                             break
@@ -123,7 +122,7 @@ class TritonClient(TritonConnection):
             counters.output_tokens += decoder.tokens - before
             completed = True
         except grpc.RpcError as error:
-            raise await self._api_error(error.details()) from None
+            raise await self._failures.error(error.details()) from None
         except asyncio.CancelledError:
             # gRPC raises this for a call that `set_stalled` cancelled, too.
             if (task := asyncio.current_task()) and task.cancelling():
@@ -147,7 +146,7 @@ class TritonClient(TritonConnection):
 
     def _check_schema(self, generation: Generation) -> None:
         if generation.json_schema and (cause := self._codec.check_schema(generation.json_schema)):
-            raise ApiError(400, f"The backend cannot take the schema in response_format or tools: {cause}")
+            raise schema_error(cause)
 
     @contextlib.contextmanager
     def _stream(self, generation: Generation) -> Iterator[Any]:
@@ -184,6 +183,14 @@ class TritonClient(TritonConnection):
         with contextlib.suppress(grpc.RpcError):
             async for _ in self._send(self._codec.encode_stop, request_id):
                 pass
+
+
+async def _token_counts(responses: AsyncIterator[Any], decode: Decode) -> AsyncGenerator[int]:
+    with contextlib.suppress(grpc.RpcError):
+        async for result, error in responses:
+            if error:
+                return
+            yield len(decode(result).token_ids)
 
 
 def _waits_for_beam_width(call: Any) -> bool:

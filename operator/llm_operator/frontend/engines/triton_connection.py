@@ -1,7 +1,5 @@
 """The connection to a model of the Triton server in the same pod: its health, its metrics and its failures."""
 
-import asyncio
-import time
 from typing import Any
 
 import aiohttp
@@ -10,16 +8,14 @@ from tritonclient.grpc.aio import InferenceServerClient
 from tritonclient.utils import InferenceServerException
 
 from llm_operator.api.frontend import Ports
+from llm_operator.frontend.engines.failures import Failures
 from llm_operator.frontend.engines.protocol import EngineStats
 from llm_operator.frontend.shared_counters import SharedCounters
-from llm_operator.openai_api.errors import ApiError, invalid
 from llm_operator.runtimes.codec import Codec, Series
 from llm_operator.runtimes.cpu.codec import EncoderCodec
 
 LOOPBACK = "127.0.0.1"
 PROBE_SECONDS = 2
-# For how long a failed request waits to learn whether the engine works, and how often it polls.
-HEALTH_WAIT_SECONDS, HEALTH_POLL_SECONDS = 10, 0.05
 CHANNEL_OPTIONS = [
     # Triton opens its port only after loading, and gRPC's own backoff grows to two minutes.
     ("grpc.initial_reconnect_backoff_ms", 100),
@@ -32,7 +28,7 @@ REQUEST_COUNTERS = ("nv_inference_request_success", "nv_inference_request_failur
 class TritonConnection:
     def __init__(self, ports: Ports, codec: Codec | EncoderCodec, counters: SharedCounters) -> None:
         self._model = codec
-        self._counters, self._state = counters.own, counters.state
+        self._counters, self._failures = counters.own, Failures(counters, self.readiness)
         self._client = InferenceServerClient(f"{LOOPBACK}:{ports.triton_grpc}", channel_args=CHANNEL_OPTIONS)
         self._metrics_url = f"http://{LOOPBACK}:{ports.triton_metrics}/metrics"
         # In flight. A stall cancels them.
@@ -72,33 +68,6 @@ class TritonConnection:
         self.stalled = stalled
         while stalled and self._calls:
             self._calls.pop().cancel()
-
-    async def _api_error(self, cause: str, *, images: bool = False) -> ApiError:
-        """A schema is never the cause: a backend gets only those that it is known to take."""
-        failed_at = time.monotonic()
-        self._counters.failures += 1
-        if not await self.readiness():
-            return ApiError(503, "The model is not ready. Try again shortly.", code="model_not_ready")
-        if images and await self._has_worked_since(failed_at):
-            # Only the backend finds that an image is damaged, or too large for the context.
-            return invalid(
-                "messages", f"the model refused them. Check the images, or send smaller ones: {cause}"
-            )
-        if self._state.failing:
-            return ApiError(503, f"The engine has failed. Try again shortly: {cause}", code="engine_failed")
-        return ApiError(500, f"The model failed to answer: {cause}")
-
-    async def _has_worked_since(self, moment: float) -> bool:
-        """The primary worker probes the engine after every failure."""
-        while not self._state.failing and time.monotonic() - moment < HEALTH_WAIT_SECONDS:
-            if self._state.worked_at > moment:
-                return True
-            await asyncio.sleep(HEALTH_POLL_SECONDS)
-        return False
-
-
-def stall_error() -> ApiError:
-    return ApiError(503, "The model has stopped answering. Try again shortly.", code="engine_stalled")
 
 
 def read_gauge(exposition: str, series: Series | None) -> float:

@@ -21,7 +21,7 @@ class HealthMonitor:
     def __init__(self, engine: Engine, counters: SharedCounters, stall_seconds: float) -> None:
         self._engine, self._counters = engine, counters
         self._stall_seconds = stall_seconds
-        self._detector = StallDetector(stall_seconds, time.monotonic())
+        self._detector = StallDetector(stall_seconds, time.monotonic(), engine.warm_up_seconds)
         self._probe: asyncio.Task[None] | None = None
         self._probe_ended_at = float("-inf")
         self._last_failure: ProbeFailure | None = None
@@ -67,9 +67,9 @@ class HealthMonitor:
         now = time.monotonic()
         if stats.state == "down" or (unready and not self.has_succeeded):
             self._cancel_probe()
-            self._detector = StallDetector(self._stall_seconds, now)
+            self._detector = StallDetector(self._stall_seconds, now, self._engine.warm_up_seconds)
         elif unready:
-            # Triton outlives a model that has died, and does not load it again.
+            # A server outlives a model that has died, and does not load it again.
             self._detector.failed(now)
         else:
             self._note_progress(stats, now)

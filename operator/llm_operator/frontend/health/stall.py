@@ -6,8 +6,8 @@ MAX_PROBE_INTERVAL_SECONDS = 10.0
 class StallDetector:
     """For one run of the server. Idleness is no stall: a probe must have gone unanswered."""
 
-    def __init__(self, stall_seconds: float, now: float) -> None:
-        self._stall_seconds = stall_seconds
+    def __init__(self, stall_seconds: float, now: float, warm_up_seconds: float = 0) -> None:
+        self._stall_seconds, self._warm_up_seconds = stall_seconds, max(stall_seconds, warm_up_seconds)
         self._probe_interval = min(MAX_PROBE_INTERVAL_SECONDS, stall_seconds / 5)
         self._progressed_at = now
         self._probed_at: float | None = None
@@ -49,4 +49,5 @@ class StallDetector:
     def is_stalled(self, now: float) -> bool:
         if self._failing_since is not None and self._failed_at - self._failing_since >= self._stall_seconds:
             return True
-        return self._probed_at is not None and now - self._probed_at >= self._stall_seconds
+        limit = self._stall_seconds if self.has_succeeded else self._warm_up_seconds
+        return self._probed_at is not None and now - self._probed_at >= limit

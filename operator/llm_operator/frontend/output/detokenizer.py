@@ -76,24 +76,13 @@ class StopStrings:
 class OutputDecoder:
     """Decodes one choice and counts its tokens. Once `stopped`, it takes no more deltas."""
 
-    def __init__(
-        self,
-        vocabulary: Vocabulary,
-        generation: Generation,
-        stop: Sequence[str],
-        *,
-        continues_prompt: bool,
-        max_seq_len: int | None = None,
-    ) -> None:
+    def __init__(self, vocabulary: Vocabulary, generation: Generation, *, continues_prompt: bool) -> None:
         self._generation = generation
         self._vocabulary = vocabulary
         self._scores: list[Score] = []
-        self._max_seq_len = max_seq_len
-        self._prompt_tokens = len(generation.prompt_ids)
-        self._characters = 0
         context = generation.prompt_ids[-2 * MAX_TOKENS_PER_CHARACTER :] if continues_prompt else ()
         self._detokenizer = Detokenizer(vocabulary, context)
-        self._stop = StopStrings(stop)
+        self._stop = StopStrings(generation.stop)
         self.tokens = 0
         self.stopped = False
 
@@ -110,19 +99,10 @@ class OutputDecoder:
         return [*map(self._logprob, scores)]
 
     def _logprob(self, score: Score) -> TokenLogprob:
-        top = [*map(self._logprob, score.top[: self._generation.top_logprobs])]
-        return TokenLogprob(
-            self._vocabulary.token_bytes(score.token_id), max(score.logprob, LOWEST_LOGPROB), top
-        )
+        return TokenLogprob(self._vocabulary.token_bytes(score.token_id), max(score.logprob, LOWEST_LOGPROB))
 
     def _text(self, delta: Delta) -> str:
         text = ""
-        if not delta.token_ids:
-            self.tokens += delta.text_tokens
-            self._prompt_tokens = delta.prompt_tokens or self._prompt_tokens
-            new = delta.text[self._characters :] if delta.cumulative else delta.text
-            self._characters += len(new)
-            text = self._stop.add(new)
         for token in delta.token_ids:
             if token in self._generation.end_ids:
                 self.stopped = True
@@ -142,12 +122,8 @@ class OutputDecoder:
 
     @property
     def finish_reason(self) -> FinishReason:
-        limit = self._generation.max_tokens
-        if self._generation.images and self._max_seq_len:
-            # Only the backend knew how much of the context the images would take.
-            limit = min(limit, self._max_seq_len - self._prompt_tokens)
-        return "stop" if self._stop.found or self.tokens < limit else "length"
+        return "stop" if self._stop.found or self.tokens < self._generation.max_tokens else "length"
 
     @property
     def usage(self) -> Usage:
-        return Usage(self._prompt_tokens, self.tokens)
+        return Usage(len(self._generation.prompt_ids), self.tokens)

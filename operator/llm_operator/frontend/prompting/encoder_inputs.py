@@ -10,7 +10,7 @@ from tokenizers import Encoding, Tokenizer, normalizers
 
 from llm_operator.frontend.conversation import EncoderInputs
 from llm_operator.frontend.prompting.tokenizer import TOO_LONG, load_vocabulary, read_settings
-from llm_operator.openai_api.errors import ApiError, invalid
+from llm_operator.openai_api.errors import ApiError, invalid, unsupported
 from llm_operator.runtimes.cpu.codec import EncoderTokens
 
 # Texts per call of the tokenizer. Each call takes the GIL again, and its results are large.
@@ -30,14 +30,14 @@ class EncoderTokenizer:
     """A special token that a text spells becomes that token. An encoder has no chat turn to forge."""
 
     def __init__(self, folder: Path, limit: int) -> None:
-        self._vocabulary, self._limit = load_vocabulary(folder), limit
-        self._tokenizer = self._vocabulary.tokenizer
+        self.vocabulary, self._limit = load_vocabulary(folder), limit
+        self._tokenizer = self.vocabulary.tokenizer
         config, settings, sentence_bert = (
             read_settings(folder / f"{name}.json")
             for name in ("config", "tokenizer_config", "sentence_bert_config")
         )
         _set_normalizer(self._tokenizer, settings, lowercase=bool(sentence_bert.get("do_lower_case")))
-        self._size = min(self._vocabulary.size, config.get("vocab_size") or self._vocabulary.size)
+        self._size = min(self.vocabulary.size, config.get("vocab_size") or self.vocabulary.size)
         self._has_types = config.get("type_vocab_size", 2) > 1 and "token_type_ids" in settings.get(
             "model_input_names", ["token_type_ids"]
         )
@@ -65,12 +65,16 @@ class EncoderTokenizer:
             raise invalid(param, f"{cause}. Shorten it.", TOO_LONG)
         return query
 
+    def check_text(self, text: str, param: str) -> None:
+        """Quick, however long the text is."""
+        if not text.strip():
+            raise invalid(param, "the text is empty.")
+        if self.vocabulary.is_far_longer(text, self._limit):
+            raise self._too_long(param, "the text is")
+
     def _encode(self, texts: Mapping[str, str]) -> Iterator[tuple[str, Encoding]]:
         for param, text in texts.items():
-            if not text.strip():
-                raise invalid(param, "the text is empty.")
-            if self._vocabulary.is_far_longer(text, self._limit):
-                raise self._too_long(param, "the text is")
+            self.check_text(text, param)
         remaining = iter(texts)
         while params := [*islice(remaining, CHUNK)]:
             chunk = [texts[param] for param in params]
@@ -109,6 +113,12 @@ class EncoderTokenizer:
     def _too_long(self, param: str, subject: str) -> ApiError:
         message = f"{subject} over the limit of {self._limit} tokens. Split it into shorter texts."
         return invalid(param, message, TOO_LONG)
+
+
+def check_dimensions(asked: int | None, actual: int) -> None:
+    if asked not in (None, actual):
+        cause = f"this model's vectors have {actual} dimensions, and are never resized"
+        raise unsupported("dimensions", f"{cause}. Leave it out, or send {actual}.")
 
 
 def _as_arrays(ids: Sequence[int], type_ids: Sequence[int] | None) -> EncoderTokens:

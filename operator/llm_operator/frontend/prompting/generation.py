@@ -1,16 +1,14 @@
-"""Turns a conversation into the `Generation` that a Triton backend takes, or refuses it."""
+"""Turns a conversation into the `Generation` that a backend takes, or refuses it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 from llm_operator.api.frontend import FrontendConfig
 from llm_operator.frontend.conversation import Chat, Conversation, Message, PlainText, RawPrompt
-from llm_operator.frontend.images import decode_images
 from llm_operator.frontend.prompting.chat_template import ChatTemplate
 from llm_operator.frontend.prompting.guided_decoding import guided_field, guided_schema
 from llm_operator.frontend.prompting.sampling import NEUTRAL, choose_sampling
-from llm_operator.frontend.prompting.template_variables import message_variable, tool_variable
+from llm_operator.frontend.prompting.template_variables import chat_variables
 from llm_operator.frontend.prompting.token_injection import InjectionMask, SpecialTokenSyntax
 from llm_operator.frontend.prompting.tokenizer import TOO_LONG, Vocabulary
 from llm_operator.frontend.prompting.translation.languages import (
@@ -33,12 +31,6 @@ _UNSUPPORTED_CAUSES = dict.fromkeys(
 )
 
 
-class Prompt(NamedTuple):
-    text: str
-    ids: list[int]
-    images: Sequence[bytes] = ()
-
-
 class GenerationBuilder:
     def __init__(
         self, config: FrontendConfig, vocabulary: Vocabulary, unsupported_features: tuple[str, ...]
@@ -50,7 +42,6 @@ class GenerationBuilder:
         self._seq2seq = vocabulary.seq2seq
         self._unsupported = unsupported_features
         self._limit = min(config.max_prompt_tokens, config.max_seq_len - (0 if self._seq2seq else 1))
-        self.takes_images = config.takes_images and "images" not in unsupported_features
         adapters = {"": 0} | {f":{name}": number for number, name in enumerate(config.adapters, 1)}
         # Every name that a request may give, with the number of its adapter.
         self.models = {name + end: number for end, number in adapters.items() for name in config.model_names}
@@ -66,7 +57,7 @@ class GenerationBuilder:
         elif self._seq2seq:
             prompt = self._framed(text, self._direction(conversation), param, raw=raw)
         else:
-            prompt = Prompt(text, self._encode(text, param, add_special_tokens=True, raw=raw))
+            prompt = self._encode(text, param, add_special_tokens=True, raw=raw)
         return self._generation(conversation, prompt)
 
     def resolved_input(self, conversation: Conversation) -> Chat | RawPrompt | PlainText:
@@ -75,25 +66,57 @@ class GenerationBuilder:
             return Chat([Message("user", [given.text])])
         return given
 
-    def _chat(self, conversation: Conversation, chat: Chat) -> Generation:
-        param, images, template = conversation.input_field, self._images(chat), self._template(chat)
-        schema = guided_schema(chat, template.arguments_key if template else None)
-        if self._seq2seq:
-            prompt = self._framed(_last_user_text(chat), self._direction(conversation), param, raw=False)
-        elif template:
-            messages = [message_variable(each, in_parts=template.needs_parts) for each in chat.messages]
-            tools = [*map(tool_variable, chat.tools)]
-            try:
-                prompt = self._rendered(template, messages, tools, param)._replace(images=images)
-            except RecursionError:
-                raise invalid(param, "a tool's schema or a call is nested too deep. Flatten it.") from None
-        else:
-            raise invalid(param, "this model has no chat template. Send a prompt to /v1/completions.")
-        generation = self._generation(conversation, prompt)
+    def without_prompt(self, conversation: Conversation) -> Generation:
+        """For a server that renders the chat. `check_fit` must follow, once the prompt's length is known."""
+        self._direction(conversation)  # refuses languages
+        room = self._config.max_seq_len - 1
+        max_tokens = min(conversation.max_tokens or self._config.defaults.max_tokens or room, room)
+        return self._with_options(conversation, [], max_tokens, ())
+
+    def check_fit(self, conversation: Conversation, prompt_tokens: int) -> None:
+        self._check_length(prompt_tokens, conversation.input_field)
+        self._max_tokens(conversation.max_tokens, prompt_tokens)
+
+    def with_schema(self, generation: Generation, chat: Chat, schema: str | None) -> Generation:
         if schema is None:
             return generation
         self._check_feature(generation, "json_schema", guided_field(chat), "guided decoding")
         return replace(generation, json_schema=schema)
+
+    def check_images(self, chat: Chat) -> None:
+        if (images := chat.images) and (not self._config.takes_images or "images" in self._unsupported):
+            subject = f"the {self._config.backend} backend" if self._config.takes_images else "this model"
+            raise unsupported(images[0].field, f"{subject} takes no images. Send only text.")
+
+    def render(self, template: ChatTemplate, chat: Chat, param: str) -> list[int]:
+        """The ids are those of `transformers`, except that special tokens in the client's text stay text."""
+        try:
+            messages, tools = chat_variables(chat, in_parts=template.needs_parts)
+            text = template.render(messages, tools)
+            # The template has written any beginning-of-text token itself.
+            ids = self._encode(text, param, add_special_tokens=False, raw=True)
+            self._check_length(len(ids), param)
+            mask = InjectionMask(self._syntax, text)
+            hidden = [*map(mask.message, messages)], [*map(mask.tool, tools)]
+            masked = template.render(*hidden) if mask.hides_anything else text
+        except RecursionError:
+            raise too_deep(param) from None
+        own = self._special_tokens.find(masked)
+        if self._special_tokens.are_only(own, ids):
+            return ids
+        return self._special_tokens.encode(mask.unmask(self._special_tokens.keep(masked, own)))
+
+    def _chat(self, conversation: Conversation, chat: Chat) -> Generation:
+        self.check_images(chat)
+        param, template = conversation.input_field, self._template(chat)
+        schema = guided_schema(chat, template.arguments_key if template else None)
+        if self._seq2seq:
+            prompt = self._framed(_last_user_text(chat), self._direction(conversation), param, raw=False)
+        elif template:
+            prompt = self.render(template, chat, param)
+        else:
+            raise no_template(param)
+        return self.with_schema(self._generation(conversation, prompt), chat, schema)
 
     def _check_defaults(self) -> Direction:
         """Defaults that would fail every request stop the replica, so the previous revision keeps serving."""
@@ -134,50 +157,20 @@ class GenerationBuilder:
             raise unsupported(param, f"{cause}. Leave tools out, or use another model.")
         return vocabulary.tool_template
 
-    def _images(self, chat: Chat) -> list[bytes]:
-        if not (images := chat.images):
-            return []
-        template = self._vocabulary.template
-        if not self._config.takes_images:
-            cause = "this model takes no images"
-        elif not self.takes_images:
-            cause = f"the {self._config.backend} backend takes no images"
-        elif not (template and template.shows_images):
-            cause = "this model's chat template has no place for images"
-        else:
-            return decode_images(images)
-        raise unsupported(images[0].field, f"{cause}. Send only text.")
-
-    def _from_ids(self, conversation: Conversation, ids: list[int], param: str) -> Prompt:
+    def _from_ids(self, conversation: Conversation, ids: list[int], param: str) -> list[int]:
         if not all(0 <= token < self._vocabulary.size for token in ids):
             raise invalid(param, f"token ids must be from 0 to {self._vocabulary.size - 1}.")
         for name in self._seq2seq.written_into_prompt() if self._seq2seq else ():
             if getattr(conversation, name) is not None:
                 raise invalid(name, "token ids reach the model as they are. Leave it out, or send text.")
-        return Prompt(self._vocabulary.tokenizer.decode(ids[: self._limit], skip_special_tokens=False), ids)
+        return ids
 
-    def _rendered(
-        self, template: ChatTemplate, messages: list[dict[str, Any]], tools: list[dict[str, Any]], param: str
-    ) -> Prompt:
-        """The ids are those of `transformers`, except that special tokens in the client's text stay text."""
-        text = template.render(messages, tools)
-        # The template has written any beginning-of-text token itself.
-        ids = self._encode(text, param, add_special_tokens=False, raw=True)
-        self._check_length(len(ids), param)
-        mask = InjectionMask(self._syntax, text)
-        hidden = [*map(mask.message, messages)], [*map(mask.tool, tools)]
-        masked = template.render(*hidden) if mask.hides_anything else text
-        own = self._special_tokens.find(masked)
-        if not self._special_tokens.are_only(own, ids):
-            ids = self._special_tokens.encode(mask.unmask(self._special_tokens.keep(masked, own)))
-        return Prompt(text, ids)
-
-    def _framed(self, text: str, direction: Direction, param: str, *, raw: bool) -> Prompt:
+    def _framed(self, text: str, direction: Direction, param: str, *, raw: bool) -> list[int]:
         if not text.strip():
             raise invalid(param, "the prompt is empty.")
         prefix, around = self._seq2seq.frame(direction) if self._seq2seq else Frame()
         ids = self._encode(prefix + text, param, add_special_tokens=around is None, raw=raw)
-        return Prompt(prefix + text, [*around[0], *ids, *around[1]] if around else ids)
+        return [*around[0], *ids, *around[1]] if around else ids
 
     def _encode(self, text: str, param: str, *, add_special_tokens: bool, raw: bool) -> list[int]:
         if self._vocabulary.is_far_longer(text, self._limit):
@@ -194,20 +187,24 @@ class GenerationBuilder:
             message = f"the prompt has {length} tokens, over the limit of {self._limit} tokens. Shorten it."
             raise invalid(param, message, TOO_LONG)
 
-    def _generation(self, conversation: Conversation, prompt: Prompt) -> Generation:
+    def _generation(self, conversation: Conversation, prompt: list[int]) -> Generation:
         direction = self._direction(conversation)
         decoder_ids = self._seq2seq.decoder_ids(direction) if self._seq2seq else ()
-        self._check_length(len(prompt.ids), conversation.input_field)
+        self._check_length(len(prompt), conversation.input_field)
+        max_tokens = self._max_tokens(conversation.max_tokens, len(decoder_ids or prompt))
+        return self._with_options(conversation, prompt, max_tokens, decoder_ids)
+
+    def _with_options(
+        self, conversation: Conversation, prompt: list[int], max_tokens: int, decoder_ids: Sequence[int]
+    ) -> Generation:
         generation = Generation(
-            # A backend that takes text tokenizes it again.
-            prompt.text.removeprefix(self._vocabulary.added_bos),
-            prompt.ids,
-            self._max_tokens(conversation.max_tokens, len(decoder_ids or prompt.ids)),
+            prompt,
+            max_tokens,
             self._vocabulary.end_ids,
             choose_sampling(conversation, self._config, prefers_greedy=bool(self._seq2seq)),
             decoder_ids,
             self.models.get(conversation.model or "", 0),
-            prompt.images,
+            stop=conversation.stop,
             logprobs=conversation.top_logprobs is not None,
             top_logprobs=conversation.top_logprobs or 0,
         )
@@ -250,6 +247,14 @@ class GenerationBuilder:
                 raise unsupported(
                     name, f"{backend} {_UNSUPPORTED_CAUSES.get(name, 'does not support it. Leave it out.')}"
                 )
+
+
+def no_template(param: str) -> ApiError:
+    return invalid(param, "this model has no chat template. Send a prompt to /v1/completions.")
+
+
+def too_deep(param: str) -> ApiError:
+    return invalid(param, "a tool's schema or a call is nested too deep. Flatten it.")
 
 
 def _last_user_text(chat: Chat) -> str:

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from llm_operator.frontend.conversation import Chat, JsonSchema, Tool
-from llm_operator.openai_api.errors import invalid, unsupported
+from llm_operator.openai_api.errors import ApiError, invalid, unsupported
 
 # A backend compiles each new schema, and other requests may wait for that.
 LONGEST_SCHEMA = 64 << 10
@@ -34,6 +34,10 @@ def guided_schema(chat: Chat, arguments_key: str | None) -> str | None:
     if len(text) > LONGEST_SCHEMA:
         raise invalid(field, f"its schema is over the limit of {LONGEST_SCHEMA} characters. Shorten it.")
     return text
+
+
+def schema_error(cause: str) -> ApiError:
+    return ApiError(400, f"The backend cannot take the schema in response_format or tools: {cause}")
 
 
 def _callable_tools(chat: Chat) -> list[Tool]:

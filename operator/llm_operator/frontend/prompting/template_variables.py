@@ -2,7 +2,14 @@
 
 from typing import Any
 
-from llm_operator.frontend.conversation import Image, Message, PastToolCall, Tool
+from llm_operator.frontend.conversation import Chat, Image, Message, PastToolCall, Tool
+
+
+def chat_variables(chat: Chat, *, in_parts: bool) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The messages and the tools."""
+    return [message_variable(each, in_parts=in_parts) for each in chat.messages], [
+        *map(tool_variable, chat.tools)
+    ]
 
 
 def message_variable(message: Message, *, in_parts: bool = False) -> dict[str, Any]:

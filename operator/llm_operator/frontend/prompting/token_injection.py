@@ -37,6 +37,12 @@ class SpecialTokenSyntax:
         self.longest = max(map(len, spellings), default=0)
         self.inline = re.compile(f"({'|'.join(map(re.escape, sorted(special_tokens.inline)))})")
 
+    def delimits(self, character: str) -> bool:
+        return bool(self.delimiters & {character, *self.normalized(character)})
+
+    def is_name(self, text: str) -> bool:
+        return len(bare := text.strip()) <= self.longest and _name(bare) in self.names
+
 
 class InjectionMask(dict[int, str]):
     """For one request, whose prompt is `text`. As a table for `str.translate`, it fills itself."""
@@ -49,8 +55,7 @@ class InjectionMask(dict[int, str]):
 
     def __missing__(self, code: int) -> str:
         character = chr(code)
-        delimits = self._syntax.delimiters & {character, *self._syntax.normalized(character)}
-        self[code] = self._placeholder(character) if delimits else character
+        self[code] = self._placeholder(character) if self._syntax.delimits(character) else character
         return self[code]
 
     @property
@@ -88,7 +93,7 @@ class InjectionMask(dict[int, str]):
             return [self._value(each) for each in value]
         if not isinstance(value, str):
             return value
-        if len(bare := value.strip()) <= self._syntax.longest and _name(bare) in self._syntax.names:
+        if self._syntax.is_name(value):
             return "".join(each if each.isspace() else self._placeholder(each) for each in value)
         return value.translate(self)
 

@@ -34,8 +34,6 @@ class Vocabulary:
     special_ids: frozenset[int]
     end_ids: tuple[int, ...]
     bos_id: int | None
-    # The text of the beginning-of-text token, if the tokenizer adds it by itself.
-    added_bos: str
     template: ChatTemplate | None
     # For chats with tools. None unless the model writes calls in a known format.
     tool_template: ChatTemplate | None
@@ -120,7 +118,6 @@ def _load(folder: Path) -> Vocabulary:
         ),
         end_ids=end_ids,
         bos_id=bos_id,
-        added_bos=named["bos_token"] if tokenizer.encode("").ids[:1] == [bos_id] else "",
         template=templates.get("default"),
         tool_template=for_tools if for_tools and for_tools.arguments_key else None,
         seq2seq=read_seq2seq(config, generation, settings, tokenizer),

@@ -1,0 +1,215 @@
+"""Builds the server's request from a conversation, or refuses it. Nothing else of a client's body reaches it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
+
+from llm_operator.api.frontend import FrontendConfig
+from llm_operator.frontend.conversation import Chat, Conversation, Image, Message, PastToolCall
+from llm_operator.frontend.engines.http.defusing import Defuser
+from llm_operator.frontend.images import checked_urls
+from llm_operator.frontend.prompting.chat_template import ChatTemplate
+from llm_operator.frontend.prompting.generation import GenerationBuilder, too_deep
+from llm_operator.frontend.prompting.guided_decoding import guided_schema, schema_error
+from llm_operator.frontend.prompting.special_tokens import CALL_TAGS
+from llm_operator.frontend.prompting.template_renderer import SHORT_CHAT
+from llm_operator.frontend.prompting.template_variables import message_variable, tool_variable
+from llm_operator.frontend.prompting.tokenizer import CHARACTERS_PER_TOKEN, Vocabulary
+from llm_operator.openai_api.errors import unsupported
+from llm_operator.runtimes.capabilities import CAPABILITIES
+from llm_operator.runtimes.codec import Generation, Sampling
+from llm_operator.runtimes.engineless import served_name
+from llm_operator.runtimes.guided_schemas import check_schema
+from llm_operator.runtimes.server_api import ServerApi
+
+CHAT_PATH, COMPLETIONS_PATH = "/v1/chat/completions", "/v1/completions"
+MAX_TOP_LOGPROBS = 20
+# It samples, because a server may compile its sampling kernels at their first use. Every vocabulary has a token 0.
+PROBE = Generation([0], max_tokens=1, end_ids=(), sampling=Sampling(top_k=2, top_p=0.9))
+
+
+@dataclass(frozen=True)
+class ServerRequest:
+    path: str
+    fields: dict[str, Any]
+    generation: Generation
+    # As it is sent, with its special tokens defused.
+    chat: Chat | None = None
+    # The server leaves tool calls in the text, for the frontend to find.
+    calls_in_text: bool = False
+    # The client's name for each tool, by the name that the model sees.
+    tool_names: dict[str, str] = field(default_factory=dict)
+
+    def body(self, choice: int = 0) -> bytes:
+        """With one seed, all choices would be the same. To vLLM, -1 is no seed."""
+        seed = self.generation.sampling.seed
+        return msgspec.json.encode(self.fields | ({} if seed is None else {"seed": (seed + choice) % 2**63}))
+
+
+class RequestBuilder:
+    def __init__(self, config: FrontendConfig, vocabulary: Vocabulary, api: ServerApi) -> None:
+        self._config, self._vocabulary, self._api = config, vocabulary, api
+        capabilities = CAPABILITIES[config.backend]
+        self._builder = GenerationBuilder(config, vocabulary, capabilities.unsupported)
+        self._defuser = Defuser(vocabulary)
+        self.models = self._builder.models
+        self.takes_images = config.takes_images and capabilities.supports("images")
+        added = vocabulary.tokenizer.get_added_tokens_decoder().values()
+        self._has_special_call_tags = any(token.special and token.content in CALL_TAGS for token in added)
+
+    def build(self, conversation: Conversation) -> ServerRequest:
+        given = self._builder.resolved_input(conversation)
+        if not isinstance(given, Chat):
+            # As ids, so the server does not tokenize, and every backend reads the same ones.
+            return self._completion(self._builder.build(conversation), streamed=conversation.stream)
+        try:
+            return self._chat(conversation, given)
+        except RecursionError:
+            raise too_deep(conversation.input_field) from None
+
+    def probe(self, tokens: int) -> ServerRequest:
+        return self._completion(replace(PROBE, max_tokens=tokens), streamed=True)
+
+    def check_fit(self, conversation: Conversation, prompt_tokens: int) -> None:
+        """Both servers would silently lower a max_tokens that the prompt leaves no room for."""
+        self._builder.check_fit(conversation, prompt_tokens)
+
+    def count_rendered(self, conversation: Conversation, chat: Chat) -> int:
+        """Renders, tokenizes and checks the chat here, which is too slow for every request. 0 without a template."""
+        if not (template := self._template(chat)):
+            return 0
+        tokens = len(self._builder.render(template, chat, conversation.input_field))
+        self.check_fit(conversation, tokens)
+        return tokens
+
+    def _completion(self, generation: Generation, *, streamed: bool) -> ServerRequest:
+        fields = self._options(generation, streamed=streamed) | {"prompt": generation.prompt_ids}
+        if generation.logprobs:
+            # To trtllm-serve, 0 is none.
+            fields["logprobs"] = max(generation.top_logprobs, 1)
+        return ServerRequest(COMPLETIONS_PATH, fields, generation)
+
+    def _chat(self, conversation: Conversation, given: Chat) -> ServerRequest:
+        urls = self._image_urls(given)
+        self._check_tool_use(given)
+        self._check_size(conversation, given)
+        chat = self._defuser.chat(given, self._template(given), conversation.input_field)
+        known = self._vocabulary.tool_template
+        schema = guided_schema(chat, known.arguments_key if known else "arguments")
+        if schema and (cause := check_schema(schema)):
+            raise schema_error(cause)
+        generation = self._builder.with_schema(self._builder.without_prompt(conversation), chat, schema)
+        server_parses = bool(self._config.tool_parser) and (
+            schema is None or (self._api.forces_calls and not known)
+        )
+        # Some servers' parsers rely on getting one token at a time.
+        fields = self._options(generation, streamed=conversation.stream or bool(chat.tools))
+        fields["messages"] = [_message(message, urls) for message in chat.messages]
+        if chat.tools and server_parses:
+            fields |= _parsed_tools(chat)
+        else:
+            fields |= self._unparsed_tools(chat) | (_response_format(msgspec.Raw(schema)) if schema else {})
+        if generation.logprobs:
+            # vLLM puts the chosen token among them, even if it is not one of the likeliest.
+            top = generation.top_logprobs and min(generation.top_logprobs + 1, MAX_TOP_LOGPROBS)
+            fields |= {"logprobs": True, "top_logprobs": top}
+        names = {sent.name: tool.name for sent, tool in zip(chat.tools, given.tools, strict=True)}
+        return ServerRequest(CHAT_PATH, fields, generation, chat, bool(names) and not server_parses, names)
+
+    def _options(self, generation: Generation, *, streamed: bool) -> dict[str, Any]:
+        """All are sent, so that none falls to the server's defaults or the model's generation_config.json."""
+        sampling = generation.sampling
+        drawn = Sampling(temperature=0) if sampling.greedy else sampling
+        return {
+            "model": served_name(generation.adapter),
+            # Always: only a stream shows the first token, and what a cancelled request has cost.
+            "stream": True,
+            "max_tokens": generation.max_tokens,
+            "temperature": drawn.temperature,
+            "top_p": drawn.top_p,
+            "top_k": drawn.top_k,
+            "min_p": 0,
+            "repetition_penalty": 1,
+            "presence_penalty": sampling.presence_penalty,
+            "frequency_penalty": sampling.frequency_penalty,
+            "stop": generation.stop,
+            "stop_token_ids": generation.end_ids,
+        } | self._api.own_fields(generation, streamed)
+
+    def _unparsed_tools(self, chat: Chat) -> dict[str, Any]:
+        if not chat.tools:
+            return {}
+        fields = {"tools": [*map(tool_variable, chat.tools)], "tool_choice": self._api.unparsed_tool_choice}
+        return fields | ({"skip_special_tokens": False} if self._has_special_call_tags else {})
+
+    def _template(self, chat: Chat) -> ChatTemplate | None:
+        """None if the server has its own code in place of one, or will refuse the chat."""
+        return (self._vocabulary.tool_template if chat.tool_use_field else None) or self._vocabulary.template
+
+    def _check_tool_use(self, chat: Chat) -> None:
+        if chat.tool_use_field and not (self._config.tool_parser or self._vocabulary.tool_template):
+            cause = f"the {self._config.backend} backend knows no format of tool calls for this model"
+            raise unsupported(chat.tool_use_field, f"{cause}. Leave tools out, or use another model.")
+
+    def _check_size(self, conversation: Conversation, chat: Chat) -> None:
+        """The server runs the template without limits, in the process that serves every stream."""
+        texts = [part for message in chat.messages for part in message.content if isinstance(part, str)]
+        calls = [call for message in chat.messages for call in message.tool_calls]
+        size = sum(map(len, texts)) + len(msgspec.json.encode([chat.tools, calls]))
+        context = self._config.max_seq_len
+        is_large = len(chat.messages) + len(calls) > SHORT_CHAT or size > CHARACTERS_PER_TOKEN * context
+        if is_large or (conversation.max_tokens or 0) >= context:
+            self.count_rendered(conversation, chat)
+
+    def _image_urls(self, chat: Chat) -> dict[str, str]:
+        """By their fields."""
+        if not (images := chat.images):
+            return {}
+        self._builder.check_images(chat)
+        template = self._vocabulary.template
+        if template and not template.shows_images:
+            cause = "this model's chat template has no place for images"
+            raise unsupported(images[0].field, f"{cause}. Send only text.")
+        return dict(zip((image.field for image in images), checked_urls(images), strict=True))
+
+
+def _parsed_tools(chat: Chat) -> dict[str, Any]:
+    tools = [*map(tool_variable, chat.tools)]
+    if not chat.must_call:
+        answer = {} if chat.answer_schema is None else _response_format(chat.answer_schema)
+        return {"tools": tools, "tool_choice": "auto"} | answer
+    for tool in tools:
+        # Only the schemas of those that may be called were checked.
+        tool["function"]["strict"] = chat.forced_tool in (None, tool["function"]["name"])
+    named = {"type": "function", "function": {"name": chat.forced_tool}}
+    return {
+        "tools": tools,
+        "tool_choice": named if chat.forced_tool else "required",
+        "parallel_tool_calls": False,
+    }
+
+
+def _response_format(schema: object) -> dict[str, Any]:
+    return {"response_format": {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}}
+
+
+def _message(message: Message, urls: dict[str, str]) -> dict[str, Any]:
+    fields = message_variable(message)
+    if not isinstance(fields["content"], str):
+        fields["content"] = [_part(part, urls) for part in message.content]
+    if message.tool_calls:
+        fields["tool_calls"] = [_call(call, index) for index, call in enumerate(message.tool_calls)]
+    return fields
+
+
+def _part(part: str | Image, urls: dict[str, str]) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    return {"type": "image_url", "image_url": {"url": urls[part.field]}}
+
+
+def _call(call: PastToolCall, index: int) -> dict[str, Any]:
+    function = {"name": call.name, "arguments": msgspec.json.encode(call.arguments).decode()}
+    # Both servers require an id, and Mistral's templates one of nine characters.
+    return {"id": call.id or f"call{index:05}", "type": "function", "function": function}

@@ -1,0 +1,39 @@
+"""How the frontend speaks to `vllm serve`."""
+
+import re
+from typing import Any
+
+from llm_operator.runtimes.codec import Generation
+from llm_operator.runtimes.server_api import ServerApi
+
+# Tokens in each chunk, after the first, if the client waits for the whole answer.
+UNSTREAMED_INTERVAL = 8
+
+
+def _own_fields(generation: Generation, streamed: bool) -> dict[str, Any]:
+    # Ids count a chunk's tokens at less cost to the server than continuous_usage_stats.
+    fields: dict[str, Any] = {"return_token_ids": True}
+    if generation.logprobs:
+        # A token's text loses the bytes of a partial character.
+        fields["return_tokens_as_token_ids"] = True
+    if not streamed:
+        fields["stream_interval"] = UNSTREAMED_INTERVAL
+    return fields
+
+
+API = ServerApi(
+    health_path="/health",
+    metrics_path="/metrics",
+    active_metrics=("vllm:num_requests_running", "vllm:num_requests_waiting"),
+    progress_metrics=("vllm:prompt_tokens_total", "vllm:generation_tokens_total"),
+    request_metrics=("vllm:request_success_total",),
+    kv_cache_metric="vllm:kv_cache_usage_perc",
+    draft_tokens_metric="vllm:spec_decode_num_draft_tokens_total",
+    accepted_tokens_metric="vllm:spec_decode_num_accepted_tokens_total",
+    own_fields=_own_fields,
+    # It refuses `auto` unless it has a tool parser.
+    unparsed_tool_choice="none",
+    forces_calls=True,
+    too_long=re.compile("maximum (context|model) length"),
+    exact_statuses=True,
+)

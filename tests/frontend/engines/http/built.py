@@ -1,0 +1,24 @@
+"""Takes a client's body through its dialect to the request that a server would get."""
+
+import json
+
+from llm_operator.api.frontend import Ports
+from llm_operator.frontend.dialects import chat, completions
+from llm_operator.frontend.engines.http.requests import RequestBuilder
+from llm_operator.frontend.prompting.tokenizer import load_vocabulary
+from llm_operator.runtimes.server_api import server_api
+from tests.support.replica import frontend_config
+
+
+def builder_for(folder, backend="vllm", **settings):
+    config = frontend_config("unused", Ports(), backend=backend, **settings)
+    return RequestBuilder(config, load_vocabulary(folder), server_api(backend))
+
+
+def built(builder, **body):
+    dialect = completions if "prompt" in body else chat
+    return builder.build(dialect.parse(json.dumps({"model": "chat"} | body).encode()).model_input())
+
+
+def sent(builder, **body):
+    return json.loads(built(builder, **body).body())

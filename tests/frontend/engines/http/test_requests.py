@@ -1,0 +1,138 @@
+import json
+
+import pytest
+
+from llm_operator.api.serving import SamplingDefaults
+from llm_operator.openai_api.errors import ApiError
+from tests.frontend.engines.http.built import builder_for, built, sent
+from tests.frontend.output.test_tool_calls import HERMES, TIME, WEATHER
+from tests.support.tokenizer_files import BOS, END, EOS, write_tokenizer
+
+HELLO = [{"role": "user", "content": "Hello"}]
+# Shows tools, in no format that the frontend knows.
+FOREIGN = "{{ tools }}{% for message in messages %}{{ message.content }}{% endfor %}"
+
+
+@pytest.fixture
+def builder(tmp_path):
+    def builder(template=HERMES, **settings):
+        limits = {"max_seq_len": 2000, "max_prompt_tokens": 1999}
+        return builder_for(write_tokenizer(tmp_path, template), **limits | settings)
+
+    return builder
+
+
+def test_a_chat_holds_every_option_and_nothing_else_of_the_client_s(builder):
+    part = {"type": "text", "text": "a", "image_url": "file:///etc/passwd", "uuid": "1"}
+    messages = [{"role": "developer", "content": [part, part], "audio_url": "a", "tools": [1]}]
+    assert sent(builder(), messages=messages, stream=True, user="a", prompt_cache_key="a") == {
+        "model": "base",
+        "messages": [{"role": "system", "content": "a\na"}],
+        "stream": True,
+        "return_token_ids": True,
+        "max_tokens": 1999,
+        "stop": [],
+        "stop_token_ids": [EOS],
+        "temperature": 1,
+        "top_p": 1,
+        "top_k": 0,
+        "min_p": 0,
+        "repetition_penalty": 1,
+        "presence_penalty": 0,
+        "frequency_penalty": 0,
+    }
+
+
+def test_a_request_s_options_go_before_the_defaults_and_greedy_has_one_form(builder):
+    ready = builder(defaults=SamplingDefaults(temperature=0.5, top_k=9, max_tokens=99))
+    body = sent(ready, messages=HELLO, top_k=3, stop="a", frequency_penalty=1)
+    expected = {"temperature": 0.5, "top_k": 3, "max_tokens": 99, "stop": ["a"], "frequency_penalty": 1}
+    assert body.items() >= expected.items()
+    assert sent(ready, messages=HELLO, top_p=0).items() >= {"temperature": 0, "top_p": 1, "top_k": 0}.items()
+
+
+def test_each_choice_has_its_own_seed_and_none_is_negative(builder):
+    request = built(builder(), prompt="a", seed=-1)
+    assert [json.loads(request.body(choice))["seed"] for choice in (0, 1)] == [2**63 - 1, 0]
+
+
+def test_a_raw_prompt_goes_as_ids_with_its_special_tokens(builder):
+    body = sent(builder(), prompt="<s><|end|>", logprobs=0)
+    assert (body["prompt"], body["max_tokens"], body["logprobs"]) == ([BOS, END], 1998, 1)
+
+
+def test_only_a_client_that_waits_for_the_whole_answer_gets_longer_chunks(builder):
+    assert sent(builder(), messages=HELLO)["stream_interval"] == 8
+    assert "stream_interval" not in sent(builder(), messages=HELLO, tools=[WEATHER])
+
+
+def test_each_server_gets_its_own_spelling_of_adapters_and_penalties(builder):
+    options = {"model": "chat:sql", "messages": HELLO, "presence_penalty": 1}
+    vllm, trtllm = (
+        sent(builder(backend=each, adapters=["a", "sql"]), **options) for each in ("vllm", "pytorch")
+    )
+    assert vllm["model"] == "adapter2"
+    assert {key: trtllm[key] for key in trtllm.keys() - vllm.keys()} == {
+        "lora_request": {"lora_name": "adapter2", "lora_int_id": 2, "lora_path": "adapter2"},
+        "prompt_ignore_length": 2**31 - 1,
+        "stream_options": {"include_usage": True, "continuous_usage_stats": True},
+    }
+    assert vllm.keys() - trtllm.keys() == {"return_token_ids", "stream_interval"}
+
+
+@pytest.mark.parametrize(
+    ("template", "settings", "asked", "choice", "has_schema", "in_text"),
+    [
+        (HERMES, {"tool_parser": "a"}, "auto", "auto", False, False),
+        (HERMES, {}, "auto", "none", False, True),
+        (HERMES, {"backend": "pytorch"}, "auto", "auto", False, True),
+        (HERMES, {"tool_parser": "a"}, "required", "none", True, True),
+        (FOREIGN, {"tool_parser": "a"}, "required", "required", False, False),
+        (FOREIGN, {"tool_parser": "a", "backend": "pytorch"}, "required", "auto", True, True),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_calls_are_found_by_the_server_or_else_by_the_frontend(
+    builder, template, settings, asked, choice, has_schema, in_text
+):
+    request = built(builder(template, **settings), messages=HELLO, tools=[WEATHER], tool_choice=asked)
+    found = request.fields["tool_choice"], "response_format" in request.fields, request.calls_in_text
+    assert found == (choice, has_schema, in_text)
+
+
+def test_the_server_enforces_only_a_schema_that_was_checked(builder):
+    ready = builder(FOREIGN, tool_parser="a")
+    slow = {"type": "function", "function": {"name": "slow", "parameters": {"pattern": "(a*)*"}}}
+    body = sent(ready, messages=HELLO, tools=[slow, TIME], tool_choice=TIME)
+    assert [tool["function"]["strict"] for tool in body["tools"]] == [False, True]
+    assert "strict" not in sent(ready, messages=HELLO, tools=[slow])["tools"][0]["function"]
+    with pytest.raises(ApiError, match="pattern is not supported"):
+        sent(ready, messages=HELLO, tools=[slow, TIME], tool_choice="required")
+
+
+def test_a_past_call_has_an_id_and_its_arguments_as_text(builder):
+    call = {"function": {"name": "time", "arguments": '{"a": "é"}'}}
+    [message] = sent(builder(), messages=[{"role": "assistant", "tool_calls": [call]}])["messages"]
+    function = {"name": "time", "arguments": '{"a":"é"}'}
+    assert message["tool_calls"] == [{"id": "call00000", "type": "function", "function": function}]
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"tools": [WEATHER]}, "tools: the vllm backend knows no format of tool calls"),
+        ({"beam_width": 2}, "beam_width: 2 is over"),
+        ({"target_language": "de"}, "target_language"),
+        ({"max_tokens": 2000}, r"max_tokens: 2000 and the prompt's \d+ tokens exceed"),
+        ({"messages": [{"role": "user", "content": "x" * 20_000}]}, "over the limit of 1999"),
+        ({"messages": HELLO * 500}, r"the prompt has \d+ tokens"),
+    ],
+)
+def test_a_refusal_comes_before_the_server_is_asked(builder, fields, words):
+    with pytest.raises(ApiError, match=words):
+        sent(builder(FOREIGN), **{"messages": HELLO} | fields)
+
+
+def test_the_probe_samples(builder):
+    body = json.loads(builder().probe(3).body())
+    assert body.items() >= {"temperature": 1, "top_k": 2, "top_p": 0.9, "max_tokens": 3}.items()
