@@ -148,8 +148,13 @@ def test_a_default_counts_on_rope_scaling_only_for_an_objective(edits, length):
         (FP8 | {"engine.quantization.kvCache": "fp8"}, {}, LINKED, []),
         ({}, {}, LINKED, ["{format: fp8, kvCache: fp8}"]),
         ({}, {}, [whole("a", A100)], []),
-        ({"backend": "vllm"}, MODELOPT, LINKED, ["quantization.kvCache: fp8", "cudaGraphs: true"]),
-        ({"backend": "vllm", "serving.cudaGraphs": True}, {}, LINKED, []),
+        (
+            {"backend": "vllm", "serving.cudaGraphs": False},
+            MODELOPT,
+            LINKED,
+            ["quantization.kvCache: fp8", "cudaGraphs: true"],
+        ),
+        ({"backend": "vllm"}, {}, LINKED, []),
         ({"backend": "cpu"}, {}, LINKED, []),
     ],
 )

@@ -466,7 +466,8 @@ spec:
                       true.'
                     type: boolean
                   cudaGraphs:
-                    description: 'Replay decoding steps as CUDA graphs. Default: false.'
+                    description: 'Replay decoding steps as CUDA graphs. Default: true on pytorch and vllm, else
+                      false.'
                     type: boolean
                   maxQueue:
                     description: 'Requests that may be queued per replica. Further ones get a 429. Default: 256.'

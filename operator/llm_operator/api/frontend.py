@@ -39,6 +39,15 @@ class Ports(Schema):
     server_http: int = 8003
 
 
+class KernelGateConfig(Schema):
+    """Requests are refused until the kernels of so many nodes are packed, or for `hold_seconds` after loading."""
+
+    nodes: int
+    # A file that tells a restarted frontend that this is over.
+    marker: str
+    hold_seconds: float = 30
+
+
 class FrontendConfig(Schema):
     backend: Backend
     engine_entry: str
@@ -66,5 +75,6 @@ class FrontendConfig(Schema):
     ports: Ports
     # After SIGTERM, new requests are accepted for this long, while the pod is removed from the Services' endpoints.
     drain_delay_seconds: float
+    kernel_gate: KernelGateConfig | None = None
     # Absent outside a pod, where `serve` answers whoever can reach its address.
     protection: Protection | None = None

@@ -66,7 +66,10 @@ class Serving(Schema):
     chunked_prefill: bool = Field(
         True, description="Process long prompts in chunks, interleaved with other requests' decoding."
     )
-    cuda_graphs: bool = Field(False, description="Replay decoding steps as CUDA graphs.")
+    cuda_graphs: bool | None = Field(
+        None,
+        description="Replay decoding steps as CUDA graphs. Default: true on pytorch and vllm, else false.",
+    )
     max_queue: int = Field(
         256, ge=0, le=100_000, description="Requests that may be queued per replica. Further ones get a 429."
     )
@@ -92,6 +95,11 @@ class Serving(Schema):
             ),
         ),
     )
+
+    @property
+    def eager(self) -> bool:
+        """For the backends whose CUDA graphs are on by default."""
+        return self.cuda_graphs is False
 
     @property
     def offload_mib(self) -> int:

@@ -72,6 +72,23 @@ class SyncTask(Schema):
     entries: list[str]
 
 
+class KernelsTask(Schema):
+    """A serving pod's sidecar."""
+
+    # It holds an entry for each key and node.
+    folder: str
+    store_secret: str | None = None
+    key: str
+    inputs: Object
+    # The fields of portable.kernels.Folders.
+    shared: str
+    notes: str
+    caches: str
+    # The frontend's admin port.
+    port: int
+    nodes: int
+
+
 class EvaluateTask(Schema):
     # The dataset, and its uri, for messages.
     dataset_file: str

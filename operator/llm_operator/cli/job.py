@@ -62,6 +62,15 @@ def push() -> None:
     run_and_report(lambda: bucket_sync.push(tasks.SyncTask.model_validate_json(os.environ[tasks.VARIABLE])))
 
 
+@command.command()
+def kernels() -> None:
+    """Fetch or store the kernels that a pod's server compiles."""
+    from llm_operator.api import tasks
+    from llm_operator.jobs.kernels import sidecar
+
+    run_and_report(lambda: sidecar.run(tasks.KernelsTask.model_validate_json(os.environ[tasks.VARIABLE])))
+
+
 @command.command("batch")
 def run_batch() -> None:
     """Process one shard of a batch."""

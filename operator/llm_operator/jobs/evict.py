@@ -46,11 +46,20 @@ def _evict_from_bucket(task: EvictTask, kept: set[str]) -> int:
             removed += 1
         elif complete and idle >= WRITER_SILENCE_SECONDS:
             with contextlib.suppress(Failure):  # as in a folder, one entry's error does not stop the rest
-                manifest = bucket_entries.BucketEntry(f"{task.store}/{entry}", task.store_secret).manifest()
-                if manifest:
-                    own = (f"{entry}/{manifest.folder}/", f"{entry}/{store.MANIFEST}")
-                    bucket_entries.delete(prefix, (name for name in written if not name.startswith(own)))
+                _remove_abandoned_objects(task, prefix, [*written])
     return removed
+
+
+def _remove_abandoned_objects(task: EvictTask, prefix: Prefix, names: list[str]) -> None:
+    """Of one entry, and of the kernels' entries inside it."""
+    own = []
+    for name in names:
+        if (entry := name.removesuffix(f"/{store.MANIFEST}")) != name:
+            manifest = bucket_entries.BucketEntry(f"{task.store}/{entry}", task.store_secret).manifest()
+            if manifest is None:
+                return
+            own += [f"{entry}/{manifest.folder}/", name]
+    bucket_entries.delete(prefix, (name for name in names if not name.startswith(tuple(own))))
 
 
 def _evict_from_folder(task: EvictTask, kept: set[str]) -> int:

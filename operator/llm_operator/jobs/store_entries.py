@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from llm_operator.transfer.bucket_entries import BucketEntry
 
 
-def _in_bucket(entry: str, secret: str | None) -> "BucketEntry | None":
+def in_bucket(entry: str, secret: str | None) -> "BucketEntry | None":
     if not Location.parse(entry).is_bucket:
         return None
     from llm_operator.transfer.bucket_entries import BucketEntry  # slow to import
@@ -34,7 +34,7 @@ def verify_or_discard(
 
     A bucket's files are checked by their sizes, and read only if they are `suspect`.
     """
-    bucket = _in_bucket(entry, secret)
+    bucket = in_bucket(entry, secret)
     try:
         return bucket.verify(by_reading=suspect) if bucket else store.verify_entry(Path(entry))
     except Failure as failure:
@@ -47,7 +47,7 @@ def verify_or_discard(
 
 
 def read_entry(entry: str, secret: str | None) -> dict[str, Blob]:
-    if bucket := _in_bucket(entry, secret):
+    if bucket := in_bucket(entry, secret):
         return bucket.open()[1]
     folder = store.open_entry(Path(entry))
     return {str(path.relative_to(folder)): Blob.of_file(path) for path in folder.rglob("*") if path.is_file()}
@@ -60,7 +60,7 @@ def write_entry(
 
     A bucket's entry always gets checksums, as its bytes pass through this process anyway.
     """
-    if bucket := _in_bucket(entry, secret):
+    if bucket := in_bucket(entry, secret):
         return bucket.write(digest(inputs, 12), blobs, inputs, [])
     with store.writer_folder(Path(entry), resume=True) as folder:
         download(blobs, folder, entry)

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from llm_operator.launcher import server_group
+from llm_operator.launcher.kernel_cache import kernel_cache
 from llm_operator.launcher.multi_node import Group, wait_for_workers
 from llm_operator.launcher.multi_node_worker import run_worker
 from llm_operator.launcher.nvlink_check import require_nvlink
@@ -28,10 +29,12 @@ def run(spec: LaunchSpec) -> dict[str, int]:
         return {"sizeBytes": manifest.size}
     _prepare(spec)
     _run_steps(spec)
-    if spec.server and spec.server.nodes > 1:
-        _join_group(spec, spec.server)
-    elif spec.server:
-        supervise(Program(SERVER, spec.server.command, spec.signatures), spec.server.drain_port)
+    if server := spec.server:
+        with kernel_cache(spec.kernels, server):
+            if server.nodes > 1:
+                _join_group(spec, server)
+            else:
+                supervise(Program(SERVER, server.command, spec.signatures), server.drain_port)
     return {}
 
 

@@ -1,8 +1,11 @@
 """`serve`: runs a deployment as plain processes, with the same Jobs, launcher and frontend but no cluster."""
 
 import contextlib
+import fcntl
+import itertools
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,7 +13,7 @@ import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from llm_operator.api import LLMDeployment, frontend, tasks
@@ -28,11 +31,13 @@ from llm_operator.local.subprocesses import LocalError, Progress, last_lines, ru
 from llm_operator.manifests.llmengine import calibration_uri, engine_entry, engine_for
 from llm_operator.manifests.pods import launch_specs
 from llm_operator.manifests.preview import in_a_namespace
+from llm_operator.manifests.serving.kernel_cache import Kernels, kernels_for
 from llm_operator.planning.placement.options import describe_plan
 from llm_operator.planning.planner import make_plan
 from llm_operator.planning.request import Request
 from llm_operator.portable import launch, report
 from llm_operator.portable.launch import LaunchSpec
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.protocol import Objection, Workspace
 
 OPERATOR = [sys.executable, "-m", "llm_operator"]
@@ -44,6 +49,7 @@ class Process:
 
     def __init__(self, name: str, command: list[str], env: Mapping[str, str], folder: Path) -> None:
         self._name, self._report, self._log = name, folder / f"{name}.json", folder / f"{name}.log"
+        self._report.unlink(missing_ok=True)
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(
                 command,
@@ -160,9 +166,19 @@ class Standalone(contextlib.ExitStack):
         """Returns once requests are answered."""
         self._progress("Starting")
         spec, entry = self._deployment.spec, f"{self._store}/{engine_entry(engine)}"
-        workspace = Workspace(f"{self._folder}/server")
+        compiles_kernels = CAPABILITIES[engine.plan.backend].runs_in_python
+        workspace = (
+            self.enter_context(stable_workspace())
+            if compiles_kernels
+            else Workspace(f"{self._folder}/server")
+        )
         server = launch_specs.server_spec(engine, spec, self._store, workspace, ports, self._adapters)
         config = launch_specs.frontend_config(self._deployment, engine, entry, ports, drain_delay_seconds=0.0)
+        shared, notes = f"{self._folder}/kernels", f"{self._folder}/notes"
+        kernels = kernels_for(engine, spec, self._adapters, workspace, shared=shared, notes=notes)
+        if kernels:
+            self._start_sidecar(kernels, ports)
+            server, config = kernels.launch_spec(server), kernels.frontend_config(config, f"{notes}/open")
         # They are stopped in the opposite order, so the frontend drains first.
         self._servers = [
             self._launch("server", engine, server, spec.pod),
@@ -170,6 +186,23 @@ class Standalone(contextlib.ExitStack):
                 "frontend", [*OPERATOR, "frontend"], {frontend.VARIABLE: json.dumps(config.to_json())}
             ),
         ]
+        try:
+            self._wait_until_ready(ports)
+        except LocalError:
+            if not (kernels and kernels.folders.rejected.exists()):
+                raise
+            self._progress("Starting again, without the stored kernels")
+            self._servers[0].stop()
+            self._servers[0] = self._launch("server", engine, server, spec.pod)
+            self.callback(self._servers[1].stop)
+            self._wait_until_ready(ports)
+
+    def _start_sidecar(self, kernels: Kernels, ports: Ports) -> None:
+        Path(kernels.folders.shared).mkdir()
+        task = json.dumps(kernels.task(self._store, ports).to_json())
+        self._start("kernels", [*OPERATOR, "job", "kernels"], {tasks.VARIABLE: task})
+
+    def _wait_until_ready(self, ports: Ports) -> None:
         while not _responds(f"http://127.0.0.1:{ports.admin}{frontend.READY_PATH}"):
             self.watch(0.1)
 
@@ -177,6 +210,23 @@ class Standalone(contextlib.ExitStack):
         time.sleep(seconds)
         for process in self._servers:
             process.check_running()
+
+
+@contextlib.contextmanager
+def stable_workspace() -> Iterator[Workspace]:
+    """The same path at each start, as compiled kernels depend on it. Servers that run at once get one each."""
+    (parent := cache_root() / "servers").mkdir(parents=True, exist_ok=True)
+    for number in itertools.count():
+        with (parent / f"{number}.lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            try:
+                yield Workspace(f"{parent}/{number}")
+            finally:
+                shutil.rmtree(parent / str(number), ignore_errors=True)
+            return
 
 
 def _variables(placement: Placement) -> dict[str, str]:

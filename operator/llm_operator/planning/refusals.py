@@ -101,7 +101,7 @@ def _what_would_fit(legal: Sequence[Recipe], runtime: Runtime, spec: DeploymentS
     one_unit = spec.gpu.mig_profile or spec.gpu.partition in ("MIG", "Shared")
     for recipe in sorted(legal, key=lambda recipe: (recipe.ranks, recipe.pipeline_parallel)):
         serving = memory.serving_needs_mib(
-            recipe, spec.serving.kv_cache_fraction, runtime.name, len(spec.adapters)
+            recipe, spec.serving.kv_cache_fraction, runtime.name, len(spec.adapters), eager=spec.serving.eager
         )
         needs.setdefault(
             recipe.ranks, max(serving, memory.build_needs_mib(recipe) if runtime.capabilities.compiles else 0)

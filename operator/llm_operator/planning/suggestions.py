@@ -34,7 +34,7 @@ def suggestions(request: Request, plan: Plan) -> Iterator[str]:
         gain := _gain(quantized(format="fp8", kv_cache="fp8"), plan)
     ):
         yield f"With {_FIELD}: {{format: fp8, kvCache: fp8}}, {gain}. {_CHECK}"
-    if not spec.serving.cuda_graphs and (
+    if spec.serving.eager and (
         gain := _gain(planned(spec.replace(serving=spec.serving.replace(cuda_graphs=True))), plan)
     ):
         yield f"With spec.serving.cudaGraphs: true, {gain}. Pods then take longer to start."

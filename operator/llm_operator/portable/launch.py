@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+from llm_operator.portable.kernels import Folders
 from llm_operator.portable.reasons import Reason
 
 VERSION = 1
@@ -71,6 +72,17 @@ class Server:
 
 
 @dataclass(frozen=True)
+class KernelCache:
+    """The server starts with the kernels that an earlier one compiled."""
+
+    folders: Folders
+    # Python's bytecode is kept too, if the image lacks that of one of these.
+    packages: list[str]
+    # On the drain port: 200 once the server has loaded.
+    loaded_path: str
+
+
+@dataclass(frozen=True)
 class LaunchSpec:
     """Executed in the order of its fields. All paths are absolute."""
 
@@ -84,6 +96,7 @@ class LaunchSpec:
     files: dict[str, str] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     output: Output | None = None
+    kernels: KernelCache | None = None
     server: Server | None = None
     signatures: list[Signature] = field(default_factory=list)
 
@@ -101,4 +114,6 @@ class LaunchSpec:
             fields["output"] = Output(**output | {"copies": [Copy(**copy) for copy in output["copies"]]})
         if server := fields["server"]:
             fields["server"] = Server(**server)
+        if kernels := fields.get("kernels"):
+            fields["kernels"] = KernelCache(**kernels | {"folders": Folders(**kernels["folders"])})
         return cls(**fields)

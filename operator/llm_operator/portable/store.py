@@ -3,6 +3,7 @@
     ENTRY/WRITER/...               the files; every writer has a folder of its own
     ENTRY/WRITER.lock              locked while that writer runs
     ENTRY/complete/manifest.json   names the committed folder; the entry exists once this does
+    ENTRY/kernels/NAME/...         in an engine: further entries, of the kernels that its servers compiled
 
 The manifest arrives by renaming its folder into place. That is atomic, fails if another writer
 was first, and needs no hard links, which SMB shares lack.
@@ -27,6 +28,7 @@ from llm_operator.portable.report import Failure
 
 FORMAT_VERSION = 1
 MANIFEST = Path("complete/manifest.json")
+KERNELS = "kernels"
 MISSING: Reason = "StoreEntryMissing"
 DAMAGED: Reason = "StoreEntryDamaged"
 FULL: Reason = "StoreFull"
@@ -165,6 +167,11 @@ def remove(entry: Path) -> bool:
 def remove_abandoned_files(entry: Path) -> None:
     """Deletes the folders and lock files that killed writers left behind."""
     for path in sorted(entry.iterdir()):
+        if path.name == KERNELS and path.is_dir() and not path.is_symlink():
+            for inner in sorted(path.iterdir()):
+                if inner.is_dir() and not inner.is_symlink():
+                    remove_abandoned_files(inner)
+            continue
         is_writers = path.suffix == _LOCK or (path.is_dir() and path.name != MANIFEST.parent.name)
         # The manifest is read after the lock is tried, because a writer commits before it unlocks.
         if is_writers and _lock_error(path.with_suffix(_LOCK)) is None and not _is_committed(path):

@@ -81,7 +81,14 @@ class BucketEntry:
 
     def discard(self) -> None:
         """Empties the entry, manifest first."""
-        delete(self._prefix, self._prefix.list())
+        self.delete(self._prefix.list())
+
+    def written(self) -> dict[str, float]:
+        """When each of its objects was written."""
+        return {name: meta["last_modified"].timestamp() for name, meta in self._prefix.list().items()}
+
+    def delete(self, names: Iterable[str]) -> None:
+        delete(self._prefix, names)
 
 
 def delete(prefix: Prefix, names: Iterable[str]) -> None:

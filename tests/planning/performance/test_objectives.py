@@ -33,9 +33,9 @@ def test_a_time_that_one_prompt_keeps_is_refused_under_load():
 @pytest.mark.parametrize("backend", ["pytorch", "vllm"])
 def test_without_cuda_graphs_a_python_server_is_no_faster_than_its_host(backend):
     edits = {"backend": backend, "objective.tpotMs": 10}
-    assert "spec.serving.cudaGraphs" in plan(ONE_H100, edits).message
-    assert plan(ONE_H100, edits | {"serving.cudaGraphs": True}).estimate.tpot_ms <= 10
-    fast, faster = (plan([each], {"backend": backend}).estimate for each in SLOW_TO_FAST[1:])
+    assert "spec.serving.cudaGraphs" in plan(ONE_H100, edits | {"serving.cudaGraphs": False}).message
+    assert plan(ONE_H100, edits).estimate.tpot_ms <= 10
+    fast, faster = (plan([each], {"backend": backend, "serving.cudaGraphs": False}).estimate for each in SLOW_TO_FAST[1:])
     assert faster.tpot_ms == 22 <= fast.tpot_ms
 
 

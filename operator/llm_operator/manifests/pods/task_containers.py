@@ -7,6 +7,7 @@ from llm_operator.api.schema import Object, Schema
 from llm_operator.api.settings import Platform
 from llm_operator.manifests.pods import containers
 from llm_operator.manifests.pods.volumes import STAGED_STORE, Access
+from llm_operator.planning.sizing import kernel_sidecar
 from llm_operator.planning.sizing.cpu_requests import FETCHING_REQUEST, TRANSFER_LIMIT
 
 # Long enough to read a failed Job's log on the next working day.
@@ -18,6 +19,7 @@ FETCHING = containers.resources(
     FETCHING_REQUEST, 2048, Resources(limits=Amounts(cpu=TRANSFER_LIMIT, memory="12Gi"))
 )
 SYNCING = containers.resources("500m", 512, Resources(limits=Amounts(cpu=TRANSFER_LIMIT, memory="2Gi")))
+KERNELS = containers.resources("100m", 128, kernel_sidecar.RESOURCES)
 
 
 def task_container(

@@ -44,14 +44,16 @@ class Access:
         opened = self.open("source", uri, secret)
         return opened if Location.parse(uri).claim else None
 
-    def store_mounts(self, uri: str, entries: list[str] | None = None) -> list[Object]:
-        """Only the store's own folder, or only some entries to read: the PVC may also hold a model's code."""
+    def store_mounts(
+        self, uri: str, entries: list[str] | None = None, *, write: bool = False
+    ) -> list[Object]:
+        """Only the store's own folder, or only some entries: the PVC may also hold a model's code."""
         location = Location.parse(uri)
         volume = self._pvc_volume("store", location.root, write=True)
         if entries is None:
             return [mount(volume, STORE, sub_path=location.path)]
         return [
-            mount(volume, f"{STORE}/{entry}", sub_path=f"{location.path}/{entry}", read_only=True)
+            mount(volume, f"{STORE}/{entry}", sub_path=f"{location.path}/{entry}", read_only=not write)
             for entry in dict.fromkeys(entries)
         ]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from llm_operator.api import LLMDeployment, LLMEngine, callers, frontend, labels
 from llm_operator.api.adapters import StoredAdapter
-from llm_operator.api.frontend import Ports
+from llm_operator.api.frontend import FrontendConfig, Ports
 from llm_operator.api.schema import Object
 from llm_operator.api.settings import MultiNode, Platform
 from llm_operator.api.sources import Location
@@ -14,8 +14,10 @@ from llm_operator.manifests.pods.affinity import in_one_clique
 from llm_operator.manifests.pods.task_containers import sync_container
 from llm_operator.manifests.pods.templates import pod_template
 from llm_operator.manifests.pods.volumes import STAGED_STORE, STORE, Access
+from llm_operator.manifests.serving.kernel_cache import kernels_for
 from llm_operator.planning.placement.host_limits import server_disk_mib, server_memory_mib
 from llm_operator.planning.sizing import cpu_requests, frontend_workers
+from llm_operator.portable.kernels import MAX_MIB
 from llm_operator.runtimes.capabilities import CAPABILITIES, TRITON_PORTS, Capabilities, NativePort
 
 # Time for every node's kube-proxy to drop a pod that is ending.
@@ -58,16 +60,19 @@ def server_pod(
     store = STAGED_STORE if in_bucket else STORE
     staged_mib = server_disk_mib(plan.host, len(adapters), in_bucket=in_bucket)
     first = [containers.launcher_installer(platform.operator_image)]
+    if kernels := kernels_for(engine.spec, spec, adapters):
+        first.append(kernels.sidecar(platform, ports, access))
     if in_bucket:
         first.append(sync_container("pull", engine.spec, entries, platform, access))
     mounts = [] if in_bucket else access.store_mounts(engine.spec.store, entries)
     grouped = plan.gpu is not None and plan.gpu.nodes > 1
     # Peers reach the server only through the frontend, which checks them.
     on_loopback = ports.replace(address="127.0.0.1")
+    launch = launch_specs.server_spec(engine.spec, spec, store, containers.WORKSPACE, on_loopback, adapters)
     server = containers.runtime_container(
         "server",
         containers.mirrored(plan.image, platform.image_registry),
-        launch_specs.server_spec(engine.spec, spec, store, containers.WORKSPACE, on_loopback, adapters),
+        kernels.launch_spec(launch) if kernels else launch,
         [*(platform.multi_node.env if grouped else []), *spec.pod.env],
         containers.resources(
             cpu_requests.for_server(plan.gpu.count if plan.gpu else 0),
@@ -77,10 +82,14 @@ def server_pod(
             cpu_limit_factor=plan.host.server_cpu_limit_factor,
         ),
         gpus=plan.gpu,
-        mounts=mounts,
+        mounts=[*mounts, kernels.archive_mount] if kernels else mounts,
     )
     readable = [containers.mount("scratch", "/scratch", read_only=True)] if in_bucket else mounts[:1]
-    front = _frontend(deployment, engine, f"{store}/{entries[0]}", readable, platform, ports)
+    entry = f"{store}/{entries[0]}"
+    config = launch_specs.frontend_config(deployment, engine.spec, entry, ports, DRAIN_DELAY_SECONDS)
+    front = _frontend(
+        deployment, engine, kernels.frontend_config(config) if kernels else config, readable, platform
+    )
     access.volumes[callers.VOLUME] = _CALLERS_VOLUME
     template = pod_template(
         own_labels,
@@ -92,7 +101,7 @@ def server_pod(
         gpu=plan.gpu,
         node=plan.node,
         link=plan.gpu.nvlink if plan.gpu and spec.gpu.nvlink != "Ignored" else None,
-        scratch_mib=SCRATCH_MIB * (1 + len(adapters)) + staged_mib,
+        scratch_mib=SCRATCH_MIB * (1 + len(adapters)) + staged_mib + (MAX_MIB if kernels else 0),
     )
     template["metadata"]["annotations"] |= {
         labels.ENGINE_NAME: engine.metadata.name,
@@ -144,12 +153,11 @@ def native_ports(pod_specs: Iterable[Object]) -> list[NativePort]:
 def _frontend(
     deployment: LLMDeployment,
     engine: LLMEngine,
-    entry: str,
+    config: FrontendConfig,
     mounts: list[Object],
     platform: Platform,
-    ports: Ports,
 ) -> Object:
-    config = launch_specs.frontend_config(deployment, engine.spec, entry, ports, DRAIN_DELAY_SECONDS)
+    ports = config.ports
     host, chosen = engine.spec.plan.host, deployment.spec.pod.resources.frontend
     container = containers.operator_container(
         "frontend",

@@ -47,13 +47,14 @@ def speed(option: Option, load: Objective, spec: DeploymentSpec, backend: Backen
     if option.offer.speed is None or _unknown_speed(option):
         return None
     linked = option.counts_on_nvlink(spec.gpu)
-    overhead = estimates.overhead_of(backend, cuda_graphs=spec.serving.cuda_graphs)
+    overhead = estimates.overhead_of(backend, cuda_graphs=not spec.serving.eager)
     return estimates.estimate(option.recipe, option.offer.speed, linked=linked, load=load, overhead=overhead)
 
 
 def check_objective(
-    option: Option, on_gpu: MemoryPlan, estimate: Estimate | None, objective: Objective | None
+    option: Option, on_gpu: MemoryPlan, estimate: Estimate | None, spec: DeploymentSpec
 ) -> Obstacle | None:
+    objective, eager = spec.objective, spec.serving.eager
     if objective is None:
         return None
     misses = []
@@ -74,6 +75,6 @@ def check_objective(
     if not misses:
         return None
     advice = "Relax the objective, set spec.engine.quantization, or add larger or faster GPUs."
-    if objective.has_times:
-        advice += " pytorch and vllm are faster with spec.serving.cudaGraphs."
+    if objective.has_times and eager:
+        advice += " pytorch and vllm are faster unless spec.serving.cudaGraphs is false."
     return Obstacle("ObjectiveUnmet", " and ".join(text for _, text in misses), advice, max(misses)[0])

@@ -39,7 +39,12 @@ def plan_option(
         advice = "Check the nodes' NVLink labels, or set spec.gpu.nvlink to Preferred."
         return Obstacle("NVLinkUnavailable", message, advice)
     on_gpu = memory.gpu_memory(
-        recipe, offer.memory_mib, spec.serving.kv_cache_fraction, runtime.name, len(spec.adapters)
+        recipe,
+        offer.memory_mib,
+        spec.serving.kv_cache_fraction,
+        runtime.name,
+        len(spec.adapters),
+        eager=spec.serving.eager,
     )
     estimate = objectives.estimate_for(option, on_gpu, spec, runtime.name)
     load = spec.objective or Objective()
@@ -53,7 +58,7 @@ def plan_option(
             host, peak.tokens_per_second, option.fleet.servers[offer], option.count
         )
     if (
-        obstacle := objectives.check_objective(option, on_gpu, estimate, spec.objective)
+        obstacle := objectives.check_objective(option, on_gpu, estimate, spec)
         or (runtime.capabilities.compiles and _check_builders(option, image, host, request))
         or _check_servers(option, host, request)
         or host_limits.check_quota(request, offer.resource, int(runtime.capabilities.compiles), job=True)
@@ -87,11 +92,13 @@ def plan_option(
 def _check_memory(option: Option, runtime: Runtime, request: Request) -> Obstacle | None:
     recipe, has = option.recipe, f"has {option.offer.memory_mib:,} MiB"
     fraction, adapters = request.spec.serving.kv_cache_fraction, len(request.spec.adapters)
+    eager = request.spec.serving.eager
     if (
-        needed := memory.serving_needs_mib(recipe, fraction, runtime.name, adapters)
+        needed := memory.serving_needs_mib(recipe, fraction, runtime.name, adapters, eager=eager)
     ) > option.offer.memory_mib:
+        overhead = memory.runtime_mib(recipe, runtime.name, eager=eager)
         parts = (
-            f"weights {memory.weights_mib(recipe):,}, runtime {memory.runtime_mib(recipe):,},"
+            f"weights {memory.weights_mib(recipe):,}, runtime {overhead:,},"
             f" KV cache for one request {memory.least_kv_cache_mib(recipe):,}"
         )
         return Obstacle("ModelTooLarge", f"needs {needed:,} MiB per GPU ({parts}) and {has}")

@@ -11,7 +11,7 @@ from llm_operator.api.sources import Location
 from llm_operator.planning.fleet.gpu_kinds import Host
 from llm_operator.planning.placement.obstacles import Obstacle
 from llm_operator.planning.request import Request
-from llm_operator.planning.sizing import frontend_workers
+from llm_operator.planning.sizing import frontend_workers, kernel_sidecar
 from llm_operator.runtimes.protocol import Objection
 
 # The planned memory is an estimate: the scheduler reserves that, and the container may take more.
@@ -127,6 +127,7 @@ def check_memory_quota(request: Request, plan: HostPlan) -> Obstacle | None:
         "serve": [
             (serve.server, server_memory_mib(request.spec, plan)),
             (serve.frontend, frontend_workers.memory_mib(plan, serve.frontend)),
+            *([(kernel_sidecar.RESOURCES, 0)] if kernel_sidecar.is_needed(plan) else []),
         ],
     }
     for part in ("requests", "limits"):

@@ -9,6 +9,7 @@ from llm_operator.api.quantities import to_millicores
 from llm_operator.api.sources import Location
 from llm_operator.planning.placement.obstacles import Obstacle
 from llm_operator.planning.request import Request
+from llm_operator.planning.sizing import kernel_sidecar
 from llm_operator.planning.sizing.frontend_workers import CPUS_PER_RANK, LEAST_MILLICORES, STEP_MILLICORES
 
 GPU_BUILD_CPUS = 4
@@ -75,13 +76,16 @@ def _builder(request: Request, gpus: int) -> _Container:
 
 
 def _replica(request: Request, plan: HostPlan, gpus: int, nodes: int, part: str, factor: int = 1) -> int:
-    """A pod counts as the sum of its containers, or as its largest init container."""
+    """A pod counts as the sum of its containers, or as its largest init container, plus its sidecar."""
     chosen, store = request.spec.pod.resources, request.platform.store_for(request.spec.store)
     server = _Container(1000 * for_server(gpus), chosen.server).amount(part, factor)
     frontend = _Container(plan.frontend_millicores, chosen.frontend).amount(part, factor)
     first = TRANSFER_LIMIT if Location.parse(store.uri).is_bucket else INSTALLING_LIMIT
     least = 1000 * first if part == "limits" else 0
-    return max(server + frontend, least) + (nodes - 1) * max(server, least)
+    sidecar = (
+        _Container(0, kernel_sidecar.RESOURCES).amount(part, factor) if kernel_sidecar.is_needed(plan) else 0
+    )
+    return max(server + frontend, least) + (nodes - 1) * max(server, least) + nodes * sidecar
 
 
 def _check_servers(request: Request, plan: HostPlan, gpus: int, nodes: int) -> Obstacle | None:

@@ -6,7 +6,8 @@ from llm_operator.api.facts import ANY_LENGTH
 from llm_operator.api.plan import Backend, HostPlan, MemoryPlan
 from llm_operator.api.quantities import MIB
 from llm_operator.models.config import DTYPE_BYTES
-from llm_operator.planning.sizing import weights
+from llm_operator.planning.sizing import cuda_graphs, weights
+from llm_operator.portable import kernels
 from llm_operator.runtimes import kv_cache
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.cpu.image.limits import Limits
@@ -65,14 +66,17 @@ def _unfused_attention_bytes(recipe: Recipe) -> float:
     return rows * (2 * options.max_seq_len + 4 * facts.head_size) * DTYPE_BYTES["float32"]
 
 
-def runtime_mib(recipe: Recipe) -> int:
+def runtime_mib(recipe: Recipe, backend: Backend = "tensorrt", *, eager: bool = False) -> int:
     options = recipe.options
     rows = options.max_beam_width + lookahead.draft_length(options.speculative)
     logits = options.max_batch_size * rows * recipe.facts.vocab_size * LOGIT_BYTES
     buffers = _mib(_activation_bytes(recipe) + _unfused_attention_bytes(recipe) + logits)
     buffers += _mib(tuning_flags.memory_bytes(recipe))
     buffers += IMAGES_MIB if recipe.facts.takes_images else 0
-    workspace = math.ceil(WORKSPACE_SHARE_OF_WEIGHTS * weights_mib(recipe))
+    buffers += cuda_graphs.memory_mib(recipe) if CAPABILITIES[backend].runs_in_python and not eager else 0
+    # A server that budgets the whole GPU has its margin outside that budget.
+    share = 0 if CAPABILITIES[backend].budgets_whole_gpu else WORKSPACE_SHARE_OF_WEIGHTS
+    workspace = math.ceil(share * weights_mib(recipe))
     return CONTEXT_MIB + (NCCL_MIB if recipe.ranks > 1 else 0) + workspace + buffers
 
 
@@ -109,9 +113,15 @@ def _adapter_cache(recipe: Recipe, backend: Backend, adapters: int) -> tuple[int
 
 
 def serving_needs_mib(
-    recipe: Recipe, kv_cache_fraction: float, backend: Backend = "tensorrt", adapters: int = 0
+    recipe: Recipe,
+    kv_cache_fraction: float,
+    backend: Backend = "tensorrt",
+    adapters: int = 0,
+    *,
+    eager: bool = False,
 ) -> int:
-    loaded, cache_mib = weights_mib(recipe) + runtime_mib(recipe), least_kv_cache_mib(recipe)
+    loaded = weights_mib(recipe) + runtime_mib(recipe, backend, eager=eager)
+    cache_mib = least_kv_cache_mib(recipe)
     cached, share = _adapter_cache(recipe, backend, adapters)
     if CAPABILITIES[backend].budgets_whole_gpu:
         return math.ceil((loaded + cached + cache_mib) / kv_cache_fraction) + 1
@@ -147,9 +157,11 @@ def gpu_memory(
     kv_cache_fraction: float,
     backend: Backend = "tensorrt",
     adapters: int = 0,
+    *,
+    eager: bool = False,
 ) -> MemoryPlan:
     """The adapters' cache counts as runtime."""
-    loaded, runtime = weights_mib(recipe), runtime_mib(recipe)
+    loaded, runtime = weights_mib(recipe), runtime_mib(recipe, backend, eager=eager)
     cached, share = _adapter_cache(recipe, backend, adapters)
     runtime += max(cached, math.ceil(share * (available_mib - loaded - runtime)), 0)
     if CAPABILITIES[backend].budgets_whole_gpu:
@@ -182,7 +194,8 @@ def gpu_host(recipe: Recipe, *, calibrates: bool, compiles: bool = True) -> Host
     host, adapter = _with_a_build(recipe, calibrates=calibrates), lora.cache_page_bytes(recipe)
     if not compiles:
         published = _mib(recipe.facts.weight_bytes)
-        host = host.replace(build_memory_mib=0, scratch_mib=0, store_mib=published, served_mib=published)
+        stored = published + recipe.nodes * kernels.MAX_MIB
+        host = host.replace(build_memory_mib=0, scratch_mib=0, store_mib=stored, served_mib=published)
         adapter = weights.adapter_bytes(recipe)
     # Each rank of a pod keeps its own copy.
     return (

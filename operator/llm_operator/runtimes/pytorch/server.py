@@ -88,7 +88,7 @@ def _arguments(
         "pipeline_parallel_size": recipe.pipeline_parallel,
         "kv_cache_config": cache,
         "enable_chunked_prefill": _is_chunked(recipe, serving),
-        "cuda_graph_config": {"max_batch_size": options.max_batch_size} if serving.cuda_graphs else None,
+        "cuda_graph_config": None if serving.eager else {"max_batch_size": options.max_batch_size},
         # One response per token: nothing else tells their number.
         "stream_interval": 1,
     }

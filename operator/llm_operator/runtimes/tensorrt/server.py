@@ -155,7 +155,7 @@ def _engine_settings(recipe: Recipe, serving: Serving, workspace: Workspace) -> 
         "kv_cache_free_gpu_mem_fraction": serving.kv_cache_fraction,
         "enable_kv_cache_reuse": paged and serving.prefix_cache,
         "enable_chunked_context": paged and serving.chunked_prefill,
-        "cuda_graph_mode": serving.cuda_graphs,
+        "cuda_graph_mode": bool(serving.cuda_graphs),
         # Unused inputs, but the template does not parse without their types. The ensemble's are FP16.
         "encoder_input_features_data_type": "TYPE_FP16",
         "prompt_embedding_table_data_type": "TYPE_FP16",

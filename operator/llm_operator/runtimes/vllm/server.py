@@ -85,7 +85,7 @@ def _engine(recipe: Recipe, serving: Serving) -> list[str]:
         f"--max-model-len={options.max_seq_len}",
         f"--max-num-seqs={options.max_batch_size}",
         f"--max-num-batched-tokens={options.max_num_tokens}",
-        _switch("enforce-eager", not serving.cuda_graphs),
+        _switch("enforce-eager", serving.eager),
     ]
 
 
