@@ -16,6 +16,7 @@ from llm_operator.frontend.admin import admin_application
 from llm_operator.frontend.admission import AdmissionControl
 from llm_operator.frontend.caller_auth import CallerAuth
 from llm_operator.frontend.engines.protocol import Engine, EngineFactory
+from llm_operator.frontend.health.kernel_gate import KernelGate
 from llm_operator.frontend.health.monitor import HealthMonitor
 from llm_operator.frontend.routes import Routes
 from llm_operator.frontend.shared_counters import Phase
@@ -39,6 +40,7 @@ class Frontend:
     def __init__(self, config: FrontendConfig, engines: EngineFactory) -> None:
         self._config, self._engines = config, engines
         self._auth = CallerAuth(config.protection, config.ports.openai) if config.protection else None
+        self._gate = KernelGate(config.kernel_gate) if config.kernel_gate else None
         self._admission = AdmissionControl(
             config.max_batch_size,
             config.max_queue,
@@ -52,10 +54,11 @@ class Frontend:
         async with contextlib.AsyncExitStack() as stack:
             engine = self._connect(stack)
             health = HealthMonitor(engine, counters, config.stall_seconds)
+            admin = admin_application(engine, health, admission, self._auth)
+            if self._gate:
+                self._gate.coordinate(admin, lambda: health.has_succeeded)
             # The admin port closes last: that is the launcher's signal to stop the server.
-            await self._listen(
-                stack, admin_application(engine, health, admission, self._auth), config.ports.admin
-            )
+            await self._listen(stack, admin, config.ports.admin)
             await self._proxy_triton(stack)
             site = await self._serve_openai(stack, engine)
             log.info("Listening on port %d. Workers: %d", config.ports.openai, config.workers)
@@ -97,6 +100,8 @@ class Frontend:
         config = self._config
         routes = Routes(engine, self._admission, config.task, config.max_seq_len)
         app = routes.application()
+        if self._gate:
+            self._gate.guard(app)
         if self._auth:
             app.middlewares.insert(0, self._auth.check)
             stack.callback(asyncio.create_task(self._auth.watch_files()).cancel)
