@@ -35,7 +35,9 @@ def test_without_cuda_graphs_a_python_server_is_no_faster_than_its_host(backend)
     edits = {"backend": backend, "objective.tpotMs": 10}
     assert "spec.serving.cudaGraphs" in plan(ONE_H100, edits | {"serving.cudaGraphs": False}).message
     assert plan(ONE_H100, edits).estimate.tpot_ms <= 10
-    fast, faster = (plan([each], {"backend": backend, "serving.cudaGraphs": False}).estimate for each in SLOW_TO_FAST[1:])
+    fast, faster = (
+        plan([each], {"backend": backend, "serving.cudaGraphs": False}).estimate for each in SLOW_TO_FAST[1:]
+    )
     assert faster.tpot_ms == 22 <= fast.tpot_ms
 
 

@@ -7,7 +7,7 @@ from llm_operator.api.serving import Serving
 from llm_operator.runtimes import engineless, kv_cache
 from llm_operator.runtimes.engineless import LOOPBACK, served_name
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
-from llm_operator.runtimes.vllm import speculation
+from llm_operator.runtimes.vllm import distributed, speculation
 
 # The only values that --max-lora-rank takes.
 LORA_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
@@ -22,8 +22,6 @@ _ENVIRONMENT = {
     # The startup probe limits the time to load.
     "VLLM_ENGINE_READY_TIMEOUT_S": "86400",
 }
-# Otherwise its message queues, Gloo and NCCL listen on the pod's address.
-_ON_LOOPBACK = {"VLLM_HOST_IP": LOOPBACK, "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 _CONFINEMENT = [
     "--load-format=safetensors",
     "--no-trust-remote-code",
@@ -46,7 +44,10 @@ def script(
     kv_cache_tokens: int | None = None,
     adapters: int = 0,
 ) -> Script:
-    return Script(env=engineless.ENVIRONMENT | _ENVIRONMENT | _ON_LOOPBACK)
+    return Script(
+        env=engineless.ENVIRONMENT | _ENVIRONMENT | distributed.environment(recipe),
+        worker_flags=distributed.worker_flags(recipe),
+    )
 
 
 def command(
@@ -66,7 +67,7 @@ def command(
         *_engine(recipe, serving),
         *_generation(recipe, serving),
         *_memory(recipe, serving, kv_cache_tokens),
-        *_split(recipe),
+        *distributed.flags(recipe),
         *_images(recipe),
         *_adapters(recipe, workspace, adapters),
         *speculation.flags(recipe.options),
@@ -106,14 +107,6 @@ def _memory(recipe: Recipe, serving: Serving, kv_cache_tokens: int | None) -> li
     # The fraction then sizes nothing, but vLLM still refuses to start unless that much of the GPU is free.
     size = kv_cache_tokens * kv_cache.bytes_per_token(recipe)
     return [f"--kv-cache-memory-bytes={size}", "--gpu-memory-utilization=0.01"]
-
-
-def _split(recipe: Recipe) -> list[str]:
-    return [
-        f"--tensor-parallel-size={recipe.tensor_parallel}",
-        f"--pipeline-parallel-size={recipe.pipeline_parallel}",
-        *(["--distributed-executor-backend=mp"] if recipe.ranks > 1 else []),
-    ]
 
 
 def _images(recipe: Recipe) -> list[str]:
