@@ -5,7 +5,6 @@ import urllib.request
 
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
 from tokenizers import Tokenizer
 from tokenizers.models import WordLevel
 
@@ -81,13 +80,16 @@ def write_tiny_model(folder):
         layer |= {f"mlp.experts.{expert}.{name}_proj": (WIDTH, WIDTH) for name in ("gate", "up", "down")}
     for index in range(LAYERS):
         shapes |= {f"model.layers.{index}.{name}": shape for name, shape in layer.items()}
-    random = np.random.default_rng(0)
-    tensors = {
-        f"{name}.weight": (random.normal(0, 0.1, shape) + (len(shape) == 1)).astype(np.float32)
-        for name, shape in shapes.items()
-    }
+    random, header, data = np.random.default_rng(0), {}, b""
+    for name, shape in shapes.items():
+        values = (random.normal(0, 0.1, shape) + (len(shape) == 1)).astype("<f4").tobytes()
+        offsets = [len(data), len(data) + len(values)]
+        header[f"{name}.weight"] = {"dtype": "F32", "shape": shape, "data_offsets": offsets}
+        data += values
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
     folder.mkdir()
-    save_file(tensors, folder / "model.safetensors")
+    (folder / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + data)
     (folder / "config.json").write_text(json.dumps(TINY))
     (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "PreTrainedTokenizerFast"}))
     Tokenizer(WordLevel({f"w{n}": n for n in range(WORDS)}, "w0")).save(str(folder / "tokenizer.json"))
