@@ -1,43 +1,84 @@
-"""The examples for the vllm backend: the real controller, Jobs and Triton, with a stand-in for vLLM."""
+"""The pytorch backend: the real controller, Jobs, launcher and frontend, with a stand-in for trtllm-serve."""
 
+import concurrent.futures
 from pathlib import Path
 
 import pytest
 import yaml
 
+from llm_operator.api.frontend import KV_CACHE_METRIC
 from llm_operator.local.installation import CPU_RUNTIME
-from tests.standins.engineless_images import IMAGE_PLACE, VLLM_IMAGE, give_eyes, turn_into_vllm
-from tests.standins.engineless_requests import PIXEL, QUESTION, WITH_IMAGE, expected
 from tests.standins.image import nvidia_image_files
+from tests.standins.trtllm_image import (
+    IMAGE_PLACE,
+    PIXEL,
+    QUESTION,
+    RELEASE_IMAGE,
+    WITH_IMAGE,
+    expected,
+    give_eyes,
+    turn_into_release_image,
+)
+from tests.support.tenant import message_of
 
 pytest_plugins = ["tests.standins.fixtures"]
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+READ_METRICS = "import urllib.request as u; print(u.urlopen('http://127.0.0.1:8081/metrics').read().decode())"
+# The stand-in answers at the length of the prompt, so this takes 6 s.
+LONG_STREAM = {"prompt": [1000] * 3000, "max_tokens": 3000, "stream": True}
 
 
 @pytest.fixture(scope="module")
-def vllm_image(standins, gpu_cluster, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("vllm-image")
+def release_image(standins, gpu_cluster, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release-image")
     env = nvidia_image_files(folder, gpu_file=CPU_RUNTIME / standins.folder.name / "{hostname}.json")
-    turn_into_vllm(folder)
+    turn_into_release_image(folder)
     with gpu_cluster.turn("images"):
-        gpu_cluster.load_image(VLLM_IMAGE, folder, env)
-    return VLLM_IMAGE
+        gpu_cluster.load_image(RELEASE_IMAGE, folder, env)
+    return RELEASE_IMAGE
+
+
+def kv_cache_use(tenant, pod):
+    text = tenant.cluster.kubectl(
+        "exec",
+        f"--namespace={tenant.namespace}",
+        pod,
+        "--container=server",
+        "--",
+        "python3",
+        "-c",
+        READ_METRICS,
+    )
+    return float(text.partition(f"\n{KV_CACHE_METRIC} ")[2].split()[0])
 
 
 @pytest.mark.long
-def test_the_examples_for_images_and_long_contexts_serve_without_a_build(tenant, vllm_image, smollm):
+def test_a_model_serves_without_a_build_drains_and_names_the_cause_of_a_failed_load(
+    tenant, release_image, standins, smollm
+):
     seeing = give_eyes(tenant.put_model("qwen2.5-7b", smollm))
-    tenant.put_model("llama-3.1-8b", smollm)
-    models = {"images": "qwen2.5-7b", "long-context": "llama-3.1-8b"}
-    for name, model in models.items():
-        spec = yaml.safe_load((EXAMPLES / f"{name}.yaml").read_text())["spec"]
-        tenant.apply(name, spec | {"model": {"uri": f"pvc://models/{model}"}})
+    spec = yaml.safe_load((EXAMPLES / "images.yaml").read_text())["spec"]
+    tenant.apply("chat", spec | {"backend": "pytorch", "model": {"uri": "pvc://models/qwen2.5-7b"}})
 
-    for name in models:
-        plan = tenant.wait_for(name)["status"]["plan"]
-        assert (plan["backend"], plan["image"]) == ("vllm", vllm_image)
-    assert [len(tenant.jobs_ever(kind)) for kind in ("fetch", "build")] == [2, 0]
-    answer = tenant.chat("images", WITH_IMAGE).choices[0].message.content
+    plan = tenant.wait_for("chat")["status"]["plan"]
+    assert (plan["backend"], plan["image"]) == ("pytorch", release_image)
+    assert [len(tenant.jobs_ever(kind)) for kind in ("fetch", "build")] == [1, 0]
+    answer = tenant.chat("chat", WITH_IMAGE).choices[0].message.content
     assert answer == expected(seeing, IMAGE_PLACE + QUESTION, PIXEL)[0]
-    assert tenant.chat("long-context", "word " * 120_000, max_tokens=4).usage.prompt_tokens > 120_000
+    assert tenant.chat("chat", "word " * 30_000, max_tokens=4).usage.prompt_tokens > 30_000
+
+    pod = tenant.pods("server")[0]["metadata"]["name"]
+    assert kv_cache_use(tenant, pod) == 0
+    standins.fail_servers(tenant.namespace, "Executor creation failed due to insufficient GPU memory.")
+    with tenant.client("chat") as client, concurrent.futures.ThreadPoolExecutor() as pool:
+        stream = client.completions.create(model="chat", **LONG_STREAM)
+        reading = pool.submit(lambda: [chunk.choices[0].finish_reason for chunk in stream])
+        # The server refreshes its gauges only when a request ends.
+        client.completions.create(model="chat", prompt=[1000], max_tokens=1)
+        assert tenant.wait_until(lambda: kv_cache_use(tenant, pod), "the cache's use") < 1
+        tenant.kubectl("delete", "pod", pod, "--wait=false")
+        assert not reading.done()
+        assert reading.result()[-1] == "length"
+
+    assert "spec.serving.kvCacheFraction" in message_of(tenant.wait_for("chat", "GpuOutOfMemory"))

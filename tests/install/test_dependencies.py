@@ -9,7 +9,7 @@ import tomllib
 from tests.install.workflow import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-FIRST_PARTY = {"llm_operator", "tests", "scripts", "benchmarks", "engineless_standin", "nvidia_standin"}
+FIRST_PARTY = {"llm_operator", "tests", "scripts", "benchmarks", "nvidia_standin", "trtllm_standin"}
 # Imported only by programs that run in a runtime's image, or in an environment that their docstring describes.
 INSTALLED_ELSEWHERE = {
     *("aiconfigurator", "jsonschema", "modelopt", "peft", "torch", "transformers"),

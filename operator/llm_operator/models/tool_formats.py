@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from llm_operator.api.facts import ModelFacts
 from llm_operator.models import files
 
 NONE = "none"
@@ -35,6 +36,31 @@ _FORMATS = [
     _Format("llama4_pythonic", ("[func_name1(",)),
     _Format("llama3_json", ('{"name": "', '"parameters": '), "<|python_tag|>"),
 ]
+# The format of each family's latest chat models, by the start of the architecture. The first match counts.
+_USUAL = {
+    "Qwen3_5": "qwen3_coder",
+    "Qwen3": "hermes",
+    "Qwen2ForCausalLM": "hermes",
+    "Glm4Moe": "glm47",
+    "GlmMoeDsa": "glm47",
+    "KimiK25": "kimi_k2",
+    "Gemma4": "gemma4",
+    "NemotronH": "qwen3_coder",
+    "MiniMaxM2": "minimax_m2",
+    "MiniMaxM3": "minimax_m3",
+    "Mistral3": "mistral",
+    "Llama4": "llama4_pythonic",
+    "SeedOss": "seed_oss",
+    "Step3p5": "step3p5",
+    "Step3p7": "step3p5",
+}
+# These architectures have older models without the tokens that the parser needs. The vocabulary's size tells.
+_BY_VOCABULARY = {
+    ("LlamaForCausalLM", 128256): "llama3_json",
+    ("MistralForCausalLM", 32768): "mistral",
+    ("MistralForCausalLM", 131072): "mistral",
+    ("MixtralForCausalLM", 32768): "mistral",
+}
 _TEMPLATE_FILES = (f"{files.TEMPLATES_FOLDER}/tool_use.jinja", "chat_template.jinja")
 _SETTINGS_FILES = ("chat_template.json", files.TOKENIZER_CONFIG)
 
@@ -55,6 +81,20 @@ def of_template(source: str, has_token: Callable[[str], bool]) -> str:
     matches = (each for each in _FORMATS if all(mark in source for mark in each.marks))
     found = next(matches, None)
     return found.name if found and (found.token is None or has_token(found.token)) else NONE
+
+
+def of_model(facts: ModelFacts) -> str | None:
+    if facts.tool_call_format is None:
+        return _usual(facts)
+    return None if facts.tool_call_format == NONE else facts.tool_call_format
+
+
+def _usual(facts: ModelFacts) -> str | None:
+    """For a plan that is made from config.json alone."""
+    if facts.model_type == "kimi_k2":
+        return "kimi_k2"
+    by_family = (name for start, name in _USUAL.items() if facts.architecture.startswith(start))
+    return _BY_VOCABULARY.get((facts.architecture, facts.vocab_size)) or next(by_family, None)
 
 
 def _has_token(tokenizer: bytes, token: str) -> bool:

@@ -40,9 +40,8 @@ def plan_with_alternatives(request: Request) -> PlanResult:
 def recipe_of(facts: ModelFacts, plan: Plan) -> Recipe:
     if (gpu := plan.gpu) is None:
         return Recipe(facts, plan.engine)
-    return Recipe(
-        facts, plan.engine, gpu.tensor_parallel, gpu.pipeline_parallel, gpu.nodes, gpu.expert_parallel
-    )
+    split = gpu.tensor_parallel, gpu.pipeline_parallel, gpu.nodes, gpu.expert_parallel
+    return Recipe(facts, plan.engine, *split, gpu.compute_capability)
 
 
 def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> PlanResult | None:

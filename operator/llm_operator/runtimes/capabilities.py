@@ -1,7 +1,8 @@
 """What each backend can do. The planner, the frontend and the manual's table all read it from here."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, Self
 
 from llm_operator.api.facts import Task
 from llm_operator.api.frontend import LOADED_PATH, Ports
@@ -45,6 +46,8 @@ class Capabilities:
     min_compute_capability: int | None
     # The frontend refuses a request that needs one of these.
     unsupported: tuple[Feature, ...]
+    # Architectures whose images it does not take, although it takes those of others.
+    text_only: tuple[str, ...] = ()
     tasks: tuple[Task, ...] = ("Generate",)
     # Otherwise its server speaks OpenAI's API, to the frontend alone.
     runs_in_triton: bool = True
@@ -59,6 +62,7 @@ class Capabilities:
     reports_kv_cache: bool = False
     offloads_kv_cache: bool = False
     speculative_methods: tuple[SpeculativeMethod, ...] = ()
+    lost_to_speculation: Mapping[SpeculativeMethod, tuple[Feature, ...]] = field(default_factory=dict)
     # Python takes each request and, without CUDA graphs, launches each kernel.
     runs_in_python: bool = False
     # serving.kvCacheFraction is a share of the whole GPU, and not of what the weights leave.
@@ -85,10 +89,16 @@ class Capabilities:
     def supports(self, feature: Feature) -> bool:
         return feature not in self.unsupported
 
+    def for_model(self, architecture: str) -> Self:
+        if architecture in self.text_only:
+            return replace(self, unsupported=(*self.unsupported, "images"))
+        return self
+
 
 # TensorRT-LLM counts the prompt's tokens in both, and its Triton backend has no input that stops it.
 # CTranslate2 has neither.
 _PENALTIES: tuple[Feature, ...] = ("presence_penalty", "frequency_penalty")
+_LOGPROBS: tuple[Feature, ...] = ("logprobs", "top_logprobs")
 
 # The engine would ignore these, or apply them to only one of a step's tokens. It also never samples.
 UNSUPPORTED_WITH_LOOKAHEAD: tuple[Feature, ...] = ("json_schema", "logprobs")
@@ -103,16 +113,19 @@ CAPABILITIES: dict[Backend, Capabilities] = {
         reports_kv_cache=True,
         offloads_kv_cache=True,
         speculative_methods=("lookahead",),
+        lost_to_speculation={"lookahead": UNSUPPORTED_WITH_LOOKAHEAD},
         adapter_dtype="float16",
         pages_adapters=True,
     ),
     "pytorch": Capabilities(
         min_compute_capability=80,
-        unsupported=(
-            # There are tensors for these three, but release 1.2's sampler does not read them.
-            *("seed", *_PENALTIES),
-            *("beam_width", "decoder_ids", "adapter", "images", "json_schema", "logprobs", "top_logprobs"),
-        ),
+        unsupported=("beam_width", "decoder_ids"),
+        # With their images, NVIDIA supports neither chunked prefill nor the prefix cache.
+        text_only=tuple(f"{name}ForConditionalGeneration" for name in ("Gemma3", "Llama4", "Mllama")),
+        reports_kv_cache=True,
+        offloads_kv_cache=True,
+        speculative_methods=("ngram", "mtp"),
+        lost_to_speculation={"mtp": _LOGPROBS, "eagle3": _LOGPROBS},
         runs_in_triton=False,
         runs_in_python=True,
         takes_published_kv_cache=True,

@@ -32,6 +32,8 @@ class Recipe:
     nodes: int = 1
     # Each tensor parallel rank holds some experts whole, and not a slice of every one.
     expert_parallel: bool = False
+    # 90 stands for 9.0. Known once there is a plan, so only a server's settings may depend on it.
+    compute_capability: int | None = None
 
     @property
     def ranks(self) -> int:

@@ -21,7 +21,7 @@ from llm_operator.frontend.prompting.translation.languages import (
 from llm_operator.frontend.prompting.translation.seq2seq import Frame
 from llm_operator.openai_api.errors import ApiError, invalid, unsupported
 from llm_operator.portable.report import Failure
-from llm_operator.runtimes.capabilities import UNSUPPORTED_WITH_LOOKAHEAD
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.codec import Generation
 
 _UNSUPPORTED_CAUSES = dict.fromkeys(
@@ -219,8 +219,9 @@ class GenerationBuilder:
     def _check_feature(self, generation: Generation, feature: str, param: str, label: str) -> None:
         if feature in self._unsupported:
             raise unsupported(param, f"the {self._config.backend} backend has no {label}. Leave it out.")
-        if self._config.speculative == "lookahead" and feature in UNSUPPORTED_WITH_LOOKAHEAD:
-            cause = f"this model uses lookahead decoding, which has no {label}"
+        method = self._config.speculative
+        if method and feature in CAPABILITIES[self._config.backend].lost_to_speculation.get(method, ()):
+            cause = f"this model uses {method} decoding, which has no {label}"
             raise unsupported(param, f"{cause}. Leave it out, or remove spec.engine.speculative.")
         if generation.decoder_ids:
             raise unsupported(param, f"an encoder-decoder model has no {label}. Leave it out.")

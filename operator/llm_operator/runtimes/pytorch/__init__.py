@@ -1,15 +1,10 @@
-"""TensorRT-LLM without an engine: the `llmapi` model of NVIDIA's unchanged Triton image."""
-
-from typing import TYPE_CHECKING
+"""TensorRT-LLM without an engine: `trtllm-serve`, in NVIDIA's unchanged release image."""
 
 from llm_operator.api.plan import Backend
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.engineless import Engineless
 from llm_operator.runtimes.protocol import Runtime
-from llm_operator.runtimes.pytorch import checks, failures, families, server
-
-if TYPE_CHECKING:
-    from llm_operator.runtimes.codec import Codec
+from llm_operator.runtimes.pytorch import checks, failures, families, server, tools
 
 
 class PyTorch(Engineless):
@@ -21,14 +16,10 @@ class PyTorch(Engineless):
     check_model = staticmethod(checks.check_model)
     check_split = staticmethod(checks.check_split)
     check_gpu = staticmethod(checks.check_gpu)
-    prepare_server = staticmethod(server.repository_script)
+    prepare_server = staticmethod(server.script)
     server_command = staticmethod(server.command)
     max_prompt_tokens = staticmethod(server.max_prompt_tokens)
-
-    def codec(self) -> "Codec":
-        from llm_operator.runtimes.pytorch.codec import LlmapiCodec
-
-        return LlmapiCodec()
+    tool_parser = staticmethod(tools.parser)
 
 
 RUNTIME: Runtime = PyTorch()

@@ -1,38 +1,47 @@
-"""What TensorRT-LLM's PyTorch path would refuse or ignore, found before a GPU is taken."""
+"""What trtllm-serve would refuse or ignore, found before a GPU is taken."""
 
 from llm_operator.api.facts import NO_MODELOPT_FILE, ModelFacts
 from llm_operator.api.plan import EngineOptions
 from llm_operator.api.serving import Serving
-from llm_operator.runtimes import engineless, model_checks, rope, triton
+from llm_operator.runtimes import engineless, model_checks, rope
 from llm_operator.runtimes.engineless import unsupported
 from llm_operator.runtimes.protocol import GpuMismatch, Objection, Recipe
-from llm_operator.runtimes.pytorch import families
+from llm_operator.runtimes.pytorch import extra_flags, families, offload, speculation
 
 AMPERE = 80
 _OR_VLLM = "or set spec.backend to vllm"
 
 
 def check_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
-    if facts.architecture not in families.ARCHITECTURES:
-        return Objection(
-            "UnsupportedArchitecture",
-            f"The pytorch backend does not load {facts.architecture}. "
-            "Point spec.model.uri at a model that docs/reference/backends.md lists.",
-        )
     return (
-        engineless.check_files(facts)
+        check_known(facts)
+        or engineless.check_files(facts)
         or engineless.check_options("pytorch", options)
         or _check_quantization(facts)
         or model_checks.check_unknown_size(facts)
         or _check_dtype(facts, options)
         or _check_rope(facts, options)
-        or _check_features(facts, options, serving)
-        or triton.check_arguments(serving)
+        or _check_adapters(facts, options)
+        or speculation.check(facts, options)
+        or offload.check(facts, serving)
+        or extra_flags.check(serving)
+    )
+
+
+def check_known(facts: ModelFacts) -> Objection | None:
+    if facts.architecture in families.ARCHITECTURES:
+        return None
+    return Objection(
+        "UnsupportedArchitecture",
+        f"The pytorch backend does not load {facts.architecture}. "
+        "Point spec.model.uri at a model that docs/reference/backends.md lists.",
     )
 
 
 def check_split(recipe: Recipe) -> Objection | None:
-    return engineless.check_split(recipe, pipelines=not recipe.facts.takes_images)
+    return engineless.check_split(recipe, pipelines=not recipe.facts.takes_images) or speculation.check_split(
+        recipe
+    )
 
 
 def check_gpu(recipe: Recipe, compute_capability: int) -> GpuMismatch | None:
@@ -95,7 +104,8 @@ def _check_dtype(facts: ModelFacts, options: EngineOptions) -> Objection | None:
 
 
 def _check_rope(facts: ModelFacts, options: EngineOptions) -> Objection | None:
-    if facts.rope_scaling not in families.ROPE_SCALINGS:
+    # Gemma 4's code has that model's own kind.
+    if facts.rope_scaling not in families.ROPE_SCALINGS and not facts.architecture.startswith("Gemma4"):
         return unsupported(
             f"The model has {facts.rope_scaling} RoPE scaling, which the pytorch backend cannot apply. "
             f"Point spec.model.uri at a model without it, {_OR_VLLM}."
@@ -106,16 +116,17 @@ def _check_rope(facts: ModelFacts, options: EngineOptions) -> Objection | None:
     return None
 
 
-def _check_features(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
-    if options.lora:
-        return unsupported(
-            "spec.adapters: the pytorch backend's Triton model has no input for an adapter. "
-            f"Remove them and spec.engine.lora, {_OR_VLLM}."
-        )
-    # Left out, it is switched off instead.
-    if facts.latent_size and serving.chunked_prefill and "chunked_prefill" in serving.model_fields_set:
-        return unsupported(
-            f"spec.serving.chunkedPrefill: the pytorch backend has none with latent attention. "
-            f"Remove it, {_OR_VLLM}."
-        )
-    return None
+def _check_adapters(facts: ModelFacts, options: EngineOptions) -> Objection | None:
+    if options.lora is None:
+        return None
+    if facts.architecture not in families.WITH_ADAPTERS:
+        cause = f"for {facts.architecture}"
+    elif facts.published_quantization:
+        cause = f"over weights published as {facts.published_as}"
+    elif options.speculative:
+        cause = "together with spec.engine.speculative"
+    else:
+        return None
+    return unsupported(
+        f"spec.adapters: the pytorch backend takes none {cause}. Remove them and spec.engine.lora, {_OR_VLLM}."
+    )

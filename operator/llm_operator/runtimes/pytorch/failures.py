@@ -1,7 +1,6 @@
 """Failures known by a line of the log. The first listed wins."""
 
-from llm_operator.runtimes.engineless import COMMON_SIGNATURES, signatures
-from llm_operator.runtimes.pytorch.image.copy_model import UNKNOWN_MODEL
+from llm_operator.runtimes.engineless import COMMON_SIGNATURES, SMALLER, signatures
 
 SIGNATURES = [
     *signatures(
@@ -11,14 +10,34 @@ SIGNATURES = [
     ),
     *signatures(
         "UnsupportedOption",
-        "The image's TensorRT-LLM differs too much from release 1.2. Check spec.image.",
+        "The image's trtllm-serve takes other options than release 1.3.0. Check spec.image.",
+        "Error: No such option",
+        "Error: Invalid value for",
         "LLM got invalid argument",
-        UNKNOWN_MODEL,
+        "Extra inputs are not permitted",
     ),
     *signatures(
-        "ProgramMissing",
-        "The image lacks TensorRT-LLM's llmapi model. Check spec.image.",
-        "No such file or directory: '/app/",
+        "GpuOutOfMemory",
+        f"The GPU ran out of memory. Lower spec.serving.kvCacheFraction. If that is not enough: {SMALLER}",
+        "Executor creation failed due to insufficient GPU memory",
+    ),
+    *signatures(
+        "GpuUnavailable",
+        "The container sees fewer GPUs than planned. Check the node's driver, and spec.pod.runtimeClassName.",
+        "No GPU is visible to PyTorch",
+        "GPUs are available, but",
+        retry=True,
+    ),
+    *signatures(
+        "UnsupportedGpu",
+        "The image has no kernel for this GPU. Change spec.gpu.products or spec.image.",
+        "no kernel image is available for execution on the device",
     ),
     *COMMON_SIGNATURES,
+    *signatures(
+        "ProgramFailed",
+        "Open MPI could not start its workers. Check spec.image, and any MPI variable in spec.pod.env.",
+        "mpi4py.MPI.Exception",
+        retry=True,
+    ),
 ]

@@ -1,36 +1,39 @@
-"""What TensorRT-LLM 1.2's PyTorch path loads."""
+"""What TensorRT-LLM 1.3.0 loads, and what each family of models can do there."""
 
+import json
 from collections.abc import Collection
+from importlib import resources
 from typing import NamedTuple
 
 from llm_operator.api.facts import ModelFacts
 
-# The part of its supported models that transformers can read, and that the planner can size.
-TEXT_MODELS = (
-    "DeepseekV3ForCausalLM",
-    "Exaone4ForCausalLM",
-    "Gemma3ForCausalLM",
-    "GptOssForCausalLM",
-    "LlamaForCausalLM",
-    "MistralForCausalLM",
-    "MixtralForCausalLM",
-    "NemotronForCausalLM",
-    "Phi3ForCausalLM",
-    "Qwen2ForCausalLM",
-    "Qwen3ForCausalLM",
-    "Qwen3MoeForCausalLM",
-)
-# The llmapi model has no input for an image, so these serve text only.
-IMAGE_MODELS = (
-    "Gemma3ForConditionalGeneration",
-    "Llama4ForConditionalGeneration",
-    "LlavaNextForConditionalGeneration",
-    "Mistral3ForConditionalGeneration",
-    "Qwen2VLForConditionalGeneration",
-    "Qwen2_5_VLForConditionalGeneration",
-)
+# Written by scripts/record_trtllm_architectures.py.
+_REGISTRY = json.loads((resources.files(__package__) / "architectures.json").read_text(encoding="utf-8"))
+TEXT_MODELS: tuple[str, ...] = tuple(_REGISTRY["text"])
+IMAGE_MODELS: tuple[str, ...] = tuple(_REGISTRY["images"])
 ARCHITECTURES = TEXT_MODELS + IMAGE_MODELS
 ROPE_SCALINGS = (None, "linear", "dynamic", "longrope", "su", "llama3", "yarn", "mrope")
+
+# The lists below follow NVIDIA's support matrices.
+WITH_ADAPTERS = ("LlamaForCausalLM", "MistralForCausalLM", "Qwen2ForCausalLM", "Qwen3ForCausalLM")
+WITH_MTP = (
+    "DeepseekV3ForCausalLM",
+    "Glm4MoeForCausalLM",
+    "GlmMoeDsaForCausalLM",
+    "NemotronHForCausalLM",
+    "Qwen3_5MoeForCausalLM",
+    "Qwen3_5MoeForConditionalGeneration",
+)
+# Some of their layers keep a recurrent state.
+RECURRENT = (
+    "NemotronHForCausalLM",
+    "Qwen3NextForCausalLM",
+    "Qwen3_5ForCausalLM",
+    "Qwen3_5ForConditionalGeneration",
+    "Qwen3_5MoeForCausalLM",
+    "Qwen3_5MoeForConditionalGeneration",
+)
+WITHOUT_PREFIX_CACHE = (*RECURRENT, "Gemma4ForCausalLM", "Gemma4ForConditionalGeneration")
 
 
 class Gpus(NamedTuple):
@@ -44,6 +47,7 @@ class Published(NamedTuple):
 
 
 DATA_CENTRE = Gpus(range(90, 120), "a Hopper or data-centre Blackwell GPU")
+DATA_CENTRE_BLACKWELL = range(100, 120)
 _BLACKWELL = Gpus(range(100, 1000), "a Blackwell GPU")
 # The only size of block that the FP8 kernels take.
 FP8_BLOCK = 128

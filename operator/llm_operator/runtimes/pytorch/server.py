@@ -1,45 +1,47 @@
-"""The Triton model repository around the image's llmapi model, and the command that serves it."""
+"""The `trtllm-serve` command and its environment."""
 
 import json
-from importlib import resources
-from typing import Any
 
 from llm_operator.api.frontend import Ports
 from llm_operator.api.serving import Serving
-from llm_operator.portable.launch import Step
-from llm_operator.runtimes import engineless, triton
+from llm_operator.runtimes import engineless
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
+from llm_operator.runtimes.pytorch import config, tools
 
-MODEL = "tensorrt_llm"
-TEMPLATE = f"/app/all_models/llmapi/{MODEL}"
+_ENVIRONMENT = {
+    "TRTLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    # For gpt-oss it would download a vocabulary. The model's chat template serves instead.
+    "DISABLE_HARMONY_ADAPTER": "1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
+# It spawns a worker for each GPU, with Open MPI 5.
+_MPI = {
+    # The spawn fails under a host name as long as a pod's.
+    "PMIX_HOSTNAME": "pod",
+    # Open MPI counts cores as slots, and would pin each rank with all its threads to one.
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+}
 
 
 def max_prompt_tokens(recipe: Recipe, serving: Serving) -> int:
     longest = recipe.options.max_seq_len - 1
-    return longest if _is_chunked(recipe, serving) else min(longest, recipe.options.max_num_tokens)
+    return longest if serving.chunked_prefill else min(longest, recipe.options.max_num_tokens)
 
 
-def repository_script(
+def script(
     recipe: Recipe,
     serving: Serving,
     workspace: Workspace,
     kv_cache_tokens: int | None = None,
     adapters: int = 0,
 ) -> Script:
-    folder, program = (
-        f"{engineless.repository(workspace)}/{MODEL}",
-        f"{workspace.root}/programs/copy_model.py",
-    )
-    # The model takes one prompt per request, and does its own batching.
-    settings = {"triton_config": {"max_batch_size": 0, "decoupled": True}}
-    settings |= _arguments(recipe, serving, workspace, kv_cache_tokens)
+    settings = config.settings(recipe, serving, kv_cache_tokens, adapters)
     return Script(
-        steps=[Step("Copying the llmapi model", ["python3", program, TEMPLATE, folder])],
-        files={
-            program: (resources.files(__package__) / "image/copy_model.py").read_text(encoding="utf-8"),
-            f"{folder}/1/model.yaml": json.dumps(settings),
-        },
-        env=engineless.ENVIRONMENT,
+        files={_config_file(workspace): json.dumps(settings)},
+        env=engineless.ENVIRONMENT | _ENVIRONMENT | _MPI,
     )
 
 
@@ -51,44 +53,17 @@ def command(
     kv_cache_tokens: int | None = None,
     adapters: int = 0,
 ) -> list[str]:
-    """trtllm-llmapi-launch runs Triton on rank 0, and a worker for it on every rank."""
-    # Open MPI counts cores as slots, and would pin each rank with all its threads to one.
-    ranks = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", str(recipe.ranks)]
-    flags = triton.base_command_flags(engineless.repository(workspace), ports, serving)
-    flags += triton.own_gpu_flags(recipe.ranks) if recipe.ranks > 1 else []
-    return [*ranks, "trtllm-llmapi-launch", triton.SERVER, *flags]
+    return [
+        *("trtllm-serve", "serve", workspace.model),
+        f"--host={engineless.LOOPBACK}",
+        f"--port={ports.server_http}",
+        f"--served_model_name={engineless.served_name()}",
+        f"--config={_config_file(workspace)}",
+        "--no-telemetry",
+        *tools.flags(recipe.facts, serving),
+        *serving.extra_args,
+    ]
 
 
-def _is_chunked(recipe: Recipe, serving: Serving) -> bool:
-    return serving.chunked_prefill and not recipe.facts.latent_size
-
-
-def _arguments(
-    recipe: Recipe, serving: Serving, workspace: Workspace, kv_cache_tokens: int | None
-) -> dict[str, Any]:
-    """Arguments of tensorrt_llm.LLM."""
-    options = recipe.options
-    cache: dict[str, Any] = {
-        "free_gpu_memory_fraction": serving.kv_cache_fraction,
-        "enable_block_reuse": serving.prefix_cache,
-        "dtype": "fp8" if engineless.has_fp8_cache(options) else "auto",
-    }
-    if kv_cache_tokens is not None:
-        # It takes the smaller of this and its fraction of the free memory.
-        cache["max_tokens"] = kv_cache_tokens
-    return {
-        "model": workspace.model,
-        "backend": "pytorch",
-        "trust_remote_code": False,
-        "dtype": options.dtype,
-        "max_seq_len": options.max_seq_len,
-        "max_batch_size": options.max_batch_size,
-        "max_num_tokens": options.max_num_tokens,
-        "tensor_parallel_size": recipe.tensor_parallel,
-        "pipeline_parallel_size": recipe.pipeline_parallel,
-        "kv_cache_config": cache,
-        "enable_chunked_prefill": _is_chunked(recipe, serving),
-        "cuda_graph_config": None if serving.eager else {"max_batch_size": options.max_batch_size},
-        # One response per token: nothing else tells their number.
-        "stream_interval": 1,
-    }
+def _config_file(workspace: Workspace) -> str:
+    return f"{workspace.root}/trtllm-serve.yaml"

@@ -74,10 +74,14 @@ def check_tensor(recipe: Recipe) -> str | None:
     return None
 
 
+def target_modules(lora: Lora) -> list[str]:
+    return [MODULES[name] for name in _built_modules(lora)]
+
+
 def build_arguments(lora: Lora | None) -> list[str]:
     if lora is None:
         return []
-    targets = [MODULES[name] for name in _built_modules(lora)]
+    targets = target_modules(lora)
     return ["--lora_plugin", DTYPE, "--max_lora_rank", str(lora.max_rank), "--lora_target_modules", *targets]
 
 

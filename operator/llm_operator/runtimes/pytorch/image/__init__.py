@@ -1,1 +1,0 @@
-"""Programs that run inside NVIDIA's image, with the standard library only."""
