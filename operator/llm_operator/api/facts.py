@@ -53,6 +53,7 @@ class EncoderFacts(Schema):
     )
     normalize: bool = Field(False, description="Whether an embedding is scaled to length 1.")
     activation: ScoreActivation | None = Field(None, description="Applied to a reranker's score.")
+    decoder: bool = Field(False, description="Whether the model is a decoder, and not BERT-like.")
 
 
 class LayerCache(Schema):

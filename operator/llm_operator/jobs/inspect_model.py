@@ -14,6 +14,8 @@ from llm_operator.jobs.stage_calibration import read_samples
 from llm_operator.models import files, tool_formats
 from llm_operator.models.calibration_text import samples_digest
 from llm_operator.models.config import read_facts
+from llm_operator.models.config_section import Settings
+from llm_operator.models.encoders import config as encoder_config
 from llm_operator.models.parameters.safetensors_header import Tensor, read_header
 from llm_operator.portable.report import Failure
 from llm_operator.transfer.folders import FolderRepository
@@ -59,7 +61,10 @@ def _inspected(
         )
 
     modelopt = read_json(repository, files.QUANTIZATION) if files.QUANTIZATION in repository.names else None
-    facts = read_facts(config, tensors, modelopt, read_sentence_files(repository))
+    sentence_files = read_sentence_files(repository)
+    facts = read_facts(config, tensors, modelopt, sentence_files)
+    if encoder_config.is_embedding_decoder(config, repository.names):
+        facts = facts.replace(encoder=encoder_config.read_decoder(facts, Settings(config), sentence_files))
     facts = facts.replace(amendments=amendments_of(repository))
     if not facts.encoder and (calls := tool_formats.read(repository.names, whole_file)):
         facts = facts.replace(tool_call_format=calls)

@@ -28,7 +28,7 @@ CPU_BATCH_SIZE = 8
 SPECULATIVE_BATCH_SIZE = 16
 ENCODER_LEN = 1024
 MAX_NUM_TOKENS = 8192
-# For Embed and Rerank. A pass's answers come together at its end, so passes are short.
+# For Embed and Rerank. A pass's answers come together at its end, so a CPU's passes are short.
 POOLING_BATCH_SIZE, POOLING_PASS_TOKENS = 32, 2048
 
 
@@ -71,13 +71,14 @@ def _for_an_encoder(runtime: Runtime, spec: DeploymentSpec, facts: ModelFacts, l
     wanted = spec.engine
     length = wanted.max_seq_len or min(longest, MAX_SEQ_LEN)
     batch = wanted.max_batch_size or POOLING_BATCH_SIZE
+    tokens = max(MAX_NUM_TOKENS, batch) if runtime.capabilities.uses_gpu else POOLING_PASS_TOKENS
     return EngineOptions(
         task=tasks.task_of(facts),
         dtype=cast(Dtype, runtime.default_dtype(facts)) if wanted.dtype == "auto" else wanted.dtype,
         max_seq_len=length,
         max_batch_size=batch,
         max_beam_width=1,
-        max_num_tokens=min(length * batch, max(POOLING_PASS_TOKENS, length)),
+        max_num_tokens=min(length * batch, max(tokens, length)),
         quantization=wanted.quantization,
         extra_args=wanted.extra_args,
         amendments=facts.amendments,
@@ -128,6 +129,8 @@ def grown(
         return memory.concurrency(replace(option.recipe, options=plan.engine), plan.memory)
 
     wanted, facts = request.spec.engine, request.facts
+    if facts.encoder:
+        return plan
     if flags := _build_flags(option, runtime):
         plan = best(plan, [plan.engine.replace(build_flags=flags)], lambda new, old: True)
     if not (wanted.max_seq_len or facts.encoder_layers):

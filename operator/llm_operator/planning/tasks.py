@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.facts import ModelFacts, Task
+from llm_operator.api.plan import Backend
 from llm_operator.models.encoders.config import MODEL_TYPES
-from llm_operator.runtimes import AUTOMATIC
+from llm_operator.planning import spec_edits
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.protocol import Objection
 
-_DECODING_FIELDS = ("kvCacheFraction", "prefixCache", "chunkedPrefill", "cudaGraphs")
+_DECODING_FIELDS = ("kvCacheFraction", "prefixCache", "chunkedPrefill", "cudaGraphs", "kvCacheOffload")
 
 
 def task_of(facts: ModelFacts) -> Task:
@@ -19,7 +20,7 @@ def task_of(facts: ModelFacts) -> Task:
 
 def check(spec: DeploymentSpec, facts: ModelFacts) -> Objection | None:
     task = task_of(facts)
-    message = _check_model(spec.task, facts) or _check_backend(spec, task)
+    message = _check_model(spec.task, facts)
     if not message and task != "Generate" and (fields := [*_generation_fields(spec)]):
         them = "it" if len(fields) == 1 else "them"
         message = (
@@ -39,9 +40,12 @@ def _check_model(wanted: Task | None, facts: ModelFacts) -> str | None:
     if wanted in (None, task):
         return None
     if not facts.encoder:
-        cause = f"that needs a BERT-like encoder ({', '.join(MODEL_TYPES)}), which {model} is not"
+        cause = (
+            f"that needs a BERT-like encoder ({', '.join(MODEL_TYPES)}) or a decoder with "
+            f"sentence-transformers' modules.json, which {model} is not"
+        )
     elif wanted == "Generate":
-        cause = f"{model} is an encoder, which generates no text"
+        cause = f"{model} is for embeddings or scores, and generates no text"
     elif wanted == "Rerank":
         cause = f"{model} is no cross-encoder: it lacks a classifier with one label"
     else:
@@ -49,16 +53,16 @@ def _check_model(wanted: Task | None, facts: ModelFacts) -> str | None:
     return f"spec.task is {wanted}, but {cause}. Set it to {task}, or pick another model."
 
 
-def _check_backend(spec: DeploymentSpec, task: Task) -> str | None:
-    able = [backend for backend, capabilities in CAPABILITIES.items() if task in capabilities.tasks]
-    if any(backend in able for backend in (AUTOMATIC if spec.backend == "auto" else [spec.backend])):
+def check_backend(backend: Backend, facts: ModelFacts) -> Objection | None:
+    task = task_of(facts)
+    able = [name for name, capabilities in CAPABILITIES.items() if task in capabilities.tasks]
+    if backend in able:
         return None
-    cause = (
-        "no backend that auto chooses from serves it"
-        if spec.backend == "auto"
-        else f"{spec.backend} lacks it"
+    return Objection(
+        "UnsupportedArchitecture",
+        f"spec.backend: this model's task is {task}, which the backend lacks. "
+        f"Set spec.backend to {' or '.join(able)}.",
     )
-    return f"spec.backend: this model's task is {task}, and {cause}. Set spec.backend to {' or '.join(able)}."
 
 
 def _generation_fields(spec: DeploymentSpec) -> Iterator[str]:
@@ -67,10 +71,12 @@ def _generation_fields(spec: DeploymentSpec) -> Iterator[str]:
     given = {
         "adapters": spec.adapters,
         "engine.lora": spec.engine.lora,
+        "engine.speculative": spec.engine.speculative,
         "engine.maxBeamWidth": spec.engine.max_beam_width > 1,
         "engine.quantization.kvCache": spec.engine.quantization and spec.engine.quantization.kv_cache,
         **{f"serving.{name}": name in serving for name in _DECODING_FIELDS},
         "serving.defaults": serving.get("defaults"),
+        "autoscaling.metrics of type KVCache": spec_edits.scales_on_kv_cache(spec),
         "rollout.gate": spec.rollout.gate,
         "rollout.canary.maxTtftMs": canary and canary.max_ttft_ms,
         "rollout.canary.maxTpotMs": canary and canary.max_tpot_ms,

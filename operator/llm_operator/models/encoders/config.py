@@ -1,20 +1,35 @@
 """An encoder's shape, from config.json."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from llm_operator.api.facts import ModelFacts
+from llm_operator.api.facts import EncoderFacts, ModelFacts
+from llm_operator.models import families
 from llm_operator.models.config_section import Settings
 from llm_operator.models.encoders import sentence_files
+from llm_operator.models.files import MODULES
 from llm_operator.portable.report import Failure
 
 # As in sentence-transformers, the model type decides. `architectures` often names a head that was not saved.
 MODEL_TYPES = ("bert", "camembert", "distilbert", "mpnet", "roberta", "xlm-roberta")
 _DEFAULT_POSITIONS = 512
+_DEFINED_BY_CODE = "is defined by Python code in its repository, which is never run"
 
 
 def is_encoder(values: Mapping[str, Any]) -> bool:
     return values.get("model_type") in MODEL_TYPES
+
+
+def is_embedding_decoder(values: Mapping[str, Any], present: Collection[str]) -> bool:
+    """Such as Qwen3-Embedding, whose config.json is that of a model that generates text."""
+    return MODULES in present and str(values.get("model_type")) in families.DECODERS
+
+
+def read_decoder(shape: ModelFacts, config: Settings, files: Mapping[str, Any]) -> EncoderFacts:
+    """Some name code that makes their attention bidirectional. Without it their vectors would be wrong."""
+    if "AutoModel" in config.section("auto_map"):
+        raise _refusal(shape.architecture, _DEFINED_BY_CODE)
+    return sentence_files.read(shape.architecture, config, files, shape.native_positions).replace(decoder=True)
 
 
 def read_shape(architecture: str, config: Settings, files: Mapping[str, Any]) -> dict[str, Any]:
@@ -43,14 +58,18 @@ def read_shape(architecture: str, config: Settings, files: Mapping[str, Any]) ->
 
 def _check(architecture: str, config: Settings) -> None:
     if "AutoModel" in config.section("auto_map"):
-        cause = "is defined by Python code in its repository, which is never run"
+        cause = _DEFINED_BY_CODE
     elif (kind := config.get("position_embedding_type", default="absolute")) != "absolute":
         cause = f"has {kind!s:.40} position embeddings, and only absolute ones are supported"
     elif config.get("is_decoder"):
         cause = "is a decoder (is_decoder in config.json), and only encoders of its type are supported"
     else:
         return
-    raise Failure("UnsupportedArchitecture", f"This {architecture:.80} {cause}. Pick another model.")
+    raise _refusal(architecture, cause)
+
+
+def _refusal(architecture: str, cause: str) -> Failure:
+    return Failure("UnsupportedArchitecture", f"This {architecture:.80} {cause}. Pick another model.")
 
 
 def _first_position(config: Settings) -> int:

@@ -189,6 +189,12 @@ def _conversion(recipe: Recipe, workspace: Workspace, output: str) -> list[str]:
 
 
 def _check_facts(facts: ModelFacts) -> Objection | None:
+    if facts.encoder and facts.encoder.decoder:
+        return Objection(
+            "UnsupportedArchitecture",
+            f"spec.model: the cpu backend computes embeddings only with BERT-like encoders, and this "
+            f"{facts.architecture} is a decoder. Set spec.backend to vllm.",
+        )
     if not (facts.architecture in ARCHITECTURES or facts.encoder) or facts.experts:
         cause = f"runs BERT-like encoders and {', '.join(ARCHITECTURES)} without experts, not this {facts.architecture}"
     elif facts.rope_scaling not in ROPE_SCALINGS:

@@ -4,10 +4,12 @@ import json
 
 from llm_operator.api.facts import EncoderFacts, ModelFacts
 from llm_operator.api.plan import EngineOptions
+from llm_operator.runtimes import kv_cache
 from llm_operator.runtimes.engineless import unsupported
 from llm_operator.runtimes.protocol import Objection, Recipe
 from llm_operator.runtimes.vllm import registry
 
+_BLOCK_TOKENS = 16
 _MODES = {"cls": "CLS", "mean": "MEAN", "lasttoken": "LAST"}
 # vLLM would run this one's head, which predicts masked tokens.
 _WITH_ANOTHER_HEAD = ("BertForMaskedLM",)
@@ -28,6 +30,15 @@ def check(facts: ModelFacts, encoder: EncoderFacts, options: EngineOptions) -> O
             f"{', '.join(_MODES)}. Set spec.backend to cpu, or pick another model."
         )
     return None
+
+
+def cache_bytes(recipe: Recipe) -> int:
+    """A decoder's attention works on cache blocks even within one pass. This holds the running pass and the next."""
+    options, encoder = recipe.options, recipe.facts.encoder
+    if not (encoder and encoder.decoder):
+        return 0
+    tokens = options.max_num_tokens + options.max_batch_size * _BLOCK_TOKENS
+    return 2 * tokens * kv_cache.bytes_per_token(recipe)
 
 
 def flags(recipe: Recipe, encoder: EncoderFacts) -> list[str]:

@@ -48,5 +48,10 @@ def architecture_of(facts: ModelFacts) -> Architecture:
     )
 
 
+def reads_config(facts: ModelFacts) -> bool:
+    """Without code from the model's repository. Facts from an earlier release have no model type."""
+    return facts.model_type is None or facts.model_type in MODEL_TYPES
+
+
 def runs_mtp(facts: ModelFacts) -> bool:
     return facts.architecture in _DATA["mtpArchitectures"] or facts.model_type in _DATA["mtpModelTypes"]
