@@ -4,7 +4,7 @@ from llm_operator.api.plan import Backend
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.engineless import Engineless
 from llm_operator.runtimes.protocol import Runtime
-from llm_operator.runtimes.vllm import checks, failures, families, server, split
+from llm_operator.runtimes.vllm import checks, failures, formats, server, split, tools
 
 
 class Vllm(Engineless):
@@ -12,12 +12,13 @@ class Vllm(Engineless):
     capabilities = CAPABILITIES[name]
     signatures = failures.SIGNATURES
 
-    default_dtype = staticmethod(families.default_dtype)
+    default_dtype = staticmethod(formats.default_dtype)
     check_model = staticmethod(checks.check_model)
     check_split = staticmethod(split.check_split)
     check_gpu = staticmethod(checks.check_gpu)
     prepare_server = staticmethod(server.script)
     server_command = staticmethod(server.command)
+    tool_parser = staticmethod(tools.parser)
     max_prompt_tokens = staticmethod(server.max_prompt_tokens)
 
 

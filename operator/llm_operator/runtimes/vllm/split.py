@@ -6,7 +6,7 @@ from llm_operator.api.facts import ModelFacts
 from llm_operator.runtimes import engineless
 from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, check_size
 from llm_operator.runtimes.protocol import Objection, Recipe
-from llm_operator.runtimes.vllm import families
+from llm_operator.runtimes.vllm import registry
 
 # It divides the blocks of FP8 experts into smaller ones, down to this size, to fit a rank's slice.
 SMALLEST_FP8_BLOCK = 32
@@ -49,7 +49,7 @@ def _expert_unit(facts: ModelFacts) -> int:
 def _check_stages(recipe: Recipe, size: int) -> str | None:
     """Stages may differ by a layer."""
     facts = recipe.facts
-    if size > 1 and facts.architecture in families.WITHOUT_PIPELINES:
+    if size > 1 and not registry.architecture_of(facts).pipelines:
         return f"this backend has no pipeline parallelism for {facts.architecture}"
     return f"the model has only {facts.layers} layers" if size > facts.layers else None
 
