@@ -21,6 +21,8 @@ def task_of(facts: ModelFacts) -> Task:
 def check(spec: DeploymentSpec, facts: ModelFacts) -> Objection | None:
     task = task_of(facts)
     message = _check_model(spec.task, facts)
+    if not message and task != "Generate" and spec.backend != "cpu":
+        message = f"spec.backend: this model's task is {task}. Set spec.backend to cpu."
     if not message and task != "Generate" and (fields := [*_generation_fields(spec)]):
         them = "it" if len(fields) == 1 else "them"
         message = (

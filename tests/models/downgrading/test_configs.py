@@ -6,7 +6,6 @@ import pytest
 
 from llm_operator.runtimes.pytorch import families as pytorch
 from llm_operator.runtimes.tensorrt.families import CONVERTERS
-from llm_operator.runtimes.vllm import families as vllm
 from tests.models.downgrading.releases import amendments, call, fetched, save
 
 TRAINED = "original_max_position_embeddings"
@@ -127,7 +126,8 @@ def test_only_a_config_that_would_be_misread_is_amended(seen, name):
 
 
 def test_the_cases_cover_every_architecture_of_the_gpu_backends():
-    taken = {*CONVERTERS, *vllm.ARCHITECTURES, *pytorch.TEXT_MODELS, *pytorch.IMAGE_MODELS}
+    """Those with transformers 4: vLLM's image has release 5."""
+    taken = {*CONVERTERS, *pytorch.TEXT_MODELS, *pytorch.IMAGE_MODELS}
     endings = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
     families = {name.removesuffix(end) for name in taken for end in endings if name.endswith(end)}
     assert {name.lower().replace("_", "") for name in families} <= {name.replace("_", "") for name in CASES}

@@ -8,7 +8,7 @@ from llm_operator.api.facts import InspectedModel
 from llm_operator.planning import store_keys
 from llm_operator.planning.placement.options import describe
 from llm_operator.planning.planner import make_plan
-from llm_operator.runtimes.vllm import families
+from llm_operator.runtimes.vllm import registry
 from tests.support.deployments import request_for
 from tests.support.fleets import changed, whole
 
@@ -66,7 +66,8 @@ def test_tensor_parallelism_crosses_nodes_only_on_request_or_without_stages(monk
     assert plan({"backend": "tensorrt", "gpu.tensorParallel": 16}, "llama-3.1-70b", h100s(2)).reason == (
         "InvalidSplit"
     )
-    monkeypatch.setattr(families, "WITHOUT_PIPELINES", {"DeepseekV3ForCausalLM"})
+    name = "DeepseekV3ForCausalLM"
+    monkeypatch.setitem(registry.ARCHITECTURES, name, replace(registry.ARCHITECTURES[name], pipelines=False))
     assert split(plan({}, R1, h100s(4))) == (2, 8, 16, 1, True)
 
 

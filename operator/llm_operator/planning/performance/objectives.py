@@ -15,6 +15,8 @@ def request_tokens(load: Objective) -> int:
 
 def _unknown_speed(option: Option) -> tuple[str, str] | None:
     """Why the option has no estimate, and what would give it one, if anything."""
+    if option.recipe.facts.encoder:
+        return "embedding and reranking models are not covered", ""
     if option.recipe.facts.encoder_layers:
         return "encoder-decoder models are not covered", ""
     if option.recipe.nodes > 1:

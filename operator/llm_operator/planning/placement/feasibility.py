@@ -72,6 +72,7 @@ def plan_option(
         return calibrating
     if obstacle := multi_node.check_cluster(option, request):
         return obstacle
+    caps_cache = offer.kind in SHARED_KINDS and not recipe.facts.encoder
     return Plan(
         backend=runtime.name,
         image=image.image,
@@ -84,7 +85,7 @@ def plan_option(
         no_estimate=objectives.why_no_estimate(option),
         concurrency=concurrency,
         # Left alone, a server takes a fraction of all that is free, its neighbours' shares included.
-        kv_cache_tokens=memory.kv_cache_tokens(recipe, on_gpu) if offer.kind in SHARED_KINDS else None,
+        kv_cache_tokens=memory.kv_cache_tokens(recipe, on_gpu) if caps_cache else None,
         node=option.fleet.node,
     )
 

@@ -13,6 +13,7 @@ from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.cpu.image.limits import Limits
 from llm_operator.runtimes.protocol import Recipe
 from llm_operator.runtimes.tensorrt import families, lookahead, lora, tuning_flags
+from llm_operator.runtimes.vllm import pooling
 
 GIB_IN_MIB = 1024
 # The driver's reserve, the CUDA context and Triton's pools.
@@ -69,9 +70,10 @@ def _unfused_attention_bytes(recipe: Recipe) -> float:
 def runtime_mib(recipe: Recipe, backend: Backend = "tensorrt", *, eager: bool = False) -> int:
     options = recipe.options
     rows = options.max_beam_width + lookahead.draft_length(options.speculative)
-    logits = options.max_batch_size * rows * recipe.facts.vocab_size * LOGIT_BYTES
+    logits = 0 if recipe.facts.encoder else options.max_batch_size * rows * recipe.facts.vocab_size * LOGIT_BYTES
     buffers = _mib(_activation_bytes(recipe) + _unfused_attention_bytes(recipe) + logits)
     buffers += _mib(tuning_flags.memory_bytes(recipe))
+    buffers += _mib(pooling.cache_bytes(recipe))
     buffers += IMAGES_MIB if recipe.facts.takes_images else 0
     buffers += cuda_graphs.memory_mib(recipe) if CAPABILITIES[backend].runs_in_python and not eager else 0
     # A server that budgets the whole GPU has its margin outside that budget.
@@ -102,6 +104,8 @@ def _request_bytes(recipe: Recipe, tokens: int) -> int:
 
 def least_kv_cache_mib(recipe: Recipe) -> int:
     """One request of the greatest length must fit."""
+    if recipe.facts.encoder:
+        return 0
     return _mib(_request_bytes(recipe, recipe.options.max_seq_len))
 
 
@@ -164,7 +168,9 @@ def gpu_memory(
     loaded, runtime = weights_mib(recipe), runtime_mib(recipe, backend, eager=eager)
     cached, share = _adapter_cache(recipe, backend, adapters)
     runtime += max(cached, math.ceil(share * (available_mib - loaded - runtime)), 0)
-    if CAPABILITIES[backend].budgets_whole_gpu:
+    if recipe.facts.encoder:
+        cache_mib = 0
+    elif CAPABILITIES[backend].budgets_whole_gpu:
         cache_mib = max(int(available_mib * kv_cache_fraction) - loaded - runtime, 0)
     else:
         cache_mib = int(max(available_mib - loaded - runtime, 0) * kv_cache_fraction)
@@ -175,6 +181,8 @@ def gpu_memory(
 
 def concurrency(recipe: Recipe, memory: MemoryPlan, request_tokens: int = TYPICAL_REQUEST_TOKENS) -> int:
     """0 if not even one such request fits. A request counts as no longer than the engine allows."""
+    if recipe.facts.encoder:
+        return recipe.options.max_batch_size
     fitting = memory.kv_cache_mib * MIB // _request_bytes(recipe, request_tokens)
     return min(recipe.options.max_batch_size, fitting)
 

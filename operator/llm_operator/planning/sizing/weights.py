@@ -99,7 +99,15 @@ def rank_bytes(recipe: Recipe) -> float:
     # An encoder's engine has an embedding of its own. A vision tower is neither split nor quantized.
     plain = (tables + bool(facts.encoder_layers)) * embedding_parameters(facts) + facts.vision_parameters
     body = rank_parameters(recipe) * share * bytes_per_weight(recipe, layers)
-    return body + plain * DTYPE_BYTES[recipe.options.dtype]
+    return body + plain * DTYPE_BYTES[recipe.options.dtype] + _mtp_bytes(recipe, body / layers)
+
+
+def _mtp_bytes(recipe: Recipe, layer_bytes: float) -> float:
+    """Multi-token prediction layers, which the last stage loads for speculation. None is smaller than a layer."""
+    facts, speculative = recipe.facts, recipe.options.speculative
+    if not (speculative and speculative.method == "mtp"):
+        return 0
+    return max(facts.unloaded_bytes / recipe.tensor_parallel, facts.mtp_layers * layer_bytes)
 
 
 def adapter_bytes(recipe: Recipe) -> int:
