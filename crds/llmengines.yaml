@@ -429,6 +429,9 @@ spec:
                             - Identity
                             - Sigmoid
                             type: string
+                          decoder:
+                            description: 'Whether the model is a decoder, and not BERT-like. Default: false.'
+                            type: boolean
                         required:
                         - maxInputTokens
                         type: object

@@ -36,7 +36,9 @@ def amendments_of(repository: Repository) -> Amendments | None:
 def read_sentence_files(repository: Repository) -> dict[str, Any]:
     """The parsed files that decide an embedding or a score, by name. Empty for a model that generates text."""
     config = _read_json(repository, files.CONFIG) or {}
-    if not (encoder_config.is_encoder(config) or encoder_config.is_embedding_decoder(config, repository.names)):
+    if not (
+        encoder_config.is_encoder(config) or encoder_config.is_embedding_decoder(config, repository.names)
+    ):
         return {}
     return {
         name: files.parse_any_json(name, repository.read(name, 0, files.MAX_JSON_BYTES + 1))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from llm_operator.api.facts import NOTHING_QUANTIZED, ModelFacts
 from llm_operator.api.plan import Backend, BuildFlag, EngineOptions
+from llm_operator.api.serving import Serving
 from llm_operator.portable.launch import Signature
 from llm_operator.portable.reasons import Reason
 from llm_operator.runtimes import model_checks
@@ -28,6 +29,10 @@ class Engineless:
 
     def serves_weights(self, adapters: int) -> bool:
         return True
+
+    def tool_parser(self, facts: ModelFacts, serving: Serving) -> str | None:
+        """With which the server finds the model's tool calls."""
+        return None
 
     def calibrates(self, facts: ModelFacts, options: EngineOptions) -> bool:
         return False

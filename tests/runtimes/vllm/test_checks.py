@@ -24,7 +24,9 @@ def refusal(name="llama-3.1-8b", facts=None, gpu=90, serving=None, tp=1, **chang
     sizes = {"max_seq_len": 1024, "max_batch_size": 16, "max_beam_width": 1, "max_num_tokens": 2048}
     options = EngineOptions(**{"dtype": RUNTIME.default_dtype(model), **sizes, **changes})
     recipe = Recipe(model, options, tp)
-    if objection := RUNTIME.check_model(model, options, Serving(**serving or {})) or RUNTIME.check_split(recipe):
+    if objection := RUNTIME.check_model(model, options, Serving(**serving or {})) or RUNTIME.check_split(
+        recipe
+    ):
         return objection.message
     mismatch = RUNTIME.check_gpu(recipe, gpu)
     return mismatch and f"{mismatch.cause}. {mismatch.advice}"
@@ -62,8 +64,14 @@ def test_it_admits(changes):
         ({"gpu": 75}, "set spec.engine.dtype to float16"),
         ({"gpu": 75, "name": "gemma-2-9b"}, "set spec.engine.dtype to float32"),
         ({"dtype": "float16", "name": "gemma-2-9b"}, "overflows float16"),
-        ({"gpu": 75, "dtype": "float16", "quantization": FP8_CACHE}, "remove spec.engine.quantization.kvCache"),
-        ({"gpu": 75, "dtype": "float16", "facts": modelopt("fp8")}, "ModelOpt FP8 needs compute capability 8.0"),
+        (
+            {"gpu": 75, "dtype": "float16", "quantization": FP8_CACHE},
+            "remove spec.engine.quantization.kvCache",
+        ),
+        (
+            {"gpu": 75, "dtype": "float16", "facts": modelopt("fp8")},
+            "ModelOpt FP8 needs compute capability 8.0",
+        ),
         ({"gpu": 89, "facts": {"architecture": "GlmMoeDsaForCausalLM"}}, "sparse attention needs"),
         ({"dtype": "float32", "name": "qwen3-32b-fp8"}, "cannot run in float32"),
         ({"dtype": "float16", "facts": modelopt("mxfp8")}, "cannot run in float16"),
@@ -78,7 +86,10 @@ def test_it_admits(changes):
         ({"tp": 4, "facts": {"intermediate_size": 11008, "published_group_size": 128}}, "groups of 128"),
         ({"speculative": MTP}, "has no multi-token prediction layers. Set it to ngram"),
         ({"speculative": MTP, "facts": {"mtp_layers": 1}}, "vLLM does not run the multi-token"),
-        ({"speculative": MTP, "name": "deepseek-v3", "facts": {"mtp_layers": 3}}, "at most 3, or to a multiple"),
+        (
+            {"speculative": MTP, "name": "deepseek-v3", "facts": {"mtp_layers": 3}},
+            "at most 3, or to a multiple",
+        ),
     ],
 )
 def test_it_refuses(changes, words):

@@ -21,7 +21,9 @@ def test_pooling_and_normalization_follow_the_files(mode, name, normalize):
 
 @pytest.mark.parametrize(("activation", "used"), [("Sigmoid", True), ("Identity", False)])
 def test_a_reranker_s_activation_follows_the_files(activation, used):
-    assert flags_of(with_files(RERANKER, activation=activation))["--pooler-config"] == {"use_activation": used}
+    assert flags_of(with_files(RERANKER, activation=activation))["--pooler-config"] == {
+        "use_activation": used
+    }
 
 
 @pytest.mark.parametrize("facts", [EMBEDDER, RERANKER])

@@ -46,7 +46,11 @@ VALUES = {
 EXTRA = [flag if value is None else f"{flag}={VALUES[flag]}" for flag, value in extra_flags.ALLOWED.items()]
 # The model, the edits to the spec, and what vLLM must make of the command.
 OPTIONS = {
-    "defaults": (LLAMA, {}, {"host": "127.0.0.1", "remote_code": False, "sampling": {}, "runner": "generate"}),
+    "defaults": (
+        LLAMA,
+        {},
+        {"host": "127.0.0.1", "remote_code": False, "sampling": {}, "runner": "generate"},
+    ),
     "adapters": (LLAMA, {"adapters": ADAPTERS}, {"adapters": ["adapter1", "adapter2"]}),
     "ngram": (LLAMA, {"engine.speculative.method": "ngram"}, {"speculative": ["ngram", 4]}),
     "offload": (LLAMA, {"serving.kvCacheOffload": "1536Mi"}, {"offload": 1536 * 2**20}),
@@ -107,7 +111,11 @@ class Cases(dict):
 
     def add(self, name, facts, plan, edits=None):
         command, script = launch(facts, plan, edits, self.workspace(name))
-        values = {launch_spec.node(0): "127.0.0.1", launch_spec.OWN_ADDRESS: "127.0.0.1", launch_spec.OWN_INDEX: "1"}
+        values = {
+            launch_spec.node(0): "127.0.0.1",
+            launch_spec.OWN_ADDRESS: "127.0.0.1",
+            launch_spec.OWN_INDEX: "1",
+        }
         env = {variable: values.get(value, value) for variable, value in script.env.items()}
         self[name] = {"command": [values.get(word, word) for word in command], "env": env}
         if script.worker_flags:
@@ -149,7 +157,10 @@ def checked(tmp_path_factory):
     checker = Path(vllm.__file__).with_name("vllm_checker.py")
     # With -P, because vllm.py beside it would hide the package.
     done = subprocess.run(
-        [vllm.python(), "-P", checker, given, found], env=vllm.variables(folder), capture_output=True, text=True
+        [vllm.python(), "-P", checker, given, found],
+        env=vllm.variables(folder),
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stderr[-4000:]
     return json.loads(found.read_text())
@@ -165,7 +176,10 @@ def errors(results):
 
 def test_the_registry_is_that_of_the_pinned_release(checked):
     """If not, run scripts/vllm_registry.py."""
-    assert json.loads(resources.files(registry.__package__).joinpath("registry.json").read_text()) == checked["registry"]
+    assert (
+        json.loads(resources.files(registry.__package__).joinpath("registry.json").read_text())
+        == checked["registry"]
+    )
     assert registry.VERSION == vllm.VERSION
 
 
@@ -207,7 +221,9 @@ def test_vllm_accepts_the_cap_for_a_shared_gpu(checked):
 @pytest.mark.parametrize("name", FAULTS)
 def test_vllm_refuses_a_fault_and_the_status_gives_its_cause(checked, name):
     error = checked["results"][name]["error"]
-    assert [known.reason for known in RUNTIME.signatures if known.fragment in error][:1] == [FAULTS[name][2]], error
+    assert [known.reason for known in RUNTIME.signatures if known.fragment in error][:1] == [
+        FAULTS[name][2]
+    ], error
 
 
 def test_every_signature_is_in_vllm_s_source():

@@ -7,7 +7,7 @@ import pytest
 from llm_operator.api.quantities import to_mib
 from llm_operator.api.serving import Serving
 from llm_operator.models import tool_formats
-from llm_operator.runtimes.vllm import RUNTIME, registry, tools
+from llm_operator.runtimes.vllm import RUNTIME, registry
 from tests.support.deployments import container_of, objects_for, pod_of, variables_of
 from tests.support.vllm_commands import ADAPTERS, facts_of, flags_of, launch, plan_of
 
@@ -22,8 +22,8 @@ def test_it_listens_on_loopback_and_neither_runs_code_nor_fetches_nor_logs_promp
         *("--no-enable-log-requests", "--allowed-media-domains=none.invalid", "--generation-config=vllm"),
     } <= set(command)
     assert {
-        **{"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"},
-        **{"VLLM_NO_USAGE_STATS": "1", "VLLM_SERVER_DEV_MODE": "0", "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "0"},
+        "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo",
+        "VLLM_NO_USAGE_STATS": "1", "VLLM_SERVER_DEV_MODE": "0", "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "0",
     }.items() <= script.env.items()
 
 
@@ -59,7 +59,11 @@ def test_adapters_are_served_under_their_numbers():
 
 
 def test_no_memory_is_kept_for_media_that_the_frontend_refuses():
-    assert flags_of(facts_of("qwen2.5-vl-7b"))["--limit-mm-per-prompt"] == {"image": 8, "video": 0, "audio": 0}
+    assert flags_of(facts_of("qwen2.5-vl-7b"))["--limit-mm-per-prompt"] == {
+        "image": 8,
+        "video": 0,
+        "audio": 0,
+    }
     assert "--limit-mm-per-prompt" not in flags_of(LLAMA)
 
 
@@ -72,7 +76,9 @@ def test_no_memory_is_kept_for_media_that_the_frontend_refuses():
         ("deepseek-v2-lite", {}, 27 * 576 * 2),
     ],
 )
-def test_on_a_shared_gpu_it_takes_the_planned_cache_and_asks_for_no_share_of_the_gpu(name, edits, token_bytes):
+def test_on_a_shared_gpu_it_takes_the_planned_cache_and_asks_for_no_share_of_the_gpu(
+    name, edits, token_bytes
+):
     facts = facts_of(name)
     command, _ = launch(facts, plan_of(facts, edits).replace(kv_cache_tokens=4096), edits)
     assert {f"--kv-cache-memory-bytes={4096 * token_bytes}", "--gpu-memory-utilization=0.01"} <= set(command)
@@ -127,6 +133,7 @@ def test_a_user_s_parser_reaches_the_server_once_and_the_frontend_too():
 
 
 def test_vllm_has_every_parser_that_can_be_chosen():
-    tables = (tools._BUILT_IN, tools._USUAL, tools._BY_VOCABULARY)
-    chosen = {name for table in tables for name in table.values()} | {each.name for each in tool_formats._FORMATS}
-    assert chosen <= set(registry.TOOL_PARSERS)
+    chosen = {
+        RUNTIME.tool_parser(LLAMA.replace(architecture=name), Serving()) for name in registry.ARCHITECTURES
+    }
+    assert (chosen - {None}) | {each.name for each in tool_formats._FORMATS} <= set(registry.TOOL_PARSERS)

@@ -24,6 +24,7 @@ from llm_operator.planning.sizing import frontend_workers, memory
 from llm_operator.planning.store_keys import checkpoint_inputs, engine_inputs
 from llm_operator.portable.launch import Copy, LaunchSpec, Output, Server, Signature
 from llm_operator.runtimes import runtime_for
+from llm_operator.runtimes.engineless import Engineless
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
 from llm_operator.runtimes.tensorrt import offload
 
@@ -163,19 +164,20 @@ def frontend_config(
     deployment: LLMDeployment, engine: EngineSpec, entry: str, ports: Ports, drain_delay_seconds: float
 ) -> FrontendConfig:
     plan, serving = engine.plan, deployment.spec.serving
-    recipe = recipe_of(engine.model.facts, plan)
+    runtime, recipe = runtime_for(plan.backend), recipe_of(engine.model.facts, plan)
     config = FrontendConfig(
         backend=plan.backend,
         engine_entry=entry,
         model_names=list(dict.fromkeys([deployment.metadata.name, *serving.model_names])),
         max_seq_len=plan.engine.max_seq_len,
-        max_prompt_tokens=runtime_for(plan.backend).max_prompt_tokens(recipe, serving),
+        max_prompt_tokens=runtime.max_prompt_tokens(recipe, serving),
         max_batch_size=plan.engine.max_batch_size,
         max_beam_width=plan.engine.max_beam_width,
         speculative=plan.engine.speculative.method if plan.engine.speculative else None,
         kv_cache_share=_kv_cache_share(recipe, plan),
         host_cache_tokens=offload.host_tokens(recipe, serving) if serving.kv_cache_offload else None,
         takes_images=engine.model.facts.takes_images,
+        tool_parser=runtime.tool_parser(recipe.facts, serving) if isinstance(runtime, Engineless) else None,
         adapters=[adapter.name for adapter in deployment.spec.adapters],
         max_queue=serving.max_queue,
         stall_seconds=serving.stall_seconds,

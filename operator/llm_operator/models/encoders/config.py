@@ -29,7 +29,9 @@ def read_decoder(shape: ModelFacts, config: Settings, files: Mapping[str, Any]) 
     """Some name code that makes their attention bidirectional. Without it their vectors would be wrong."""
     if "AutoModel" in config.section("auto_map"):
         raise _refusal(shape.architecture, _DEFINED_BY_CODE)
-    return sentence_files.read(shape.architecture, config, files, shape.native_positions).replace(decoder=True)
+    return sentence_files.read(shape.architecture, config, files, shape.native_positions).replace(
+        decoder=True
+    )
 
 
 def read_shape(architecture: str, config: Settings, files: Mapping[str, Any]) -> dict[str, Any]:

@@ -70,7 +70,9 @@ def _unfused_attention_bytes(recipe: Recipe) -> float:
 def runtime_mib(recipe: Recipe, backend: Backend = "tensorrt", *, eager: bool = False) -> int:
     options = recipe.options
     rows = options.max_beam_width + lookahead.draft_length(options.speculative)
-    logits = 0 if recipe.facts.encoder else options.max_batch_size * rows * recipe.facts.vocab_size * LOGIT_BYTES
+    logits = (
+        0 if recipe.facts.encoder else options.max_batch_size * rows * recipe.facts.vocab_size * LOGIT_BYTES
+    )
     buffers = _mib(_activation_bytes(recipe) + _unfused_attention_bytes(recipe) + logits)
     buffers += _mib(tuning_flags.memory_bytes(recipe))
     buffers += _mib(pooling.cache_bytes(recipe))

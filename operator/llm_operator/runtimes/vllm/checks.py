@@ -51,7 +51,9 @@ def check_gpu(recipe: Recipe, compute_capability: int) -> GpuMismatch | None:
     facts, options = recipe.facts, recipe.options
     needs = [("vLLM", TURING, "")]
     if facts.published_quantization:
-        needs.append((f"A model published as {facts.published_as}", formats.PUBLISHED[facts.published_as], ""))
+        needs.append(
+            (f"A model published as {facts.published_as}", formats.PUBLISHED[facts.published_as], "")
+        )
     if facts.architecture.startswith(_SPARSE_ATTENTION):
         needs.append(("DeepSeek's sparse attention", HOPPER, ""))
     if options.dtype == "bfloat16":

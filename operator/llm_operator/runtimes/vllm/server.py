@@ -7,8 +7,10 @@ from llm_operator.api.serving import Serving
 from llm_operator.runtimes import engineless, kv_cache
 from llm_operator.runtimes.engineless import LOOPBACK, served_name
 from llm_operator.runtimes.protocol import Recipe, Script, Workspace
-from llm_operator.runtimes.vllm import distributed, speculation
+from llm_operator.runtimes.vllm import distributed, formats, pooling, registry, speculation, tools
 
+# The frontend's limit for one request.
+MAX_IMAGES = 8
 # The only values that --max-lora-rank takes.
 LORA_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 _ENVIRONMENT = {
@@ -34,7 +36,7 @@ _CONFINEMENT = [
 
 
 def max_prompt_tokens(recipe: Recipe, serving: Serving) -> int:
-    return recipe.options.max_seq_len - 1
+    return recipe.options.max_seq_len - (0 if recipe.facts.encoder else 1)
 
 
 def script(
@@ -44,8 +46,9 @@ def script(
     kv_cache_tokens: int | None = None,
     adapters: int = 0,
 ) -> Script:
+    for_task = pooling.ENVIRONMENT if recipe.facts.encoder else {}
     return Script(
-        env=engineless.ENVIRONMENT | _ENVIRONMENT | distributed.environment(recipe),
+        env=engineless.ENVIRONMENT | _ENVIRONMENT | for_task | distributed.environment(recipe),
         worker_flags=distributed.worker_flags(recipe),
     )
 
@@ -65,7 +68,11 @@ def command(
         f"--served-model-name={served_name()}",
         *_CONFINEMENT,
         *_engine(recipe, serving),
-        *_generation(recipe, serving),
+        *(
+            pooling.flags(recipe, encoder)
+            if (encoder := recipe.facts.encoder)
+            else _generation(recipe, serving)
+        ),
         *_memory(recipe, serving, kv_cache_tokens),
         *distributed.flags(recipe),
         *_images(recipe),
@@ -83,6 +90,7 @@ def _engine(recipe: Recipe, serving: Serving) -> list[str]:
     options = recipe.options
     return [
         f"--dtype={options.dtype}",
+        *formats.flags(recipe.facts),
         f"--max-model-len={options.max_seq_len}",
         f"--max-num-seqs={options.max_batch_size}",
         f"--max-num-batched-tokens={options.max_num_tokens}",
@@ -94,26 +102,35 @@ def _generation(recipe: Recipe, serving: Serving) -> list[str]:
     return [
         # Sampling defaults are the frontend's. The end tokens in generation_config.json still apply.
         "--generation-config=vllm",
+        # The frontend admits the schemas that xgrammar enforces.
+        '--structured-outputs-config={"backend": "xgrammar"}',
         "--enable-prompt-tokens-details",
         f"--kv-cache-dtype={'fp8' if engineless.has_fp8_cache(recipe.options) else 'auto'}",
         _switch("enable-prefix-caching", serving.prefix_cache),
         _switch("enable-chunked-prefill", serving.chunked_prefill),
+        # In GiB, for all ranks together.
+        *([f"--kv-offloading-size={serving.offload_mib / 1024}"] if serving.kv_cache_offload else []),
+        *tools.flags(recipe.facts, serving),
     ]
 
 
 def _memory(recipe: Recipe, serving: Serving, kv_cache_tokens: int | None) -> list[str]:
-    if kv_cache_tokens is None:
+    if recipe.facts.encoder:
+        size = pooling.cache_bytes(recipe)
+    elif kv_cache_tokens is not None:
+        size = kv_cache_tokens * kv_cache.bytes_per_token(recipe)
+    else:
         return [f"--gpu-memory-utilization={serving.kv_cache_fraction}"]
     # The fraction then sizes nothing, but vLLM still refuses to start unless that much of the GPU is free.
-    size = kv_cache_tokens * kv_cache.bytes_per_token(recipe)
-    return [f"--kv-cache-memory-bytes={size}", "--gpu-memory-utilization=0.01"]
+    return [*([f"--kv-cache-memory-bytes={size}"] if size else []), "--gpu-memory-utilization=0.01"]
 
 
 def _images(recipe: Recipe) -> list[str]:
-    if not recipe.facts.takes_images:
+    if not registry.architecture_of(recipe.facts).multimodal:
         return []
     # Otherwise it keeps GPU memory for media that the frontend refuses, and 4 GiB of the pod's twice.
-    return [f"--limit-mm-per-prompt={json.dumps({'video': 0, 'audio': 0})}", "--mm-processor-cache-gb=0"]
+    limits = {"image": MAX_IMAGES if recipe.facts.takes_images else 0, "video": 0, "audio": 0}
+    return [f"--limit-mm-per-prompt={json.dumps(limits)}", "--mm-processor-cache-gb=0"]
 
 
 def _adapters(recipe: Recipe, workspace: Workspace, adapters: int) -> list[str]:
