@@ -27,8 +27,8 @@ COVERED_BY_CONTROLLER_TESTS = {
     *(f"rollout.canary.{name}" for name in ("maxErrorRate", "maxTtftMs", "maxTpotMs")),
     "autoscaling.idleSeconds",
 }
-# It decides whether a model gets a plan at all.
-COVERED_BY_PLANNER_TESTS = {"task"}
+# They need other models than this table's.
+COVERED_BY_PLANNER_TESTS = {"task", "gpu.expertParallel"}
 # The gateway reads these from the resource's status.
 COVERED_BY_GATEWAY_TESTS = {
     "gateway.cache.ttlSeconds": 5,
