@@ -520,6 +520,10 @@ spec:
                     maxLength: 512
                     pattern: ^[a-zA-Z0-9][-a-zA-Z0-9._/:@]*$
                     type: string
+                  ownServer:
+                    description: 'Internal, may change. Whether the image runs the backend''s own server, not Triton.
+                      Default: false.'
+                    type: boolean
                   engine:
                     description: spec.engine with all defaults resolved.
                     properties:

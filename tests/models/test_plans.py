@@ -332,7 +332,7 @@ def test_damaged_files_do_not_become_a_guess(inspect, tmp_path, damage, words):
     [
         ({}, "tensorrt"),
         ({"publishedQuantization": "awq", "publishedBits": 4, "publishedGroupSize": 128}, "tensorrt"),
-        ({"publishedQuantization": "fp8", "publishedBits": 8}, "pytorch"),
+        ({"publishedQuantization": "fp8", "publishedBits": 8}, "vllm"),
         ({"publishedQuantization": "compressed-tensors"}, "vllm"),
     ],
 )

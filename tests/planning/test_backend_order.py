@@ -7,12 +7,16 @@ import pytest
 
 from llm_operator.api.facts import InspectedModel
 from llm_operator.api.settings import Platform
+from llm_operator.planning.backend_features import lacking_in
+from llm_operator.planning.backend_order import automatic_order
 from llm_operator.planning.fleet.quotas import QuotaLimit
 from llm_operator.planning.placement.options import describe_plan
 from llm_operator.planning.planner import make_plan, recipe_of
 from llm_operator.planning.sizing.memory import least_kv_cache_mib
 from llm_operator.planning.store_keys import engine_key
+from llm_operator.portable import kernels
 from llm_operator.runtimes import AUTOMATIC, runtime_for
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.tensorrt import lora
 from tests.support.deployments import request_for
 from tests.support.fleets import L4, T4, changed, listed, mig_mixed, whole
@@ -37,12 +41,35 @@ def test_tensorrt_comes_first_even_where_another_backend_has_cheaper_gpus():
     assert (found.backend, found.backend_reason) == ("tensorrt", None)
 
 
-def test_llama_4_plans_onto_pytorch_and_the_plan_says_why():
+def test_llama_4_plans_onto_the_backend_that_passes_its_images():
     found = plan(H100S, model="llama-4-scout")
-    assert (found.backend, found.gpu.count, found.engine.dtype) == ("pytorch", 4, "bfloat16")
-    assert "does not build Llama4ForConditionalGeneration" in describe_plan(found)
-    assert "images need spec.backend vllm" in found.backend_reason
+    assert (found.backend, found.gpu.count, found.engine.dtype) == ("vllm", 4, "bfloat16")
+    assert "Not tensorrt: images would not reach the model." in describe_plan(found)
     assert plan(H100S, {"backend": "vllm"}, "llama-4-scout").backend_reason is None
+
+
+@pytest.mark.parametrize(("poorer", "richer"), [("pytorch", "vllm"), ("vllm", "pytorch")])
+def test_after_tensorrt_comes_the_backend_that_lacks_least(monkeypatch, poorer, richer):
+    # Of these three, a text decoder has a use for one.
+    lacking = {poorer: ("seed", "logprobs"), richer: ("seed", "images", "decoder_ids")}
+    for backend, features in lacking.items():
+        monkeypatch.setitem(CAPABILITIES, backend, replace(CAPABILITIES[backend], unsupported=features))
+    assert automatic_order(request_for()) == ["tensorrt", richer, poorer]
+    fits_both = SMALL | {"serving.kvCacheFraction": 0.95}
+    assert plan(SLICES, fits_both).backend == richer
+    running = plan(SLICES, fits_both | {"backend": poorer})
+    assert plan(SLICES, fits_both, previous=running) == running
+
+
+def test_what_a_backend_lacks_is_listed_in_users_words_if_the_model_has_a_use_for_it():
+    def lacks(edits, model="llama-3.1-8b"):
+        request = request_for(edits, model, H100S)
+        return lacking_in(make_plan(request), request.facts)
+
+    assert lacks({}) == ["frequency_penalty", "presence_penalty", "top_logprobs"]
+    assert lacks({"backend": "vllm"}) == ["beam search"]
+    assert "logprobs" in lacks({"engine.speculative": {"method": "lookahead"}})
+    assert lacks({"backend": "pytorch"}, "llama-4-scout") == ["beam search", "images as input"]
 
 
 def test_a_t4_fleet_plans_onto_vllm_in_float16():
@@ -65,7 +92,7 @@ def test_a_t4_fleet_plans_onto_vllm_in_float16():
 def test_a_model_that_takes_images_gets_a_backend_that_passes_them(model):
     found = plan(H100S, model=model)
     assert found.backend == "vllm"
-    assert found.backend_reason == "Not tensorrt or pytorch: images would not reach the model."
+    assert found.backend_reason == "Not tensorrt: images would not reach the model."
 
 
 @pytest.mark.parametrize("backend", AUTOMATIC)
@@ -86,7 +113,7 @@ def test_a_backend_that_builds_nothing_needs_nothing_for_a_build():
     request = request_for(edits, nodes=[whole("a", memory="24Gi")])
     host = make_plan(request).host
     assert (host.build_memory_mib, host.scratch_mib) == (0, 0)
-    assert host.store_mib == pytest.approx(request.facts.weight_bytes / 2**20, abs=1)
+    assert host.store_mib == pytest.approx(request.facts.weight_bytes / 2**20 + kernels.MAX_MIB, abs=1)
 
 
 def test_a_model_whose_build_does_not_fit_goes_on_to_pytorch():

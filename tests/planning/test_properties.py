@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 from llm_operator.api.plan import Plan
+from llm_operator.planning.backend_order import automatic_order
 from llm_operator.planning.fleet.quotas import QuotaLimit
 from llm_operator.planning.placement.options import describe_plan
 from llm_operator.planning.planner import make_plan, plan_with_alternatives
-from llm_operator.runtimes import automatic_order
 from tests.support import fleets
 from tests.support.deployments import request_for
 from tests.support.models import NAMES, config
@@ -193,7 +193,7 @@ def test_a_group_has_its_nodes_and_is_made_only_where_it_can_run_and_nothing_sma
 
 def test_auto_passes_over_only_backends_that_do_not_fit_on_one_node_and_names_them(fits):
     for case, plan in fits:
-        order = automatic_order(case.request([]).facts)
+        order = automatic_order(case.request([]))
         for earlier in order[: order.index(plan.backend)]:
             assert earlier in plan.backend_reason
             edits = case.edits | {"backend": earlier}

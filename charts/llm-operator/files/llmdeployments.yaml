@@ -1545,6 +1545,13 @@ spec:
                 - maxQueue
                 - maxSeqLen
                 type: object
+              unsupportedFeatures:
+                description: API features that the planned backend lacks. A request for one gets a 400.
+                items:
+                  maxLength: 128
+                  type: string
+                maxItems: 32
+                type: array
               gateway:
                 description: 'The gateway settings in effect: spec.gateway, or the last valid settings while that
                   is invalid.'
@@ -2229,6 +2236,10 @@ spec:
                     maxLength: 512
                     pattern: ^[a-zA-Z0-9][-a-zA-Z0-9._/:@]*$
                     type: string
+                  ownServer:
+                    description: 'Internal, may change. Whether the image runs the backend''s own server, not Triton.
+                      Default: false.'
+                    type: boolean
                   engine:
                     description: spec.engine with all defaults resolved.
                     properties:
@@ -2964,6 +2975,10 @@ spec:
                         maxLength: 512
                         pattern: ^[a-zA-Z0-9][-a-zA-Z0-9._/:@]*$
                         type: string
+                      ownServer:
+                        description: 'Internal, may change. Whether the image runs the backend''s own server, not
+                          Triton. Default: false.'
+                        type: boolean
                       engine:
                         description: spec.engine with all defaults resolved.
                         properties:

@@ -330,6 +330,11 @@ class DeploymentStatus(Status):
         False, description="Whether the active revision has ever had a ready pod.", json_schema_extra=INTERNAL
     )
     offer: Offer | None = Field(None, json_schema_extra=INTERNAL)
+    unsupported_features: list[ShortText] = Field(
+        [],
+        max_length=32,
+        description="API features that the planned backend lacks. A request for one gets a 400.",
+    )
     gateway: GatewayStatus | None = None
     idle: bool = Field(
         False, description="Whether the deployment is scaled to zero, until a request wakes it."

@@ -248,6 +248,11 @@ class Plan(Schema):
     backend: Backend = Field(description="The chosen backend.")
     backend_reason: Text | None = Field(None, description="Why `auto` skipped the earlier backends.")
     image: Image = Field(description="The chosen runtime image.")
+    own_server: bool = Field(
+        False,
+        description="Whether the image runs the backend's own server, not Triton.",
+        json_schema_extra=INTERNAL,
+    )
     engine: EngineOptions
     gpu: GpuPlan | None = None
     calibration: Gpus | None = Field(

@@ -1,11 +1,38 @@
-"""Refuses the fields of a spec that need a feature which the backend lacks."""
+"""The features that a backend lacks: listed for users, and refused where a spec needs one."""
 
 from collections.abc import Callable
 
 from llm_operator.api.deployment import DeploymentSpec
-from llm_operator.api.plan import Backend
-from llm_operator.runtimes.capabilities import CAPABILITIES, Capabilities
+from llm_operator.api.facts import ModelFacts
+from llm_operator.api.plan import Backend, Plan, Speculative
+from llm_operator.runtimes.capabilities import CAPABILITIES, Capabilities, Feature
 from llm_operator.runtimes.protocol import Objection
+
+# The other features have the names of a request's fields.
+_IN_WORDS: dict[Feature, str] = {
+    "adapter": "LoRA adapters",
+    "beam_width": "beam search",
+    "decoder_ids": "a decoder prompt",
+    "images": "images as input",
+    "json_schema": "structured output (response_format, a forced tool_choice)",
+}
+
+
+def lacking(backend: Backend, facts: ModelFacts, speculative: Speculative | None) -> list[Feature]:
+    """Only the features that this model has a use for."""
+    if facts.encoder:
+        return []
+    capabilities = CAPABILITIES[backend].for_model(facts.architecture)
+    features = set(capabilities.unsupported)
+    if speculative:
+        features.update(capabilities.lost_to_speculation.get(speculative.method, ()))
+    has_use: dict[Feature, bool] = {"images": facts.takes_images, "decoder_ids": bool(facts.encoder_layers)}
+    return sorted(feature for feature in features if has_use.get(feature, True))
+
+
+def lacking_in(plan: Plan, facts: ModelFacts) -> list[str]:
+    """In users' words."""
+    return [_IN_WORDS.get(each, each) for each in lacking(plan.backend, facts, plan.engine.speculative)]
 
 
 def check(backend: Backend, spec: DeploymentSpec) -> Objection | None:

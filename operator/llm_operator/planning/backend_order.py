@@ -7,12 +7,12 @@ from typing import NamedTuple
 from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.plan import Backend, Plan
 from llm_operator.hardware.offers import Offer
-from llm_operator.planning import refusals, runtime_images, spec_edits
+from llm_operator.planning import backend_features, refusals, runtime_images, spec_edits
 from llm_operator.planning.request import Request
 from llm_operator.planning.result import PlanResult
 from llm_operator.portable.reasons import Reason
-from llm_operator.runtimes import AUTOMATIC, automatic_order
-from llm_operator.runtimes.capabilities import CAPABILITIES
+from llm_operator.runtimes import AUTOMATIC
+from llm_operator.runtimes.capabilities import CAPABILITIES, Feature
 from llm_operator.runtimes.protocol import Objection, Runtime
 
 # A backend refused for a later reason came nearer to a plan. Other reasons are nearer still.
@@ -31,12 +31,30 @@ class Attempt(NamedTuple):
     across_nodes: bool = False
 
 
+def automatic_order(request: Request) -> list[Backend]:
+    """A compiled engine, then the backend that lacks least. Last come those that would drop a model's images.
+
+    Of two that lack equally many features, the one that runs on more kinds of GPU comes first.
+    """
+
+    def rank(backend: Backend) -> tuple[bool, bool, int, int]:
+        lacking, capabilities = _lacking(backend, request), CAPABILITIES[backend]
+        oldest_gpu = capabilities.min_compute_capability or 0
+        return "images" in lacking, not capabilities.compiles, len(lacking), oldest_gpu
+
+    return sorted(AUTOMATIC, key=rank)
+
+
+def _lacking(backend: Backend, request: Request) -> list[Feature]:
+    return backend_features.lacking(backend, request.facts, request.spec.engine.speculative)
+
+
 def backends(request: Request) -> list[Backend]:
     spec = request.spec
     if spec.backend != "auto":
         return [spec.backend]
     owners = runtime_images.backends_of(spec.image, request.platform) if spec.image else AUTOMATIC
-    return [backend for backend in automatic_order(request.facts) if backend in owners] or [AUTOMATIC[0]]
+    return [backend for backend in automatic_order(request) if backend in owners] or [AUTOMATIC[0]]
 
 
 def _best_first(request: Request) -> list[Attempt]:
@@ -80,23 +98,23 @@ def with_backend_reason(plan: Plan, refused: Mapping[Attempt, PlanResult], reque
         reason = request.previous.backend_reason
     else:
         reason = _why_skipped(plan.backend, refused, request)
-        if request.facts.takes_images and not CAPABILITIES[plan.backend].supports("images"):
-            able = " or ".join(name for name in AUTOMATIC if CAPABILITIES[name].supports("images"))
+        if "images" in _lacking(plan.backend, request):
+            able = " or ".join(name for name in AUTOMATIC if "images" not in _lacking(name, request))
             reason = f"{reason} It serves only text; images need spec.backend {able}.".lstrip()
     return plan.replace(backend_reason=reason) if reason else plan
 
 
 def _why_skipped(chosen: Backend, refused: Mapping[Attempt, PlanResult], request: Request) -> str:
-    order, allowed = automatic_order(request.facts), backends(request)
+    order, allowed = automatic_order(request), backends(request)
     by_cause: dict[str, list[str]] = {}
-    for backend in AUTOMATIC:
+    for backend in sorted(order, key=lambda each: not CAPABILITIES[each].compiles):
         if order.index(backend) < order.index(chosen):
             cause = (
                 refused[Attempt(backend)].summary
                 if backend in allowed
                 else "spec.image is for another backend"
             )
-        elif AUTOMATIC.index(backend) < AUTOMATIC.index(chosen):
+        elif backend != chosen and CAPABILITIES[backend].compiles:
             cause = "images would not reach the model"
         else:
             continue

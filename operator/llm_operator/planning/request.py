@@ -26,6 +26,8 @@ class Request:
     previous: Plan | None = None
     # GPUs, by `options.capacity_name`, to take only when nothing else fits.
     passed_over: Collection[str] = ()
+    # Images that are known to be Triton's, although their names may not show it.
+    triton_images: Collection[str] = ()
 
     def quota_limit(self, resource: str, *, job: bool) -> QuotaLimit | None:
         """The tightest of those that count this deployment's Jobs, or else its serving pods."""

@@ -74,7 +74,9 @@ def permitted(backend: Backend, request: Request) -> list[RuntimeImage] | Object
         )
 
     def suits(image: str) -> bool:
-        return CAPABILITIES[backend].runs_in_triton or not is_tritons(image)
+        return CAPABILITIES[backend].runs_in_triton or not (
+            is_tritons(image) or image in request.triton_images
+        )
 
     if wanted := request.spec.image:
         if not suits(wanted):

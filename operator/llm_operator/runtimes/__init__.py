@@ -2,20 +2,12 @@
 
 import importlib
 
-from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import Backend
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.protocol import Runtime, TritonRuntime
 
-# What `backend: auto` tries, in order.
+# What `backend: auto` chooses from. planning.backend_order has the order.
 AUTOMATIC = tuple(backend for backend, capabilities in CAPABILITIES.items() if capabilities.uses_gpu)
-# These keep that order, although TensorRT-LLM then serves only their text.
-_TEXT_FIRST = ("Llama4ForConditionalGeneration",)
-
-
-def automatic_order(facts: ModelFacts) -> list[Backend]:
-    for_images = facts.takes_images and facts.architecture not in _TEXT_FIRST
-    return sorted(AUTOMATIC, key=lambda backend: for_images and not CAPABILITIES[backend].supports("images"))
 
 
 def runtime_for(backend: Backend) -> Runtime:

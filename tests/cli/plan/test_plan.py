@@ -32,6 +32,12 @@ def test_a_fit_exits_0_and_leads_with_the_choice(plan):
     assert result.stdout.startswith("chat fits: tensorrt on 1 x NVIDIA-H100-80GB-HBM3 MIG 3g.40gb")
 
 
+def test_the_features_that_the_backend_lacks_are_listed(plan):
+    (fits,) = json.loads(plan("-o", "json").stdout)
+    assert fits["unsupportedFeatures"] == ["frequency_penalty", "presence_penalty", "top_logprobs"]
+    assert "Lacks frequency_penalty, presence_penalty, top_logprobs" in " ".join(plan().stdout.split())
+
+
 def test_one_refusal_exits_1_and_json_has_every_verdict(plan):
     result = plan("-o", "json", text=f"{TEXT}---\n{TOO_LARGE}")
     fits, refused = json.loads(result.stdout)

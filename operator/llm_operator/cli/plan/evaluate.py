@@ -16,6 +16,7 @@ from llm_operator.cli.common import inputs
 from llm_operator.hardware.nodes import Node
 from llm_operator.hardware.pools import catalogue_of, typical_nodes
 from llm_operator.planning import spec_edits
+from llm_operator.planning.backend_features import lacking_in
 from llm_operator.planning.fleet.quotas import QuotaLimit
 from llm_operator.planning.placement import multi_node
 from llm_operator.planning.placement.options import describe_plan
@@ -55,12 +56,21 @@ class Evaluation:
             *([NO_NODES] if self.assumed_nodes else []),
         ]
 
+    @property
+    def unsupported_features(self) -> list[str]:
+        return (
+            lacking_in(self.outcome, self.model.facts)
+            if isinstance(self.outcome, Plan) and self.model
+            else []
+        )
+
     def to_json(self) -> Object:
         outcome, name = self.outcome, {"name": self.deployment.metadata.name}
         if isinstance(outcome, Objection):
             return name | {"fits": False, "reason": outcome.reason, "message": outcome.message, "plan": None}
         message = " ".join([describe_plan(outcome), *self.notes])
         fit: Object = {"fits": True, "reason": "Planned", "message": message, "plan": outcome.to_json()}
+        fit |= {"unsupportedFeatures": lacking} if (lacking := self.unsupported_features) else {}
         fit |= {"suggestions": self.suggestions} if self.suggestions else {}
         return name | fit | ({"change": self.change} if self.change else {})
 

@@ -38,6 +38,7 @@ def render(evaluation: Evaluation) -> str:
         rows += _task_rows(evaluation.model.facts) if evaluation.model else []
         headline = f"{click.style('fits', fg='green', bold=True)}: {describe_choice(outcome)}"
         rows += _plan_rows(outcome, evaluation.deployment.spec.objective)
+        rows += [("Lacks", ", ".join(lacking))] if (lacking := evaluation.unsupported_features) else []
     else:
         headline = f"{click.style('refused', fg='red', bold=True)} ({outcome.reason})"
         rows.append(("Why", outcome.message.removesuffix(evaluation.left_out_note).rstrip()))

@@ -105,6 +105,7 @@ class Summary(Schema):
     advice: str | None
     url: str | None
     plan: Plan | None
+    unsupported_features: list[str]
     engines: list[EngineSummary]
     revisions: list[RevisionSummary]
     log: Log | None
@@ -125,6 +126,7 @@ def summarize(resources: Resources) -> Summary:
         advice=_advice(resources),
         url=status.url,
         plan=status.plan,
+        unsupported_features=status.unsupported_features,
         engines=[_engine(resources, name) for name in resources.engine_names],
         revisions=_revisions(resources),
         log=_log(resources),

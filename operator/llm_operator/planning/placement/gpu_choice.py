@@ -131,6 +131,8 @@ def _best(
         _, option, plan = fitting[0]
         if not any(plan is each for each in kept_plans):
             plan = engine_defaults.grown(plan, option, images, runtime, request)
+        if not runtime.capabilities.runs_in_triton:
+            plan = plan.replace(own_server=True)
         return PlanResult(plan, rejected + causes)
     held_back = any(_is_fixable_setting(obstacle, request.spec) for _, obstacle in refused)
     supported = frozenset(option.offer for option, obstacle in refused if obstacle.reason != "UnsupportedGpu")

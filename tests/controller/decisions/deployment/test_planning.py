@@ -157,3 +157,10 @@ def test_a_pools_new_toleration_reaches_the_servers_after_a_replan(world):
     world.finish_inspection()
     assert toleration in world.all("Deployment")[-1]["spec"]["template"]["spec"]["tolerations"]
     assert len(world.jobs_made("build")) == 1
+
+
+def test_the_status_lists_what_the_planned_backend_lacks(world):
+    world.serve()
+    assert world.status()["unsupportedFeatures"] == ["frequency_penalty", "presence_penalty", "top_logprobs"]
+    world.apply({"backend": "vllm"})
+    assert world.status()["unsupportedFeatures"] == ["beam search"]

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from llm_operator.api import labels
-from llm_operator.api.deployment import PlanRecord, ServedPlan
+from llm_operator.api.deployment import DeploymentSpec, PlanRecord, ServedPlan
 from llm_operator.api.plan import Plan
 from llm_operator.api.quantities import parse_quantity
 from llm_operator.api.schema import Object
@@ -12,8 +12,9 @@ from llm_operator.controller.decisions import pod_refusals, pod_status, pvc_user
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment import restore, store_pvc
 from llm_operator.controller.decisions.deployment.context import Context
+from llm_operator.controller.decisions.deployment.rollout import triton_revisions
 from llm_operator.controller.decisions.snapshot import lookup, timestamp
-from llm_operator.planning import runtime_images, spec_edits, store_keys, tasks
+from llm_operator.planning import backend_features, runtime_images, spec_edits, store_keys, tasks
 from llm_operator.planning.fleet.quotas import read_quota_limits
 from llm_operator.planning.placement import options
 from llm_operator.planning.planner import make_plan
@@ -38,7 +39,16 @@ def plan(ctx: Context) -> State:
         cause = f"PersistentVolumeClaim {pvc} is ReadWriteOnce, so all its users run on node {chosen.node}."
         message = f"{cause} Use a ReadWriteMany PVC to spread them."
         ctx.conditions["PinnedToNode"] = State("done", "ReadWriteOnce", message)
+    _record_unsupported_features(ctx, chosen)
     return State("done", "Planned", options.describe_plan(chosen))
+
+
+def _record_unsupported_features(ctx: Context, chosen: Plan) -> None:
+    assert ctx.status.model
+    is_known = not triton_revisions.is_outdated(chosen)
+    lacking = backend_features.lacking_in(chosen, ctx.status.model.facts) if is_known else []
+    if lacking or ctx.status.unsupported_features:
+        ctx.record(unsupported_features=lacking)
 
 
 def _refresh(ctx: Context, *, single_node: bool) -> Objection | None:
@@ -48,16 +58,18 @@ def _refresh(ctx: Context, *, single_node: bool) -> Objection | None:
         spec, [ctx.status.source, ctx.status.model.content, ctx.status.model.calibration]
     )
     context = spec_edits.context_digest(spec, store_pvc.pvc_name(ctx) if single_node else None)
-    previous, passed_over = None, []
+    if (kept := triton_revisions.plan_to_keep(ctx, choice)) and _can_stay(ctx, kept):
+        if not (record and record.choice == choice and kept == present):
+            made_at = timestamp(ctx.snapshot.now)
+            ctx.record(plan=kept, planned=PlanRecord(choice=choice, context=context, made_at=made_at))
+        return _withdrawn_image(ctx, kept)
+    previous, passed_over, outdated = None, [], triton_revisions.is_outdated(present)
     if record and present and record.choice == choice and not _has_outdated_image(ctx, present):
-        # An existing plan is not checked again, but the platform team may have disallowed its image.
-        if withdrawn := runtime_images.object_to(spec.image, present.backend, ctx.snapshot.platform):
+        if withdrawn := _withdrawn_image(ctx, present):
             return withdrawn
         previous, passed_over = present, record.passed_over
-        stays = present.node is None or pvc_users.can_stay_on(
-            present.node, store_pvc.pvc_name(ctx), ctx.snapshot
-        )
-        if record.context == context and stays and _suits_the_model(ctx, present):
+        holds = record.context == context and not outdated
+        if holds and _can_stay(ctx, present) and _suits_the_model(ctx, present):
             if not (stuck := _never_scheduled(ctx, record, present)):
                 return None
             previous, passed_over = None, sorted({*passed_over, *stuck})
@@ -65,12 +77,13 @@ def _refresh(ctx: Context, *, single_node: bool) -> Objection | None:
         previous = ctx.status.served.plan  # the edit was undone
     elif not (record and record.choice == choice):
         previous = restore.earlier_plan(ctx, choice)
-    outcome = _make(ctx, single_node, previous, passed_over)
+    outcome = _make_after(ctx, single_node, previous, passed_over)
     if isinstance(outcome, Plan):
-        if record and present and record.choice != choice and not ctx.status.served and ctx.status.revision:
+        is_left = record and (record.choice != choice or outdated)
+        if record and present and is_left and not ctx.status.served and ctx.status.revision:
             ctx.record(served=ServedPlan(choice=record.choice, plan=present))
         ctx.record(plan=outcome)
-    elif previous or not passed_over:  # a fallback that finds nothing leaves the plan as it is
+    elif previous or outdated or not passed_over:  # a fallback that finds nothing leaves the plan as it is
         return outcome
     made_at, engine = timestamp(ctx.snapshot.now), record.engine if record else None
     ctx.record(
@@ -79,6 +92,17 @@ def _refresh(ctx: Context, *, single_node: bool) -> Objection | None:
         )
     )
     return None
+
+
+def _can_stay(ctx: Context, plan: Plan) -> bool:
+    return plan.node is None or pvc_users.can_stay_on(plan.node, store_pvc.pvc_name(ctx), ctx.snapshot)
+
+
+def _withdrawn_image(ctx: Context, plan: Plan) -> Objection | None:
+    """An existing plan is not checked again, but the platform team may have disallowed its image."""
+    if triton_revisions.is_outdated(plan) and runtime_images.is_tritons(plan.image):
+        return None  # an upgrade of the chart took it off the allowlist
+    return runtime_images.object_to(ctx.deployment.spec.image, plan.backend, ctx.snapshot.platform)
 
 
 def _suits_the_model(ctx: Context, present: Plan) -> bool:
@@ -99,10 +123,28 @@ def _has_outdated_image(ctx: Context, present: Plan) -> bool:
     return unused and not ctx.deployment.spec.image and present.image not in listed
 
 
-def _make(ctx: Context, single_node: bool, previous: Plan | None, passed_over: list[str]) -> Plan | Objection:
+def _make_after(
+    ctx: Context, single_node: bool, previous: Plan | None, passed_over: list[str]
+) -> Plan | Objection:
+    spec = ctx.deployment.spec
+    if not (previous and triton_revisions.is_outdated(previous)):
+        return _make(ctx, spec, single_node, previous, passed_over)
+    if not triton_revisions.has_revision(ctx):
+        return _make(ctx, spec, single_node, None, passed_over)
+    # Only the backend is kept: `auto` must not move a deployment to get around an old image or flag.
+    outcome = _make(ctx, spec.replace(backend=previous.backend), single_node, None, passed_over)
+    if isinstance(outcome, Objection):
+        note = f"The revision in service runs {previous.backend} in Triton, and keeps serving."
+        return Objection(outcome.reason, f"{outcome.message} {note} See docs/how-to/upgrade.md.")
+    return outcome.replace(backend_reason=previous.backend_reason) if previous.backend_reason else outcome
+
+
+def _make(
+    ctx: Context, spec: DeploymentSpec, single_node: bool, previous: Plan | None, passed_over: list[str]
+) -> Plan | Objection:
     assert ctx.status.model
     request = Request(
-        spec=ctx.deployment.spec,
+        spec=spec,
         facts=ctx.status.model.facts,
         nodes=list(ctx.snapshot.nodes.values()),
         platform=ctx.snapshot.platform,
@@ -111,6 +153,7 @@ def _make(ctx: Context, single_node: bool, previous: Plan | None, passed_over: l
         has_leader_worker_set=ctx.snapshot.has_leader_worker_set,
         previous=previous,
         passed_over=passed_over,
+        triton_images=triton_revisions.images(ctx),
     )
     if not single_node:
         return make_plan(request)

@@ -12,7 +12,7 @@ from llm_operator.controller.decisions.deployment import (
 )
 from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.deployment.engine_build import ensure_engine, release_engine
-from llm_operator.controller.decisions.deployment.rollout import reconcile
+from llm_operator.controller.decisions.deployment.rollout import reconcile, triton_revisions
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot
 from llm_operator.manifests.serving import services
 
@@ -54,18 +54,23 @@ def _prepare(ctx: Context) -> tuple[str, State, LLMEngine | None]:
     stage, state = "Inspecting", inspection.inspect(ctx)
     if state.done:
         stage, state = "Planning", planning.plan(ctx)
+    if state.done:
+        store_pvc.ensure_pvc(ctx)
+        fetched = adapters.fetch_adapters(ctx)
+        if fetched.done and triton_revisions.is_outdated(ctx.status.plan):
+            # Whether that plan stays depends on the adapters, which may have changed just now.
+            state = planning.plan(ctx)
     ctx.conditions["Planned"] = state
     if not state.done:
         ctx.conditions["EngineReady"] = State("working", "NotPlanned", "The spec has no plan yet.")
         release_engine(ctx)
         return stage, state, None
-    store_pvc.ensure_pvc(ctx)
-    if not (state := adapters.fetch_adapters(ctx)).done:
+    if not fetched.done:
         ctx.conditions["EngineReady"] = State(
             "working", "WaitingForAdapters", "The adapters are checked first."
         )
         release_engine(ctx)
-        return "Fetching", state, None
+        return "Fetching", fetched, None
     stage, state, engine = ensure_engine(ctx)
     ctx.conditions["EngineReady"] = state
     return stage, state, engine

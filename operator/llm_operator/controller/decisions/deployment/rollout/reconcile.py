@@ -17,12 +17,12 @@ from llm_operator.controller.decisions.deployment.rollout import (
     replicas,
     service,
     strategies,
+    triton_revisions,
 )
 from llm_operator.kube import drift
 from llm_operator.kube.kinds import Reference
 from llm_operator.manifests.serving import revision_objects, revisions, services, workloads
 from llm_operator.manifests.serving.revisions import Revision
-from llm_operator.portable.digests import digest
 
 SERVING_KINDS = (
     "HorizontalPodAutoscaler",
@@ -113,7 +113,8 @@ def _find_revisions(ctx: Context, engine: LLMEngine | None, engine_state: State)
     spelled, adapters = quantity_spelling.as_for_its_revision(ctx, engine), stored_adapters(ctx)
     wanted = revisions.revision_name(spelled, engine, adapters)
     target = _existing(ctx, wanted)
-    if engine_state.done and (not target or _is_unrecorded_and_edited(ctx, target)):
+    can_render = engine_state.done and not triton_revisions.is_outdated(engine.spec.plan)
+    if can_render and (not target or _is_unrecorded_and_edited(ctx, target)):
         target = revisions.new_revision(spelled, engine, ctx.snapshot.platform, adapters)
     elif target and not ctx.own("ControllerRevision", wanted):
         # Restored from its workload. It has the spec's name, so it has the spec's inputs.
@@ -137,17 +138,11 @@ def _is_unrecorded_and_edited(ctx: Context, revision: Revision) -> bool:
 
 def _begin(ctx: Context, progress: Progress) -> Progress:
     """An edit supersedes the rollout under way, and lifts a rejection."""
-    deployment, before, wanted, active = (
-        ctx.deployment,
-        ctx.status.rollout,
-        progress.wanted,
-        progress.previous,
-    )
+    before, wanted, active = ctx.status.rollout, progress.wanted, progress.previous
     if wanted is None or (active and active.name == wanted):
         ctx.record(rollout=None, served=None if wanted else ctx.status.served)
         return progress
-    retry = deployment.metadata.annotations.get(labels.RETRY)
-    settings = digest([wanted, active and active.name, deployment.spec.rollout.to_json(), retry], 16)
+    settings = strategies.settings_digest(ctx, wanted, active.name if active else None)
     if not (before and before.settings == settings):
         ctx.record(rollout=RolloutStatus(revision=wanted, settings=settings))
     return progress

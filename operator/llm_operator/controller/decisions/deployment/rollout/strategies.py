@@ -15,6 +15,7 @@ from llm_operator.controller.decisions.deployment.rollout import (
 )
 from llm_operator.controller.decisions.pod_status import revision_of
 from llm_operator.manifests.serving.revisions import Revision
+from llm_operator.portable.digests import digest
 
 _HOW_TO_RETRY = f"Edit the spec, or give the annotation {labels.RETRY} a new value, to try again."
 _USE_RECREATE = "The revision in service goes on. On a full cluster, set spec.rollout.strategy to Recreate."
@@ -25,6 +26,12 @@ class Move(NamedTuple):
     # None: the new revision should not exist now.
     size: int | None = None
     takes_over: bool = False
+
+
+def settings_digest(ctx: Context, wanted: str, active: str | None) -> str:
+    """A rollout starts over when this changes."""
+    retry = ctx.deployment.metadata.annotations.get(labels.RETRY)
+    return digest([wanted, active, ctx.deployment.spec.rollout.to_json(), retry], 16)
 
 
 def next_move(ctx: Context, target: Revision | None, active: Revision | None, engine: State) -> Move:
