@@ -152,7 +152,9 @@ def test_no_plan_splits_a_model_illegally_or_otherwise_than_asked(fits):
         kv_heads = shape.get("num_key_value_heads", heads)
         assert heads % tensor == 0
         assert kv_heads % tensor == 0 or tensor % kv_heads == 0
-        assert (shape.get("num_hidden_layers") or shape["n_layer"]) % pipeline == 0
+        layers = shape.get("num_hidden_layers") or shape["n_layer"]
+        # Only vLLM's stages may be uneven.
+        assert layers >= pipeline if plan.backend == "vllm" else layers % pipeline == 0
         assert plan.gpu.count * plan.gpu.nodes == tensor * pipeline
         assert tensor <= plan.gpu.count <= 8
         assert pipeline % plan.gpu.nodes == 0
@@ -184,7 +186,8 @@ def test_every_plan_keeps_its_objective_and_its_quota(fits):
 def test_a_group_has_its_nodes_and_is_made_only_where_it_can_run_and_nothing_smaller_does(fits):
     for case, plan in fits:
         if plan.gpu.nodes > 1:
-            assert (plan.backend, plan.gpu.kind) == ("tensorrt", "Whole")
+            assert plan.backend in ("tensorrt", "vllm")
+            assert plan.gpu.kind == "Whole"
             assert case.rest["has_leader_worker_set"]
             assert not case.rest["single_node"]
             assert len(list(case.landings(plan.gpu))) >= plan.gpu.nodes
