@@ -1,17 +1,21 @@
 """The pytorch backend: what trtllm-serve is told, and what is refused before it starts."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from llm_operator.api.frontend import Ports
 from llm_operator.api.plan import EngineOptions, Lora, Quantization, Speculative
+from llm_operator.api.quantities import to_mib
 from llm_operator.api.serving import Serving
 from llm_operator.models.config import read_facts
+from llm_operator.planning.planner import recipe_of
 from llm_operator.runtimes.protocol import Recipe, Workspace
 from llm_operator.runtimes.pytorch import RUNTIME, families
 from scripts import record_trtllm_architectures
 from tests.standins.trtllm_standin.llm_args import LlmArgs
+from tests.support.deployments import container_of, objects_for, plan_for
 from tests.support.models import config
 
 WORKSPACE = Workspace("/work")
@@ -31,8 +35,10 @@ def recipe_for(name="llama-3.1-8b", tp=1, pp=1, gpu=90, facts=None, **changes):
 def refusal(serving=None, **changes):
     recipe = recipe_for(**changes)
     found = RUNTIME.check_model(recipe.facts, recipe.options, Serving(**serving or {}))
-    found = found or RUNTIME.check_split(recipe)
-    return found and found.message
+    if found := found or RUNTIME.check_split(recipe):
+        return found.message
+    mismatch = RUNTIME.check_gpu(recipe, recipe.compute_capability)
+    return mismatch and f"{mismatch.cause}. {mismatch.advice}"
 
 
 def settings(serving=None, tokens=None, adapters=0, **changes):
@@ -151,6 +157,19 @@ def test_the_ranks_share_the_pods_offload():
     assert cache["host_cache_size"] == 8 << 30
 
 
+def test_the_pod_requests_the_offload_on_top_of_its_own_memory():
+    def requested(edits):
+        server = container_of(objects_for(edits | {"backend": "pytorch"})["Deployment"], "server")
+        return to_mib(server["resources"]["requests"]["memory"])
+
+    assert requested({"serving.kvCacheOffload": "64Gi"}) - requested({}) == 64 * 1024
+
+
+def test_a_plan_tells_the_server_its_gpus_generation():
+    plan = plan_for({"backend": "pytorch"})
+    assert recipe_of(recipe_for().facts, plan).compute_capability == plan.gpu.compute_capability == 90
+
+
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
@@ -167,6 +186,12 @@ def test_the_ranks_share_the_pods_offload():
         ({"serving": {"kv_cache_offload": "1Gi", "prefix_cache": False}}, "set spec.serving.prefixCache"),
         ({"serving": {"kv_cache_offload": "1Gi"}, "facts": HYBRID}, "lacks for Qwen3NextForCausalLM"),
         ({"facts": {"architecture": "DeciLMForCausalLM"}}, "does not load DeciLMForCausalLM"),
+        ({"gpu": 75}, "Ampere"),
+        ({"name": "qwen3-32b-fp8", "gpu": 89}, "Hopper"),
+        ({"dtype": "float16"}, "spec.engine.dtype"),
+        ({"facts": {"dtype": "float32"}}, "published in float32"),
+        ({"facts": {"published_quantization": "awq"}}, "published as awq"),
+        ({"pp": 3}, "32 layers do not divide"),
     ],
 )
 def test_it_refuses(changes, words):
@@ -208,6 +233,12 @@ def test_every_family_that_is_named_is_in_the_registry():
     named = {*families.WITH_ADAPTERS, *families.WITH_MTP, *families.WITHOUT_PREFIX_CACHE}
     named |= {name for each in families.PUBLISHED.values() for name in each.architectures}
     assert named <= set(families.ARCHITECTURES)
+
+
+def test_the_manual_lists_every_architecture():
+    manual = (Path(__file__).parents[2] / "docs/reference/pytorch.md").read_text()
+    for name in families.ARCHITECTURES:
+        assert f"`{name.removesuffix('ForCausalLM').removesuffix('ForConditionalGeneration')}`" in manual
 
 
 def test_the_registry_admits_only_what_transformers_has_a_class_for(tmp_path):

@@ -41,7 +41,7 @@ def test_an_unseeded_request_gets_a_seed_of_its_own():
     assert [sent(seed=seed)["seed"] for seed in (0, -1)] == [[[0]], [[2**64 - 1]]]
 
 
-@pytest.mark.parametrize("backend", ["tensorrt", "pytorch", "cpu"])
+@pytest.mark.parametrize("backend", ["tensorrt", "cpu"])
 def test_no_backend_takes_a_penalty_that_it_would_drop_or_apply_to_the_prompt(backend):
     assert {"presence_penalty", "frequency_penalty"} <= set(runtime_for(backend).capabilities.unsupported)
 

@@ -204,7 +204,7 @@ def test_each_token_is_scored_with_the_likeliest_in_its_place(client, model, alt
     "options", [{"content": "word " * 600}, {"content": "word " * 300, "max_tokens": 300}]
 )
 def test_what_does_not_fit_the_context_gets_a_400_although_the_server_gives_none(client, options):
-    with pytest.raises(openai.BadRequestError, match="512") as refusal:
+    with pytest.raises(openai.BadRequestError, match=r"limit of 511|context of 512") as refusal:
         ask(client, **options)
     assert refusal.value.code == "context_length_exceeded"
 

@@ -7,7 +7,6 @@ import zlib
 from pathlib import Path
 
 import jinja2
-import markupsafe
 from tokenizers import Tokenizer, processors
 
 from tests.standins.image import PREAMBLE
@@ -42,11 +41,8 @@ def turn_into_release_image(root):
     for name in ("app", "opt/tritonserver"):
         shutil.rmtree(root / name)
     # The cpu runtime's Python has no Jinja.
-    packages = [
-        Path(__file__).parent / "trtllm_standin",
-        *map(Path, (*jinja2.__path__, *markupsafe.__path__)),
-    ]
-    for package in packages:
+    jinja = Path(jinja2.__file__).parent
+    for package in (Path(__file__).parent / "trtllm_standin", jinja, jinja.with_name("markupsafe")):
         ignored = shutil.ignore_patterns("__pycache__", "*.so")
         shutil.copytree(package, root / "opt/standin" / package.name, ignore=ignored)
     program = root / "usr/local/bin/trtllm-serve"

@@ -67,7 +67,7 @@ def test_the_quota_must_allow_it(key, size):
         ({"pod.resources.server.requests.memory": "20Gi"}, "llama-3.1-8b", "requests.memory is 20Gi"),
         *(
             ({"backend": backend}, "llama-3.1-8b", f"the {backend} backend lacks")
-            for backend in ("pytorch", "vllm", "cpu")
+            for backend in ("vllm", "cpu")
         ),
         # `auto` must not fall back to a backend that would ignore the field.
         ({}, "deepseek-v2-lite", "the vllm backend lacks"),

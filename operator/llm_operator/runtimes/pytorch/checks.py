@@ -34,7 +34,7 @@ def check_known(facts: ModelFacts) -> Objection | None:
     return Objection(
         "UnsupportedArchitecture",
         f"The pytorch backend does not load {facts.architecture}. "
-        "Point spec.model.uri at a model that docs/reference/backends.md lists.",
+        "Point spec.model.uri at a model that docs/reference/pytorch.md lists.",
     )
 
 
