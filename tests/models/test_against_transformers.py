@@ -24,12 +24,17 @@ REPAIRS = {
     "AyaVisionForConditionalGeneration": lambda config: config["vision_config"].update(
         num_attention_heads=16
     ),
+    # It would have no tower.
+    "Gemma4ForConditionalGeneration": lambda config: config.update(vision_config={"hidden_size": 768}),
+    "NemotronHForCausalLM": lambda config: config.pop("time_step_limit"),
     "NemotronForCausalLM": lambda config: config.update(num_key_value_heads=8),
     # Its projector would not fit its decoder.
     "Qwen2VLForConditionalGeneration": lambda config: config["vision_config"].update(hidden_size=8192),
 }
 # What a file must state.
 STATED = ("architectures", "model_type", "hidden_size", "n_embd", "d_model", "vocab_size")
+# The defaults of these lists and sections are computed. The servers read some of them only from the file.
+STATED += ("layer_types", "layers_block_type", "mlp_layer_types", "linear_attn_config")
 
 
 @pytest.fixture(scope="module")

@@ -21,4 +21,4 @@ def test_a_quantization_as_mlx_writes_it_is_not_taken_for_16_bits():
 def test_rope_is_rewritten_by_the_architecture_if_the_model_type_is_not_listed(model_type):
     saved = {"architectures": ["MistralForCausalLM"], "model_type": model_type}
     saved["rope_parameters"] = {"rope_type": "default", "rope_theta": 500_000}
-    assert downgraded(saved, lambda: True, unnest=True)["rope_theta"] == 500_000
+    assert downgraded(saved, lambda: True)["rope_theta"] == 500_000

@@ -1,6 +1,7 @@
 """Downloads a pinned model into the store, without any file or setting that could run code."""
 
 from llm_operator.api import labels
+from llm_operator.api.facts import Amendments
 from llm_operator.api.schema import Object
 from llm_operator.api.tasks import FetchTask
 from llm_operator.jobs import stage_calibration, store_entries
@@ -11,7 +12,7 @@ from llm_operator.planning.store_keys import weights_inputs
 from llm_operator.portable.report import Failure
 from llm_operator.portable.store import Manifest
 from llm_operator.runtimes.protocol import TOKENIZER_FOLDER
-from llm_operator.transfer.repositories import open_repository
+from llm_operator.transfer.repositories import Repository, open_repository
 
 
 def fetch(task: FetchTask) -> Object:
@@ -44,12 +45,18 @@ def _store_tokenizer(task: FetchTask, inputs: Object) -> Manifest:
     return store_entries.write_entry(task.engine_entry, task.store_secret, small, inputs)
 
 
+def _is_outdated(amendments: Amendments, repository: Repository) -> bool:
+    """An earlier release's `rope_layout` names the store entry, but stands for no change to the files."""
+    return (
+        amendments.replace(rope_layout=None).to_json()
+        != (amendments_of(repository) or Amendments()).to_json()
+    )
+
+
 def _download(task: FetchTask) -> None:
     repository = open_repository(task.source, task.folder, task.content)
     # `content` does not cover the files that are added.
-    if repository.content != task.content or (
-        task.amendments and task.amendments != amendments_of(repository)
-    ):
+    if repository.content != task.content or (task.amendments and _is_outdated(task.amendments, repository)):
         advice = f"Give the LLMDeployment's annotation {labels.REPLAN} a new value to read them again."
         raise Failure(
             "ModelChanged", f"The files of {task.source.location} changed after they were inspected. {advice}"

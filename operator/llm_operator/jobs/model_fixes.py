@@ -21,9 +21,8 @@ def amendments_of(repository: Repository) -> Amendments | None:
     """None if the stored copy equals the source, apart from the settings that name code."""
     rewritten = _rewritten(repository)
     templates = {name: _template_digest(repository, name) for name in files.named_templates(repository.names)}
-    misread = files.CONFIG in rewritten and files.CONFIG in _rewritten(repository, unnest=False)
     parts = {
-        "rope" if misread else "rope_layout": rewritten.get(files.CONFIG),
+        "rope": rewritten.get(files.CONFIG),
         "tokenizer": rewritten.get(files.TOKENIZER_CONFIG),
         "quantization": _read_json(repository, files.QUANTIZATION),
         "chat_templates": templates or None,
@@ -53,7 +52,7 @@ def rewritten_files(repository: Repository) -> dict[str, bytes]:
     }
 
 
-def _rewritten(repository: Repository, *, unnest: bool = True) -> dict[str, dict[str, Any]]:
+def _rewritten(repository: Repository) -> dict[str, dict[str, Any]]:
     def read_tokenizer() -> bytes | None:
         exists = files.TOKENIZER in repository.names
         return repository.read(files.TOKENIZER, 0, repository.size(files.TOKENIZER)) if exists else None
@@ -68,7 +67,7 @@ def _rewritten(repository: Repository, *, unnest: bool = True) -> dict[str, dict
         for name in (files.CONFIG, files.TOKENIZER_CONFIG)
     )
     model_config.check_experts(config, functools.partial(_tensor, repository))
-    new_config = model_config.downgraded(config, has_output_layer, unnest=unnest)
+    new_config = model_config.downgraded(config, has_output_layer)
     new_settings = tokenizer_config.downgraded(settings, read_tokenizer, has_images="vision_config" in config)
     both = [(files.CONFIG, config, new_config), (files.TOKENIZER_CONFIG, settings, new_settings)]
     return {name: new for name, old, new in both if new != old}

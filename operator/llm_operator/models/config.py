@@ -27,6 +27,7 @@ DTYPE_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2}
 MAX_LAYERS = 1024
 _RELATIVE_POSITIONS = ("t5", "mt5", "umt5")
 _NARROW_DTYPES = ("float8", "float4", "int", "uint")
+_TEXT_SECTIONS = ("text_config", "llm_config", "language_config")
 _TIED = "tie_word_embeddings"
 _WIDTH = ("hidden_size", "n_embd", "n_embed", "d_model")
 _FEED_FORWARD_WIDTH = (
@@ -115,7 +116,7 @@ def _generator_shape(architecture: str, whole: Settings, config: Settings) -> Fi
             raise
         raise Failure(
             "UnsupportedArchitecture",
-            f"No backend loads {architecture:.80}, and its shape cannot be read: {failure} "
+            f"The operator does not know {architecture:.80}, and its shape cannot be read: {failure} "
             "Point spec.model.uri at a model that docs/reference/backends.md lists.",
         ) from failure
 
@@ -131,7 +132,7 @@ def _sections(architecture: str, values: Mapping[str, Any]) -> tuple[Settings, S
     """The whole of config.json, and the settings of its language model."""
     image_model = families.IMAGE_MODELS.get(architecture)
     whole = Settings(values, image_model.model_type if image_model else "")
-    text = whole.section("text_config")
+    text = whole.section(*_TEXT_SECTIONS)
     named = str(text.get("model_type") or values.get("model_type"))
     if image_model:
         model_type = named if image_model.composed and text.get("model_type") else image_model.text
@@ -156,12 +157,12 @@ def _tying(model: families.ImageModel, whole: Settings, text: Mapping[str, Any])
 
 def _shape(architecture: str, whole: Settings, config: Settings) -> Fields:
     # A class has defaults for these too, but a file without them describes no trained model.
-    stated = config if whole.section("text_config") else Settings(config.given)
+    stated = config if whole.section(*_TEXT_SECTIONS) else Settings(config.given)
     hidden = stated.number(*_WIDTH)
     heads = config.number("num_attention_heads", "n_head", "num_heads", "decoder_attention_heads")
     layers = config.number(
         *("num_hidden_layers", "n_layer", "num_decoder_layers", "decoder_layers", "num_layers"),
-        default=len(config.items("layers_block_type")) or None,
+        default=len(config.items("layers_block_type", "layer_types")) or None,
     )
     if layers > MAX_LAYERS:
         raise Failure(

@@ -126,7 +126,9 @@ def grown(
 
     def concurrency(plan: Plan) -> int:
         """Of typical requests and not the objective's, so that a small edit to that needs no new engine."""
-        return memory.concurrency(replace(option.recipe, options=plan.engine), plan.memory)
+        return memory.concurrency(
+            replace(option.recipe, options=plan.engine), plan.memory, backend=runtime.name
+        )
 
     wanted, facts = request.spec.engine, request.facts
     if facts.encoder:

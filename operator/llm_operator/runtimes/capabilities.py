@@ -23,6 +23,9 @@ Feature = Literal[
     "top_logprobs",
 ]
 
+# How a server on GPUs divides its KV cache. planning/sizing/cache_layouts has a module for each.
+CacheLayout = Literal["by_window", "hybrid", "slots"]
+
 
 class NativePort(NamedTuple):
     """A port of the server itself, which the frontend proxies for peers."""
@@ -67,6 +70,7 @@ class Capabilities:
     runs_in_python: bool = False
     # serving.kvCacheFraction is a share of the whole GPU, and not of what the weights leave.
     budgets_whole_gpu: bool = False
+    cache_layout: CacheLayout = "by_window"
     # Its KV cache keeps to a cap even if the layers' attention windows differ.
     caps_any_cache: bool = False
     # What `dtype: auto` means with adapters, if they take only one type.
@@ -129,6 +133,7 @@ CAPABILITIES: dict[Backend, Capabilities] = {
         runs_in_triton=False,
         runs_in_python=True,
         takes_published_kv_cache=True,
+        cache_layout="slots",
     ),
     "vllm": Capabilities(
         min_compute_capability=75,
@@ -140,6 +145,7 @@ CAPABILITIES: dict[Backend, Capabilities] = {
         speculative_methods=("ngram",),
         budgets_whole_gpu=True,
         caps_any_cache=True,
+        cache_layout="hybrid",
         needs_flat_rope=True,
     ),
     "cpu": Capabilities(

@@ -130,6 +130,8 @@ def check_tensor(facts: ModelFacts, size: int, *, slices_experts: bool = True) -
         return f"the model's {facts.attention_heads} attention heads do not divide by it"
     if facts.kv_heads % size and size % facts.kv_heads:
         return f"the model's {facts.kv_heads} key-value heads cannot be shared out evenly"
+    if (facts.head_groups or size) % size:
+        return f"the model's {facts.head_groups} groups of heads do not divide by it"
     # Weights that share a scale cannot be cut in two.
     unit = math.lcm(facts.published_group_size or 1, facts.published_block_size or 1) if size > 1 else 1
     pieces = (

@@ -24,6 +24,12 @@ def read_config(folder):
     return config.to_dict() | {"text_is_tied": getattr(config.get_text_config(), "tie_word_embeddings", None)}
 
 
+def read_config_as_vllm(folder):
+    from vllm.transformers_utils.config import get_config
+
+    return get_config(folder, trust_remote_code=False).to_dict()
+
+
 def trained(byte_level, prefix_space=False):
     tokenizer = Tokenizer(models.BPE())
     if byte_level:

@@ -11,20 +11,24 @@ from llm_operator.jobs.fetch import fetch
 from llm_operator.jobs.model_fixes import amendments_of
 from llm_operator.portable import store
 from llm_operator.transfer.folders import FolderRepository
+from tests.support import vllm
 from tests.support.peers import environment
 
-# Release 4 is that of TensorRT-LLM's and vLLM's images.
+# Release 4 is that of tensorrt's image.
 REQUIREMENTS = {4: "transformers==4.57.3", 5: "transformers[chat-template]==5.27.1"}
 
 
 def call(release, function, arguments):
     """Calls a function of probe.py once for each value of `arguments`, and keeps the keys."""
-    python = environment(f"transformers-{release}", REQUIREMENTS[release]) / "bin/python"
+    if release == "vllm":
+        python = vllm.python()
+    else:
+        python = environment(f"transformers-{release}", REQUIREMENTS[release]) / "bin/python"
     lists = [each if isinstance(each, tuple) else [each] for each in arguments.values()]
     command = [python, "-I", Path(__file__).with_name("probe.py"), function]
     ended = subprocess.run(command, input=json.dumps(lists, default=str), capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
-    return dict(zip(arguments, json.loads(ended.stdout), strict=True))
+    return dict(zip(arguments, json.loads(ended.stdout.splitlines()[-1]), strict=True))
 
 
 def save(release, function, arguments):

@@ -110,7 +110,22 @@ def test_transformers_4_reads_the_fetched_config_as_the_published_one(seen, name
 
 @pytest.mark.parametrize("name", CASES)
 def test_transformers_5_reads_it_as_before(seen, name):
-    before, after = (flat(seen.by[5][step, name] | {"text_is_tied": None}) for step in ("saved", "fetched"))
+    assert_unchanged(seen.by[5], name)
+
+
+@pytest.mark.vllm
+def test_vllm_reads_it_as_before(seen):
+    read = call(
+        "vllm",
+        "read_config_as_vllm",
+        {key: each for key, each in seen.folders.items() if key[0] != "published"},
+    )
+    for name in CASES:
+        assert_unchanged(read, name)
+
+
+def assert_unchanged(read, name):
+    before, after = (flat(read[step, name] | {"text_is_tied": None}) for step in ("saved", "fetched"))
     assert "error" not in before
     # A factor of 1 is the whole head, as is none.
     assert {key: after.get(key, 1 if "partial_rotary" in key else None) for key in before} == before
@@ -119,9 +134,7 @@ def test_transformers_5_reads_it_as_before(seen, name):
 @pytest.mark.parametrize("name", CASES)
 def test_only_a_config_that_would_be_misread_is_amended(seen, name):
     misread = differences(seen.by[4]["published", name], seen.by[4]["saved", name])
-    assert [*amendments(seen.folders["saved", name])] == (
-        ["rope"] if misread else ["ropeLayout"] if name.startswith("gemma3") else []
-    ), misread
+    assert [*amendments(seen.folders["saved", name])] == (["rope"] if misread else []), misread
     assert amendments(seen.folders["published", name]) == {}
 
 

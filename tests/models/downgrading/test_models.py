@@ -82,6 +82,12 @@ def test_the_fetched_tokenizer_gives_the_ids_of_the_saved_one(seen, name, releas
     assert seen.tokenizers[release]["fetched", name] == expected
 
 
+@pytest.mark.vllm
+def test_it_gives_them_with_vllms_transformers_too(seen):
+    read = call("vllm", "read_tokenizer", {name: seen.folders["fetched", name] for name in MODELS})
+    assert read == {name: seen.tokenizers[5]["saved", name] for name in MODELS}
+
+
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "mbart"])
 def test_the_frontend_gives_those_ids_too(seen, name):
     vocabulary, expected = load_vocabulary(seen.folders["fetched", name]), seen.tokenizers[5]["saved", name]

@@ -1,12 +1,17 @@
 """Settings that were edited by hand, or are malformed."""
 
 import json
+from pathlib import Path
 
 import pytest
 
+from llm_operator.api.facts import Amendments
+from llm_operator.jobs.fetch import fetch
 from llm_operator.jobs.inspect_model import inspect_what_is_there
+from llm_operator.planning.store_keys import weights_key
+from llm_operator.portable import store
 from llm_operator.portable.report import Failure
-from tests.models.downgrading.releases import amendments, fetched, write_weights
+from tests.models.downgrading.releases import amendments, fetch_task, fetched, write_weights
 from tests.support.models import config
 
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768}
@@ -64,6 +69,17 @@ def test_a_config_with_nothing_to_mend_is_stored_as_it_is(tmp_path, settings):
     folder = folder_with(tmp_path, config=settings)
     assert amendments(folder) == {}
     assert (fetched(folder) / "config.json").read_text() == json.dumps(settings, indent=2)
+
+
+def test_a_plan_with_an_earlier_releases_rope_layout_is_fetched_under_its_key(tmp_path):
+    nested = {"full_attention": {"rope_theta": 1e6}, "sliding_attention": {"rope_theta": 1e4}}
+    config = {"model_type": "gemma3_text", "rope_parameters": nested}
+    folder = folder_with(tmp_path, config=config, tokenizer={})
+    write_weights(folder)
+    assert amendments(folder) == {}
+    fetch(task := fetch_task(folder).replace(amendments=Amendments(rope_layout="12")))
+    assert json.loads((store.open_entry(Path(task.entry)) / "config.json").read_text()) == config
+    assert weights_key(task.source, task.content, task.amendments) != weights_key(task.source, task.content)
 
 
 def test_a_t5_without_an_output_layer_stays_tied(tmp_path):

@@ -22,8 +22,12 @@ def test_it_listens_on_loopback_and_neither_runs_code_nor_fetches_nor_logs_promp
         *("--no-enable-log-requests", "--allowed-media-domains=none.invalid", "--generation-config=vllm"),
     } <= set(command)
     assert {
-        "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo",
-        "VLLM_NO_USAGE_STATS": "1", "VLLM_SERVER_DEV_MODE": "0", "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "0",
+        "VLLM_HOST_IP": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo",
+        "NCCL_SOCKET_IFNAME": "lo",
+        "VLLM_NO_USAGE_STATS": "1",
+        "VLLM_SERVER_DEV_MODE": "0",
+        "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "0",
     }.items() <= script.env.items()
 
 

@@ -154,7 +154,7 @@ def server_spec(
 
 def _kv_cache_share(recipe: Recipe, plan: Plan) -> int | None:
     def is_too_long(tokens: int) -> bool:
-        return memory.concurrency(recipe, plan.memory, tokens) < plan.concurrency
+        return memory.concurrency(recipe, plan.memory, tokens, plan.backend) < plan.concurrency
 
     lengths = range(1, plan.engine.max_seq_len + 1)
     return bisect_left(lengths, True, key=is_too_long) if plan.gpu and is_too_long(lengths[-1]) else None

@@ -15,20 +15,17 @@ _DEFAULT_EXPERTS = {"qwen3_moe": 128, "qwen3_vl_moe_text": 60}
 _TIED_OUTSIDE = ("qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe")
 
 
-def downgraded(config: Settings, has_output_layer: Callable[[], bool], *, unnest: bool) -> Settings:
-    """`has_output_layer` tells whether the weights hold lm_head.weight.
-
-    With `unnest`, RoPE by layer type is rewritten even if it has the default values, as vLLM 0.13 fails on it.
-    """
+def downgraded(config: Settings, has_output_layer: Callable[[], bool]) -> Settings:
+    """`has_output_layer` tells whether the weights hold lm_head.weight."""
     model_type = str(config.get("model_type"))
     # A model is planned and built by its architecture, also under a type that is not listed, such as `ministral`.
     architecture = names[0] if isinstance(names := config.get("architectures"), list) and names else None
     known_type = model_type if rope.is_known(model_type) else TEXT_MODELS.get(str(architecture), model_type)
-    config = _section(config, known_type, "", unnest)
+    config = _section(config, known_type, "")
     for name in ("text_config", "vision_config"):
         if isinstance(part := config.get(name), dict):
             own_type = str(part.get("model_type") or f"{model_type}_{name.removesuffix('_config')}")
-            config = config | {name: _section(part, own_type, f"{name}.", unnest)}
+            config = config | {name: _section(part, own_type, f"{name}.")}
     if not _is_from_release_5(config):
         return config
     if model_type in _TIED_OUTSIDE and isinstance(text := config.get("text_config"), dict):
@@ -43,7 +40,7 @@ def downgraded(config: Settings, has_output_layer: Callable[[], bool], *, unnest
 
 
 def check_experts(config: Settings, find_tensor: Callable[[str], Tensor | None]) -> None:
-    """Release 5 saves Qwen3-VL's experts transposed, which no setting can tell release 4 or vLLM 0.13."""
+    """Release 5 saves Qwen3-VL's experts transposed, which no setting can tell release 4 or vLLM."""
     text = config.get("text_config")
     if (
         config.get("model_type") != "qwen3_vl_moe"
@@ -61,8 +58,8 @@ def check_experts(config: Settings, find_tensor: Callable[[str], Tensor | None])
         )
 
 
-def _section(section: Settings, model_type: str, prefix: str, unnest: bool) -> Settings:
-    section = rope.downgraded(section, model_type, prefix, unnest=unnest)
+def _section(section: Settings, model_type: str, prefix: str) -> Settings:
+    section = rope.downgraded(section, model_type, prefix)
     default = _DEFAULT_EXPERTS.get(model_type)
     if default and "num_experts" not in section and section.get("num_local_experts", default) != default:
         return {"num_experts" if key == "num_local_experts" else key: value for key, value in section.items()}

@@ -15,7 +15,7 @@ _PLAIN = """
     arcee cohere cohere2 deepseek_v2 deepseek_v3 exaone4 gemma gemma2 granite granitemoe llama llama4_vision_model
     mistral olmo olmo2 olmo3 olmoe phi3 pixtral qwen2 qwen2_moe qwen3 qwen3_moe seed_oss starcoder2
 """.split()  # noqa: SIM905
-# By model type, where 4.57.3's class differs from `_USUAL`. It lists every type that a GPU backend takes.
+# By model type, where 4.57.3's class differs from `_USUAL`. It lists every type that tensorrt takes.
 _USUAL: Settings = {THETA: 10_000, SCALING: None, PARTIAL: 1}
 _DEFAULTS: dict[str, Settings] = {
     **{name: {} for name in _PLAIN},
@@ -57,21 +57,18 @@ def is_known(model_type: str) -> bool:
     return model_type in _DEFAULTS
 
 
-def downgraded(section: Settings, model_type: str, prefix: str, *, unnest: bool) -> Settings:
+def downgraded(section: Settings, model_type: str, prefix: str) -> Settings:
     """`section` is config.json or a part of it. `prefix` is that part's key with a dot, for messages."""
     if not is_known(model_type) or section.get(PARAMETERS) is None:
         return section
     names = _OWN_NAMES.get(model_type, {})
     defaults = {names.get(key, key): value for key, value in (_USUAL | _DEFAULTS[model_type]).items()}
     meant = {names.get(key, key): value for key, value in _meant(section, model_type, prefix).items()}
-    nested = any(key.endswith("_attention") for key in section[PARAMETERS])
-    if not (unnest and nested) and all(
-        _untyped(section.get(key, defaults.get(key))) == _untyped(value) for key, value in meant.items()
-    ):
+    if all(_untyped(section.get(key, defaults.get(key))) == _untyped(value) for key, value in meant.items()):
         return section
     if meant[SCALING] is None and defaults[SCALING]:
         meant[SCALING] = {"rope_type": "default"}  # for null, release 5 would take the class's scaling
-    # Left in, it would win over the other keys in some readers, and vLLM fails on its nested form.
+    # Left in, it would win over the other keys in some readers.
     return {key: value for key, value in section.items() if key != PARAMETERS} | meant
 
 

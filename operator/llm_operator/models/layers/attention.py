@@ -43,6 +43,14 @@ def gemma4(decoder: Decoder, config: Settings, shape: ModelFacts, number: int) -
     kv_heads = shape.kv_heads
     if keys_are_values:
         kv_heads = config.number("num_global_key_value_heads", default=kv_heads)
+    # transformers saves the same again as overrides, by the layer's number.
+    overrides = Settings(config.section("per_layer_config"))
+    for name in (name for name in overrides.given if name.lstrip("0") == str(number).lstrip("0")):
+        own = Settings(overrides.section(name))
+        size, kv_heads = (
+            own.number("head_dim", default=size),
+            own.number("num_key_value_heads", default=kv_heads),
+        )
     mixer = _mixer(decoder, shape, number, shape.attention_heads, kv_heads, size, size)
     query, key, _, output = mixer.linears
     if number >= shape.layers - config.number("num_kv_shared_layers", default=0):

@@ -62,7 +62,10 @@ def kimi_delta(decoder: Decoder, config: Settings, shape: ModelFacts, number: in
 
 def nemotron_marks(config: Settings) -> str:
     """Each of Nemotron-H's layers is one of: Mamba (M), attention (*), experts (E), a feed-forward block (-)."""
-    listed = "".join(_NEMOTRON_MARKS.get(str(kind), "-") for kind in config.items("layers_block_type"))
+    if config.model_type != "nemotron_h":
+        return ""
+    kinds = config.items("layers_block_type", "layer_types")
+    listed = "".join(_NEMOTRON_MARKS.get(str(kind), "-") for kind in kinds)
     return str(config.get("hybrid_override_pattern", default=listed))
 
 

@@ -5,10 +5,10 @@ import math
 from llm_operator.api.facts import ModelFacts
 from llm_operator.hardware.catalogue import Speed
 from llm_operator.models.config import DTYPE_BYTES
+from llm_operator.planning.performance import attention
 from llm_operator.planning.sizing import weights
-from llm_operator.runtimes import kv_cache
 from llm_operator.runtimes.protocol import Recipe
-from llm_operator.runtimes.tensorrt import families, lookahead
+from llm_operator.runtimes.tensorrt import lookahead
 
 # Fitted; docs/explanation/sizing.md says to what. The share of each data-sheet figure that is reached.
 BANDWIDTH_SHARE = 0.85
@@ -117,25 +117,6 @@ def _transfer_seconds(recipe: Recipe, speed: Speed, tokens: float, linked: bool)
     return 2 * recipe.facts.layers * all_reduce + (recipe.pipeline_parallel - 1) * (delay + sending)
 
 
-def _windows(recipe: Recipe, context: int) -> list[int]:
-    """How many of the context's tokens each layer of the repeating pattern sees."""
-    windows = families.attention_windows(recipe.facts, recipe.options.max_seq_len)
-    return [min(window, context) for window in windows] or [context]
-
-
-def _cache_seconds(recipe: Recipe, speed: Speed, context: int) -> float:
-    windows = _windows(recipe, context)
-    tokens = recipe.facts.layers * sum(windows) / len(windows)
-    return _reading(tokens * kv_cache.bytes_per_layer(recipe), speed)
-
-
-def _prompt_attention_seconds(recipe: Recipe, speed: Speed, prompt: int) -> float:
-    facts, windows = recipe.facts, _windows(recipe, prompt)
-    pairs = sum(window * (prompt - window / 2) for window in windows) / len(windows)
-    width = facts.attention_heads * facts.head_size / recipe.tensor_parallel
-    return _computing(4 * pairs * width * facts.layers, recipe, speed)
-
-
 def step_seconds(
     recipe: Recipe,
     speed: Speed,
@@ -157,7 +138,7 @@ def step_seconds(
     passes = max(math.ceil(prompt / recipe.options.max_num_tokens), 1)
     tokens = (rows + prompts * prompt) / passes
     each = _layer_seconds(recipe, speed, tokens) + _transfer_seconds(recipe, speed, tokens, linked)
-    attention = sequences * _cache_seconds(recipe, speed, context)
-    attention += prompts * _prompt_attention_seconds(recipe, speed, prompt)
+    attending = sequences * _reading(attention.read_bytes(recipe, context), speed)
+    attending += prompts * _computing(attention.prompt_operations(recipe, prompt), recipe, speed)
     head = _head_seconds(recipe, speed, rows + (prompts if prompt else 0))
-    return max(passes * each + attention + head, passes * host_seconds)
+    return max(passes * each + attending + head, passes * host_seconds)

@@ -19,6 +19,8 @@ def _unknown_speed(option: Option) -> tuple[str, str] | None:
         return "embedding and reranking models are not covered", ""
     if option.recipe.facts.encoder_layers:
         return "encoder-decoder models are not covered", ""
+    if option.recipe.facts.unknown_layers and not option.recipe.facts.encoder:
+        return "the model's layers are unknown", ""
     if option.recipe.nodes > 1:
         return "a replica across nodes is not covered", ""
     if option.offer.compute_capability < calibration_gpus.AMPERE:
@@ -41,7 +43,7 @@ def estimate_for(
     if spec.objective:
         return speed(option, spec.objective, spec, backend)
     load = estimates.within(Objective(), option.recipe.options.max_seq_len)
-    room = memory.concurrency(option.recipe, on_gpu, request_tokens(load))
+    room = memory.concurrency(option.recipe, on_gpu, request_tokens(load), backend)
     return speed(option, load.replace(concurrency=max(1, min(load.concurrency, room))), spec, backend)
 
 
@@ -54,13 +56,14 @@ def speed(option: Option, load: Objective, spec: DeploymentSpec, backend: Backen
 
 
 def check_objective(
-    option: Option, on_gpu: MemoryPlan, estimate: Estimate | None, spec: DeploymentSpec
+    option: Option, on_gpu: MemoryPlan, estimate: Estimate | None, spec: DeploymentSpec, backend: Backend
 ) -> Obstacle | None:
     objective, eager = spec.objective, spec.serving.eager
     if objective is None:
         return None
     misses = []
-    if (room := memory.concurrency(option.recipe, on_gpu, request_tokens(objective))) < objective.concurrency:
+    room = memory.concurrency(option.recipe, on_gpu, request_tokens(objective), backend)
+    if room < objective.concurrency:
         text = f"has KV cache for {room} of the {objective.concurrency} requests"
         misses.append((objective.concurrency / max(room, 0.5), text))
     if estimate:

@@ -50,7 +50,9 @@ def plan_option(
     load = spec.objective or Objective()
     concurrency = max(
         1,
-        memory.concurrency(recipe, on_gpu, min(objectives.request_tokens(load), recipe.options.max_seq_len)),
+        memory.concurrency(
+            recipe, on_gpu, min(objectives.request_tokens(load), recipe.options.max_seq_len), runtime.name
+        ),
     )
     full = estimates.within(load, recipe.options.max_seq_len).replace(concurrency=concurrency)
     if peak := objectives.speed(option, full, spec, runtime.name):
@@ -58,7 +60,7 @@ def plan_option(
             host, peak.tokens_per_second, option.fleet.servers[offer], option.count
         )
     if (
-        obstacle := objectives.check_objective(option, on_gpu, estimate, spec)
+        obstacle := objectives.check_objective(option, on_gpu, estimate, spec, runtime.name)
         or (runtime.capabilities.compiles and _check_builders(option, image, host, request))
         or _check_servers(option, host, request)
         or host_limits.check_quota(request, offer.resource, int(runtime.capabilities.compiles), job=True)
@@ -85,7 +87,7 @@ def plan_option(
         no_estimate=objectives.why_no_estimate(option),
         concurrency=concurrency,
         # Left alone, a server takes a fraction of all that is free, its neighbours' shares included.
-        kv_cache_tokens=memory.kv_cache_tokens(recipe, on_gpu) if caps_cache else None,
+        kv_cache_tokens=memory.kv_cache_tokens(recipe, on_gpu, runtime.name) if caps_cache else None,
         node=option.fleet.node,
     )
 
@@ -100,7 +102,7 @@ def _check_memory(option: Option, runtime: Runtime, request: Request) -> Obstacl
         overhead = memory.runtime_mib(recipe, runtime.name, eager=eager)
         parts = (
             f"weights {memory.weights_mib(recipe):,}, runtime {overhead:,},"
-            f" KV cache for one request {memory.least_kv_cache_mib(recipe):,}"
+            f" KV cache for one request {memory.least_kv_cache_mib(recipe, runtime.name):,}"
         )
         return Obstacle("ModelTooLarge", f"needs {needed:,} MiB per GPU ({parts}) and {has}")
     can_cap = runtime.capabilities.caps_any_cache or memory.can_cap_kv_cache(recipe)

@@ -7,6 +7,7 @@ from llm_operator.api.plan import Backend, HostPlan, MemoryPlan
 from llm_operator.api.quantities import MIB
 from llm_operator.models.config import DTYPE_BYTES
 from llm_operator.planning.sizing import cuda_graphs, weights
+from llm_operator.planning.sizing.cache_layouts import by_window, layout_of
 from llm_operator.portable import kernels
 from llm_operator.runtimes import kv_cache
 from llm_operator.runtimes.capabilities import CAPABILITIES
@@ -22,7 +23,6 @@ NCCL_MIB = 1024
 WORKSPACE_SHARE_OF_WEIGHTS = 0.03
 # Logits are 32-bit, and sampling keeps several buffers of their size.
 LOGIT_BYTES = 16
-TOKENS_PER_BLOCK = 32
 # Assumed: a vision tower's activations and its outputs for waiting requests.
 IMAGES_MIB = 2 * GIB_IN_MIB
 TYPICAL_REQUEST_TOKENS = 768
@@ -84,31 +84,9 @@ def runtime_mib(recipe: Recipe, backend: Backend = "tensorrt", *, eager: bool = 
     return CONTEXT_MIB + (NCCL_MIB if recipe.ranks > 1 else 0) + workspace + buffers
 
 
-def _pools(recipe: Recipe) -> int:
-    """Half of an encoder-decoder's cache is for the prompts, and half for the answers."""
-    return 2 if recipe.facts.encoder_layers else 1
-
-
-def _request_bytes(recipe: Recipe, tokens: int) -> int:
-    """The server splits the cache evenly among the window sizes, so the one that fills first counts."""
-    options = recipe.options
-    pattern = families.attention_windows(recipe.facts, options.max_seq_len) or [options.max_seq_len]
-    layer_blocks = []
-    for window in set(pattern):
-        layers = math.ceil(recipe.stage_layers * pattern.count(window) / len(pattern))
-        # A chunk of a prompt is written before the tokens that it pushes out of the window are dropped.
-        held = min(tokens, options.max_seq_len, window + options.max_num_tokens)
-        held += lookahead.draft_length(options.speculative)
-        layer_blocks.append(layers * math.ceil(held / TOKENS_PER_BLOCK))
-    blocks = _pools(recipe) * len(layer_blocks) * max(layer_blocks) * options.max_beam_width
-    return blocks * TOKENS_PER_BLOCK * kv_cache.bytes_per_layer(recipe)
-
-
-def least_kv_cache_mib(recipe: Recipe) -> int:
+def least_kv_cache_mib(recipe: Recipe, backend: Backend = "tensorrt") -> int:
     """One request of the greatest length must fit."""
-    if recipe.facts.encoder:
-        return 0
-    return _mib(_request_bytes(recipe, recipe.options.max_seq_len))
+    return 0 if recipe.facts.encoder else _mib(layout_of(backend).least_bytes(recipe))
 
 
 def _adapter_cache(recipe: Recipe, backend: Backend, adapters: int) -> tuple[int, float]:
@@ -127,7 +105,7 @@ def serving_needs_mib(
     eager: bool = False,
 ) -> int:
     loaded = weights_mib(recipe) + runtime_mib(recipe, backend, eager=eager)
-    cache_mib = least_kv_cache_mib(recipe)
+    cache_mib = least_kv_cache_mib(recipe, backend)
     cached, share = _adapter_cache(recipe, backend, adapters)
     if CAPABILITIES[backend].budgets_whole_gpu:
         return math.ceil((loaded + cached + cache_mib) / kv_cache_fraction) + 1
@@ -181,23 +159,29 @@ def gpu_memory(
     )
 
 
-def concurrency(recipe: Recipe, memory: MemoryPlan, request_tokens: int = TYPICAL_REQUEST_TOKENS) -> int:
+def concurrency(
+    recipe: Recipe,
+    memory: MemoryPlan,
+    request_tokens: int = TYPICAL_REQUEST_TOKENS,
+    backend: Backend = "tensorrt",
+) -> int:
     """0 if not even one such request fits. A request counts as no longer than the engine allows."""
     if recipe.facts.encoder:
         return recipe.options.max_batch_size
-    fitting = memory.kv_cache_mib * MIB // _request_bytes(recipe, request_tokens)
+    fitting = layout_of(backend).requests(recipe, memory.kv_cache_mib * MIB, request_tokens)
     return min(recipe.options.max_batch_size, fitting)
 
 
-def kv_cache_tokens(recipe: Recipe, memory: MemoryPlan) -> int:
+def kv_cache_tokens(recipe: Recipe, memory: MemoryPlan, backend: Backend = "tensorrt") -> int:
     """For max_tokens_in_paged_kv_cache. The server rounds up to whole blocks, so this rounds down."""
-    block = _pools(recipe) * TOKENS_PER_BLOCK * kv_cache.bytes_per_token(recipe)
-    return memory.kv_cache_mib * MIB // block * TOKENS_PER_BLOCK
+    size = memory.kv_cache_mib * MIB - layout_of(backend).reserved_bytes(recipe)
+    block = by_window.pools(recipe) * by_window.TOKENS_PER_BLOCK * kv_cache.bytes_per_token(recipe)
+    return size // block * by_window.TOKENS_PER_BLOCK
 
 
 def can_cap_kv_cache(recipe: Recipe) -> bool:
     """The server ignores max_tokens_in_paged_kv_cache if the layers' windows differ, as Gemma 2's and 3's do."""
-    return len(set(families.attention_windows(recipe.facts, recipe.options.max_seq_len))) <= 1
+    return by_window.has_one_window(recipe)
 
 
 def gpu_host(recipe: Recipe, *, calibrates: bool, compiles: bool = True) -> HostPlan:
@@ -267,7 +251,9 @@ def _cpu_generator_mib(recipe: Recipe) -> tuple[int, int]:
     )
     # It caches a copy of the keys and values for every query head, unless they all share one.
     heads = facts.attention_heads if facts.kv_heads > 1 else 1
-    cache_mib = _mib(limits.cached_tokens * _pools(recipe) * facts.layers * 2 * heads * facts.head_size * 4)
+    cache_mib = _mib(
+        limits.cached_tokens * by_window.pools(recipe) * facts.layers * 2 * heads * facts.head_size * 4
+    )
     # The cache grows by copying, which leaves holes in the heap.
     return cache_mib, cache_mib // 2 + _mib(_cpu_pass_bytes(recipe, limits))
 

@@ -28,7 +28,7 @@ def body_parameters(facts: ModelFacts) -> int:
 
 def expert_parameters(facts: ModelFacts) -> int:
     """Of the experts among which a router chooses."""
-    each = 3 * facts.hidden_size * (facts.expert_size or facts.intermediate_size)
+    each = facts.expert_weights or 3 * facts.hidden_size * (facts.expert_size or facts.intermediate_size)
     return min((facts.layers - facts.dense_layers) * facts.experts * each, body_parameters(facts))
 
 
@@ -90,15 +90,32 @@ def rank_parameters(recipe: Recipe) -> float:
     return body_parameters(facts) / ranks + facts.layers * facts.hidden_size * repeated + uneven
 
 
+def _stage_share(recipe: Recipe) -> float:
+    """Layers without experts are small, so the stage that has fewest of them holds more than its share."""
+    facts, layers = recipe.facts, recipe.stage_layers
+    sparse = max(facts.layers - facts.dense_layers, 1)
+    # In a hybrid model they alternate with the others. Elsewhere they come first.
+    if facts.caches and 4 * facts.dense_layers > facts.layers:
+        layers = math.ceil(sparse * layers / facts.layers) + 1
+    return min(layers / sparse, 1)
+
+
+def _further_replicated_bytes(recipe: Recipe, width: float) -> float:
+    """Indexers and the like, and what latent projections take beyond the mean `width` of a quantized model."""
+    facts = recipe.facts
+    latent = facts.latent_size + (facts.query_latent_size or 0) if facts.latent_size else 0
+    further = max(facts.replicated_bytes - facts.layers * facts.hidden_size * latent * width, 0)
+    return further * (1 - 1 / recipe.tensor_parallel) / recipe.pipeline_parallel
+
+
 def rank_bytes(recipe: Recipe) -> float:
     """On the fullest rank. The input embedding is not split, and an engine holds a tied one twice."""
     facts, layers = recipe.facts, recipe.stage_layers
-    # Dense first layers are small, so a later stage holds more than its share.
-    share = min(layers / max(facts.layers - facts.dense_layers, 1), 1)
     tables = 1 + (1 / recipe.tensor_parallel if recipe.pipeline_parallel == 1 else 0)
     # An encoder's engine has an embedding of its own. A vision tower is neither split nor quantized.
     plain = (tables + bool(facts.encoder_layers)) * embedding_parameters(facts) + facts.vision_parameters
-    body = rank_parameters(recipe) * share * bytes_per_weight(recipe, layers)
+    width = bytes_per_weight(recipe, layers)
+    body = rank_parameters(recipe) * _stage_share(recipe) * width + _further_replicated_bytes(recipe, width)
     return body + plain * DTYPE_BYTES[recipe.options.dtype] + _mtp_bytes(recipe, body / layers)
 
 
