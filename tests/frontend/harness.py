@@ -32,7 +32,14 @@ output { name: "text_output" data_type: TYPE_STRING dims: -1 }
 """
 # One token, if the tokenizer is given it as its first word.
 FLOOD, FLOOD_ID = "." * 2**20, small_tokenizer().get_vocab_size()
-PNG = b"\x89PNG\r\n\x1a\n"
+# Blank images of 30 by 7 pixels, saved by Pillow. Each name ends with its format.
+IMAGES = {
+    name: base64.b64decode(text)
+    for name, text in json.loads(
+        (Path(__file__).parents[1] / "fixtures/images-30x7.json").read_bytes()
+    ).items()
+}
+PNG = IMAGES["png"]
 IMAGE_TEMPLATE = (
     "{% for message in messages %}{% if message.content is string %}{{ message.content }}{% else %}"
     "{% for part in message.content %}{{ '<image>' if part.type == 'image' else part.text }}{% endfor %}"

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from llm_operator.frontend.conversation import Image
@@ -19,20 +20,30 @@ SIGNATURE = re.compile(
 FROM_URL_SAFE = str.maketrans("-_", "+/", " \t\r\n=")
 
 
-def checked_urls(given: Sequence[Image]) -> list[str]:
-    """Each is encoded again, so a server reads exactly what was checked."""
+class ImageFile(NamedTuple):
+    # png, jpeg, gif or webp.
+    kind: str
+    data: bytes
+
+    @property
+    def url(self) -> str:
+        """Encoded again, so that a server reads exactly what was checked."""
+        return f"data:image/{self.kind};base64,{base64.b64encode(self.data).decode()}"
+
+
+def decode_images(given: Sequence[Image]) -> list[ImageFile]:
     if len(given) > MAX_IMAGES:
         raise invalid(
             "messages", f"they hold {len(given)} images, over the limit of {MAX_IMAGES}. Send fewer."
         )
     images = [_decode(image.url, image.field) for image in given]
-    if (size := sum(len(image) for _, image in images)) > MAX_IMAGE_MIB << 20:
+    if (size := sum(len(image.data) for image in images)) > MAX_IMAGE_MIB << 20:
         cause = f"their images have {size} bytes, over the limit of {MAX_IMAGE_MIB} MiB in all"
         raise invalid("messages", f"{cause}. Scale them down.")
-    return [f"data:image/{kind};base64,{base64.b64encode(image).decode()}" for kind, image in images]
+    return images
 
 
-def _decode(url: str, param: str) -> tuple[str | None, bytes]:
+def _decode(url: str, param: str) -> ImageFile:
     if not (header := DATA_URL.match(url)):
         raise invalid(param, "the server fetches no URL. Send the image as data:image/png;base64,...")
     # Encoders differ in their alphabet, padding and line breaks.
@@ -43,4 +54,4 @@ def _decode(url: str, param: str) -> tuple[str | None, bytes]:
         raise invalid(param, "what follows the comma is not valid base64. Encode the file again.") from None
     if not (signature := SIGNATURE.match(image)):
         raise invalid(param, "the data is no PNG, JPEG, WebP or GIF file. Convert the image to one of these.")
-    return signature.lastgroup, image
+    return ImageFile(str(signature.lastgroup), image)

@@ -21,6 +21,8 @@ _ENVIRONMENT = {
     "VLLM_SERVER_DEV_MODE": "0",
     # At 5 s it would close a connection just as the frontend reuses it.
     "VLLM_HTTP_TIMEOUT_KEEP_ALIVE": "3600",
+    # As many as the frontend takes. Its default is 4.
+    "VLLM_MAX_STOP_STRINGS": "16",
     # The startup probe limits the time to load.
     "VLLM_ENGINE_READY_TIMEOUT_S": "86400",
 }

@@ -21,4 +21,8 @@ def built(builder, **body):
 
 
 def sent(builder, **body):
-    return json.loads(built(builder, **body).body())
+    return fields_of(built(builder, **body))
+
+
+def fields_of(request, choice=0):
+    return json.loads(b"".join(request.body(choice)))

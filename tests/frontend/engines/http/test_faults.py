@@ -157,7 +157,8 @@ async def test_a_model_without_a_template_says_so(start, server):
 @pytest.mark.filterwarnings("ignore:Sending a large body")
 async def test_the_largest_image_fits_the_body_and_one_that_the_model_fails_on_gets_a_400(start, server):
     frontend, largest = await start(IMAGE_TEMPLATE, takes_images=True), data_url(PNG.ljust(12 << 20))
-    await chat(frontend, [image(largest)])
+    await chat(frontend, [image(largest)], n=2, seed=5)
+    assert sorted(request["seed"] for request in server.requests) == [5, 6]
     assert server.requests[0]["messages"][0]["content"][0]["image_url"] == {"url": largest}
     response = await frontend.http.post("/v1/chat/completions", data=" " * (21 << 20))
     assert (response.status, "12 MiB in all" in await response.text()) == (413, True)

@@ -1,22 +1,25 @@
+import asyncio
 import base64
 import json
+import struct
 from urllib.parse import quote
 
 import pytest
 
 from llm_operator.api.frontend import Ports
+from llm_operator.frontend.engines.http.pixels import MAX_PIXELS, PixelBudget, count_pixels
 from llm_operator.frontend.images import MAX_IMAGE_MIB, MAX_IMAGES
 from llm_operator.frontend.prompting.generation import GenerationBuilder
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.openai_api.errors import ApiError
 from llm_operator.openai_api.requests import ChatRequest, parse
 from tests.frontend.engines.http.built import builder_for, sent
-from tests.frontend.harness import IMAGE_TEMPLATE, PNG, data_url, image
+from tests.frontend.harness import IMAGE_TEMPLATE, IMAGES, PNG, data_url, image
 from tests.support.generations import build
 from tests.support.replica import frontend_config
 from tests.support.tokenizer_files import PLAIN_TEMPLATE, write_tokenizer
 
-JPEG = b"\xff\xd8\xff\xe0\xfb\xff\xbf"
+JPEG = IMAGES["jpeg"]
 PARTS_ONLY = (
     "{% for message in messages %}{% for part in message.content %}"
     "{{ '<image>' if part.type == 'image' else part.text }}{% endfor %}{% endfor %}"
@@ -49,9 +52,7 @@ def test_images_keep_their_order_and_their_places_in_the_text(ask, template):
     assert contents == [[checked("png", PNG), text], "b", [checked("jpeg", JPEG)]]
 
 
-@pytest.mark.parametrize(
-    ("kind", "file"), [("png", PNG), ("jpeg", JPEG), ("gif", b"GIF89a.."), ("webp", b"RIFF\n\0\0\0WEBPVP8 ")]
-)
+@pytest.mark.parametrize("name", IMAGES)
 @pytest.mark.parametrize(
     "encode",
     [
@@ -60,7 +61,8 @@ def test_images_keep_their_order_and_their_places_in_the_text(ask, template):
         lambda file: quote(base64.b64encode(file), safe=""),
     ],
 )
-def test_a_file_is_known_by_its_bytes_however_it_was_encoded(ask, kind, file, encode):
+def test_a_file_is_known_by_its_bytes_however_it_was_encoded(ask, name, encode):
+    kind, file = name.split()[-1], IMAGES[name]
     assert ask([image(f"DATA:application/octet-stream;base64,{encode(file)}")]) == [[checked(kind, file)]]
 
 
@@ -72,6 +74,7 @@ def test_a_file_is_known_by_its_bytes_however_it_was_encoded(ask, kind, file, en
         ("data:image/png,abc", {}, "base64"),
         ("data:image/png;base64,é!", {}, "not valid base64"),
         (data_url(b"<svg/>"), {}, "no PNG, JPEG, WebP or GIF"),
+        (data_url(PNG[:20]), {}, "header is damaged"),
         (data_url(b""), {}, "no PNG, JPEG, WebP or GIF"),
         (data_url(PNG), {"takes_images": False}, "this model takes no images"),
         (data_url(PNG), {"template": PLAIN_TEMPLATE}, "no place for images"),
@@ -90,6 +93,38 @@ def test_count_and_bytes_are_limited(ask):
         ask([image(data_url(PNG))] * (MAX_IMAGES + 1))
     with pytest.raises(ApiError, match="over the limit of 12 MiB in all"):
         ask([image(data_url(PNG + bytes(MAX_IMAGE_MIB << 19)))] * 2)
+
+
+@pytest.mark.parametrize("name", IMAGES)
+def test_pixels_are_read_from_the_header_and_never_wrongly_from_a_cut_one(name):
+    kind, file = name.split()[-1], IMAGES[name]
+    assert count_pixels(kind, file) == 210
+    assert {count_pixels(kind, file[:length]) for length in range(len(file))} == {None, 210}
+
+
+def test_a_small_file_of_many_pixels_is_refused_even_behind_a_small_header(ask):
+    header = PNG[8:16] + struct.pack(">II", 10_000, 6_000) + PNG[24:33]
+    large = image(data_url(PNG[:33] + header + PNG[33:]))
+    assert len(ask([large])) == 1
+    with pytest.raises(ApiError, match="120,000,000 pixels, over the limit of 100,000,000 in all"):
+        ask([large, large])
+    frame = IMAGES["gif"].replace(b",\0\0\0\0\x1e\0\x07\0", b",\0\0\0\0\xff\xff\xff\xff")
+    assert count_pixels("gif", frame) == 65535**2
+
+
+async def test_large_images_wait_for_each_other_and_text_for_none():
+    budget, entered = PixelBudget(), []
+
+    async def decode(pixels):
+        async with budget.hold(pixels):
+            entered.append(pixels)
+
+    async with budget.hold(MAX_PIXELS - 1):
+        tasks = [asyncio.create_task(decode(pixels)) for pixels in (2, 1, 0)]
+        await tasks[-1]
+        assert entered == [0]
+    await asyncio.gather(*tasks)
+    assert entered == [0, 2, 1]
 
 
 def test_a_backend_without_images_refuses_them(tmp_path):

@@ -1,10 +1,8 @@
-import json
-
 import pytest
 
 from llm_operator.api.serving import SamplingDefaults
 from llm_operator.openai_api.errors import ApiError
-from tests.frontend.engines.http.built import builder_for, built, sent
+from tests.frontend.engines.http.built import builder_for, built, fields_of, sent
 from tests.frontend.output.test_tool_calls import HERMES, TIME, WEATHER
 from tests.support.tokenizer_files import BOS, END, EOS, write_tokenizer
 
@@ -53,7 +51,7 @@ def test_a_request_s_options_go_before_the_defaults_and_greedy_has_one_form(buil
 
 def test_each_choice_has_its_own_seed_and_none_is_negative(builder):
     request = built(builder(), prompt="a", seed=-1)
-    assert [json.loads(request.body(choice))["seed"] for choice in (0, 1)] == [2**63 - 1, 0]
+    assert [fields_of(request, choice)["seed"] for choice in (0, 1)] == [2**63 - 1, 0]
 
 
 def test_a_raw_prompt_goes_as_ids_with_its_special_tokens(builder):
@@ -96,7 +94,7 @@ def test_calls_are_found_by_the_server_or_else_by_the_frontend(
     builder, template, settings, asked, choice, has_schema, in_text
 ):
     request = built(builder(template, **settings), messages=HELLO, tools=[WEATHER], tool_choice=asked)
-    found = request.fields["tool_choice"], "response_format" in request.fields, request.calls_in_text
+    found = fields_of(request)["tool_choice"], "response_format" in fields_of(request), request.calls_in_text
     assert found == (choice, has_schema, in_text)
 
 
@@ -134,5 +132,5 @@ def test_a_refusal_comes_before_the_server_is_asked(builder, fields, words):
 
 
 def test_the_probe_samples(builder):
-    body = json.loads(builder().probe(3).body())
+    body = fields_of(builder().probe(3))
     assert body.items() >= {"temperature": 1, "top_k": 2, "top_p": 0.9, "max_tokens": 3}.items()

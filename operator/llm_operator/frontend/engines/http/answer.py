@@ -17,7 +17,7 @@ class Answer:
     ) -> None:
         """`special` matches the special tokens that the server would have left out of the text."""
         self._choice, self._request, self._reader = choice, request, reader
-        self._special = special if request.fields.get("skip_special_tokens") is False else None
+        self._special = special if request.keeps_special_tokens else None
         self._parser = ToolCallParser(request.tool_names, parallel=True) if request.calls_in_text else None
 
     def take(self) -> list[Event]:

@@ -2,9 +2,8 @@
 
 import asyncio
 import contextlib
-import io
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 import aiohttp
@@ -13,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from llm_operator.api.frontend import FrontendConfig
 from llm_operator.frontend.engines.failures import Failures, stall_error
+from llm_operator.frontend.engines.http.pixels import PixelBudget
 from llm_operator.frontend.engines.protocol import EngineStats
 from llm_operator.frontend.prompting.tokenizer import TOO_LONG
 from llm_operator.frontend.shared_counters import SharedCounters
@@ -27,6 +27,10 @@ KEEP_ALIVE_SECONDS = 3
 WARM_UP_SECONDS = 600
 MAX_CAUSE_LENGTH = 500
 HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
+PIECE_BYTES = 1 << 18
+
+# In parts, so that a request's choices share one copy of its images.
+Body = Sequence[bytes | memoryview]
 
 
 class ServerError(Exception):
@@ -74,6 +78,7 @@ class ServerConnection:
         self._waiting: set[asyncio.Timeout] = set()
         self._reading: set[aiohttp.ClientResponse] = set()
         self._drafts = dict.fromkeys(("draft_tokens", "accepted_draft_tokens"), 0)
+        self._pixels = PixelBudget()
         self._polling = asyncio.Lock()
         self.stalled = False
 
@@ -129,7 +134,7 @@ class ServerConnection:
 
     @contextlib.asynccontextmanager
     async def post(
-        self, path: str, body: bytes, *, probe: bool = False
+        self, path: str, body: Body, *, pixels: int = 0, probe: bool = False
     ) -> AsyncIterator[aiohttp.StreamReader]:
         """Gives the body of a 200, or raises `ServerError`. Leaving it unread cancels the request."""
         if self.stalled and not probe:
@@ -140,7 +145,8 @@ class ServerConnection:
             async with asyncio.timeout(None) as timeout:
                 waiting.add(timeout)
                 try:
-                    response = await self._session.post(path, data=_payload(body), allow_redirects=False)
+                    async with self._pixels.hold(pixels):
+                        response = await self._send(path, body)
                 finally:
                     waiting.discard(timeout)
             reading.add(response)
@@ -155,6 +161,12 @@ class ServerConnection:
             if self.stalled and not probe:
                 raise stall_error() from None
             raise ServerError(f"the connection to the server failed ({type(error).__name__})") from None
+
+    async def _send(self, path: str, body: Body) -> aiohttp.ClientResponse:
+        size = sum(map(len, body))
+        data = b"".join(body) if size <= PIECE_BYTES else _pieces(body)
+        headers = {"Content-Length": str(size)}
+        return await self._session.post(path, data=data, headers=headers, allow_redirects=False)
 
     async def api_error(self, error: ServerError, param: str, *, images: bool = False) -> ApiError:
         """`param` is the field that holds the request's input."""
@@ -179,9 +191,10 @@ class ServerConnection:
         return re.sub(r"(?<=[`'\"])\w+(?=[`'\"])", lambda word: names.get(word[0], word[0]), cause)
 
 
-def _payload(body: bytes) -> bytes | io.BytesIO:
-    """aiohttp sends a file in pieces, so that images do not block the streams."""
-    return io.BytesIO(body) if len(body) >= 1 << 20 else body
+async def _pieces(body: Body) -> AsyncIterator[bytes]:
+    for part in body:
+        for start in range(0, len(part), PIECE_BYTES):
+            yield bytes(part[start : start + PIECE_BYTES])
 
 
 def _values(exposition: list[str], *names: str) -> list[float]:

@@ -17,7 +17,7 @@ from llm_operator.frontend.engines.http.answer import Answer
 from llm_operator.frontend.engines.http.chunks import ChunkReader
 from llm_operator.frontend.engines.http.connection import ServerConnection, ServerError
 from llm_operator.frontend.engines.http.requests import RequestBuilder, ServerRequest
-from llm_operator.frontend.engines.protocol import Engine, PreparedRequest, ProbeFailure
+from llm_operator.frontend.engines.protocol import Engine, EngineStats, PreparedRequest, ProbeFailure
 from llm_operator.frontend.events import Events, Usage
 from llm_operator.frontend.prompting.generation import no_template
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
@@ -60,6 +60,11 @@ class HttpEngine(ServerConnection):
         assert isinstance(given, Conversation)
         return _Choices(self, self._model, given)
 
+    async def stats(self) -> EngineStats:
+        if (stats := await super().stats()).state == "down":
+            self._probe_tokens = WARM_UP_TOKENS
+        return stats
+
     async def probe(self) -> ProbeFailure | None:
         request = self._model.builder.probe(self._probe_tokens)
         reader = ChunkReader(self._model.vocabulary.token_bytes)
@@ -68,7 +73,6 @@ class HttpEngine(ServerConnection):
                 reader.feed(await content.read())
             _check_ended(reader)
         except ServerError as error:
-            self._probe_tokens = WARM_UP_TOKENS
             return ProbeFailure(str(error))
         # Later probes leave the acceptance rate alone.
         self._probe_tokens = 1
@@ -94,7 +98,7 @@ class _Choices:
         answer = Answer(index, request, reader, model.special)
         number, counted, begun = meter.sequence_began(), 0, False
         try:
-            async with self._server.post(request.path, request.body(index)) as content:
+            async with self._server.post(request.path, request.body(index), pixels=request.pixels) as content:
                 while not reader.failure and (data := await content.readany()):
                     reader.feed(data)
                     if not reader.has_begun:

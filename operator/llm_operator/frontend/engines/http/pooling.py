@@ -98,7 +98,7 @@ class PoolingEngine(ServerConnection):
         else:
             path, fields = RERANK_PATH, {"query": query, "documents": inputs}
         async with self.post(
-            path, msgspec.json.encode({"model": served_name()} | fields), probe=probe
+            path, [msgspec.json.encode({"model": served_name()} | fields)], probe=probe
         ) as content:
             data = await content.read()
         try:

@@ -7,8 +7,10 @@ import msgspec
 
 from llm_operator.api.frontend import FrontendConfig
 from llm_operator.frontend.conversation import Chat, Conversation, Image, Message, PastToolCall
+from llm_operator.frontend.engines.http.connection import Body
 from llm_operator.frontend.engines.http.defusing import Defuser
-from llm_operator.frontend.images import checked_urls
+from llm_operator.frontend.engines.http.pixels import MAX_PIXELS, count_pixels
+from llm_operator.frontend.images import decode_images
 from llm_operator.frontend.prompting.chat_template import ChatTemplate
 from llm_operator.frontend.prompting.generation import GenerationBuilder, too_deep
 from llm_operator.frontend.prompting.guided_decoding import guided_schema, schema_error
@@ -16,7 +18,7 @@ from llm_operator.frontend.prompting.special_tokens import CALL_TAGS
 from llm_operator.frontend.prompting.template_renderer import SHORT_CHAT
 from llm_operator.frontend.prompting.template_variables import message_variable, tool_variable
 from llm_operator.frontend.prompting.tokenizer import CHARACTERS_PER_TOKEN, Vocabulary
-from llm_operator.openai_api.errors import unsupported
+from llm_operator.openai_api.errors import invalid, unsupported
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.codec import Generation, Sampling
 from llm_operator.runtimes.engineless import served_name
@@ -32,19 +34,24 @@ PROBE = Generation([0], max_tokens=1, end_ids=(), sampling=Sampling(top_k=2, top
 @dataclass(frozen=True)
 class ServerRequest:
     path: str
-    fields: dict[str, Any]
+    # The body without its seed, which all choices share.
+    encoded: bytes
     generation: Generation
     # As it is sent, with its special tokens defused.
     chat: Chat | None = None
     # The server leaves tool calls in the text, for the frontend to find.
     calls_in_text: bool = False
+    # The server leaves special tokens in the text too.
+    keeps_special_tokens: bool = False
+    pixels: int = 0
     # The client's name for each tool, by the name that the model sees.
     tool_names: dict[str, str] = field(default_factory=dict)
 
-    def body(self, choice: int = 0) -> bytes:
+    def body(self, choice: int = 0) -> Body:
         """With one seed, all choices would be the same. To vLLM, -1 is no seed."""
-        seed = self.generation.sampling.seed
-        return msgspec.json.encode(self.fields | ({} if seed is None else {"seed": (seed + choice) % 2**63}))
+        if (seed := self.generation.sampling.seed) is None:
+            return [self.encoded]
+        return [memoryview(self.encoded)[:-1], b',"seed":%d}' % ((seed + choice) % 2**63)]
 
 
 class RequestBuilder:
@@ -88,10 +95,10 @@ class RequestBuilder:
         if generation.logprobs:
             # To trtllm-serve, 0 is none.
             fields["logprobs"] = max(generation.top_logprobs, 1)
-        return ServerRequest(COMPLETIONS_PATH, fields, generation)
+        return ServerRequest(COMPLETIONS_PATH, msgspec.json.encode(fields), generation)
 
     def _chat(self, conversation: Conversation, given: Chat) -> ServerRequest:
-        urls = self._image_urls(given)
+        urls, pixels = self._images(given)
         self._check_tool_use(given)
         self._check_size(conversation, given)
         chat = self._defuser.chat(given, self._template(given), conversation.input_field)
@@ -115,7 +122,16 @@ class RequestBuilder:
             top = generation.top_logprobs and min(generation.top_logprobs + 1, MAX_TOP_LOGPROBS)
             fields |= {"logprobs": True, "top_logprobs": top}
         names = {sent.name: tool.name for sent, tool in zip(chat.tools, given.tools, strict=True)}
-        return ServerRequest(CHAT_PATH, fields, generation, chat, bool(names) and not server_parses, names)
+        return ServerRequest(
+            CHAT_PATH,
+            msgspec.json.encode(fields),
+            generation,
+            chat,
+            calls_in_text=bool(names) and not server_parses,
+            keeps_special_tokens="skip_special_tokens" in fields,
+            pixels=pixels,
+            tool_names=names,
+        )
 
     def _options(self, generation: Generation, *, streamed: bool) -> dict[str, Any]:
         """All are sent, so that none falls to the server's defaults or the model's generation_config.json."""
@@ -162,16 +178,24 @@ class RequestBuilder:
         if is_large or (conversation.max_tokens or 0) >= context:
             self.count_rendered(conversation, chat)
 
-    def _image_urls(self, chat: Chat) -> dict[str, str]:
-        """By their fields."""
+    def _images(self, chat: Chat) -> tuple[dict[str, str], int]:
+        """Their URLs by their fields, and their pixels."""
         if not (images := chat.images):
-            return {}
+            return {}, 0
         self._builder.check_images(chat)
         template = self._vocabulary.template
         if template and not template.shows_images:
             cause = "this model's chat template has no place for images"
             raise unsupported(images[0].field, f"{cause}. Send only text.")
-        return dict(zip((image.field for image in images), checked_urls(images), strict=True))
+        urls, total = {}, 0
+        for image, file in zip(images, decode_images(images), strict=True):
+            if not (pixels := count_pixels(*file)):
+                raise invalid(image.field, "the file's header is damaged. Save the image again.")
+            urls[image.field], total = file.url, total + pixels
+        if total > MAX_PIXELS:
+            cause = f"their images have {total:,} pixels, over the limit of {MAX_PIXELS:,} in all"
+            raise invalid("messages", f"{cause}. Scale them down.")
+        return urls, total
 
 
 def _parsed_tools(chat: Chat) -> dict[str, Any]:
