@@ -19,7 +19,7 @@ from llm_operator.models.encoders import config as encoder_config
 from llm_operator.models.parameters.safetensors_header import Tensor, read_header
 from llm_operator.portable.report import Failure
 from llm_operator.transfer.folders import FolderRepository
-from llm_operator.transfer.repositories import Repository, open_repository
+from llm_operator.transfer.repositories import CachedRepository, Repository, open_repository
 
 PARALLEL_READS = 8
 
@@ -28,7 +28,7 @@ def inspect(task: InspectTask) -> Object:
     calibration = samples_digest(read_samples(task)) if task.calibration_file else None
     if task.content and calibration:
         return {"calibration": calibration}
-    repository = open_repository(task.source, task.folder, task.content)
+    repository = CachedRepository(open_repository(task.source, task.folder, task.content))
     config, weights = _config(repository), weight_files(repository)
     files.files_to_take(repository.names.union(files_to_generate(repository)), weights)
     return (
@@ -40,7 +40,7 @@ def inspect(task: InspectTask) -> Object:
 
 def inspect_what_is_there(folder: Path) -> InspectedModel:
     """For planning, config.json is enough. But if there are any weights, they must be complete."""
-    repository = FolderRepository(str(folder), folder)
+    repository = CachedRepository(FolderRepository(str(folder), folder))
     config = _config(repository)
     if not any(name.endswith(".safetensors") for name in repository.names):
         return _inspected(repository, config, None)

@@ -22,6 +22,29 @@ class Repository(Protocol):
     def blob(self, name: str) -> Blob: ...
 
 
+class CachedRepository:
+    """Keeps each file that was read to its end, so that several readers of a settings file cost one request."""
+
+    def __init__(self, source: Repository) -> None:
+        self.content, self.names = source.content, source.names
+        self._source = source
+        self._whole: dict[str, bytes] = {}
+
+    def size(self, name: str) -> int:
+        return self._source.size(name)
+
+    def read(self, name: str, start: int, length: int) -> bytes:
+        if name in self._whole:
+            return self._whole[name][start : start + length]
+        data = self._source.read(name, start, length)
+        if start == 0 and len(data) < length:
+            self._whole[name] = data
+        return data
+
+    def blob(self, name: str) -> Blob:
+        return self._source.blob(name)
+
+
 def open_repository(
     source: Source, folder: str | None, content: str | None = None, *, field: str = "spec.model"
 ) -> Repository:
