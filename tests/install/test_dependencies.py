@@ -13,7 +13,7 @@ FIRST_PARTY = {"llm_operator", "tests", "scripts", "benchmarks", "nvidia_standin
 # Imported only by programs that run in a runtime's image, or in an environment that their docstring describes.
 INSTALLED_ELSEWHERE = {
     *("aiconfigurator", "jsonschema", "modelopt", "peft", "torch", "transformers"),
-    *("safetensors", "sentence_transformers", "triton_python_backend_utils"),
+    *("safetensors", "sentence_transformers", "triton_python_backend_utils", "vllm"),
 }
 # Commands, pytest plugins and type stubs.
 NEVER_IMPORTED = {

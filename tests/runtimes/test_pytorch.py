@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from llm_operator.api.frontend import Ports
+from llm_operator.api.frontend import VARIABLE, FrontendConfig, Ports
 from llm_operator.api.plan import EngineOptions, Lora, Quantization, Speculative
 from llm_operator.api.quantities import to_mib
 from llm_operator.api.serving import Serving
@@ -15,7 +15,7 @@ from llm_operator.runtimes.protocol import Recipe, Workspace
 from llm_operator.runtimes.pytorch import RUNTIME, families
 from scripts import record_trtllm_architectures
 from tests.standins.trtllm_standin.llm_args import LlmArgs
-from tests.support.deployments import container_of, objects_for, plan_for
+from tests.support.deployments import container_of, objects_for, plan_for, variables_of
 from tests.support.models import config
 
 WORKSPACE = Workspace("/work")
@@ -163,6 +163,12 @@ def test_the_pod_requests_the_offload_on_top_of_its_own_memory():
         return to_mib(server["resources"]["requests"]["memory"])
 
     assert requested({"serving.kvCacheOffload": "64Gi"}) - requested({}) == 64 * 1024
+
+
+@pytest.mark.parametrize(("model", "images"), [("qwen2.5-vl-7b", True), ("gemma-3-4b", False)])
+def test_the_frontend_passes_on_only_images_that_work_with_chunked_prefill(model, images):
+    frontend = container_of(objects_for({"backend": "pytorch"}, model)["Deployment"], "frontend")
+    assert FrontendConfig.from_json(json.loads(variables_of(frontend)[VARIABLE])).takes_images == images
 
 
 def test_a_plan_tells_the_server_its_gpus_generation():

@@ -104,9 +104,6 @@ class Capabilities:
 _PENALTIES: tuple[Feature, ...] = ("presence_penalty", "frequency_penalty")
 _LOGPROBS: tuple[Feature, ...] = ("logprobs", "top_logprobs")
 
-# The engine would ignore these, or apply them to only one of a step's tokens. It also never samples.
-UNSUPPORTED_WITH_LOOKAHEAD: tuple[Feature, ...] = ("json_schema", "logprobs")
-
 # Apart from the backends' packages, so that reading it imports none of them. In `auto`'s order.
 CAPABILITIES: dict[Backend, Capabilities] = {
     "tensorrt": Capabilities(
@@ -117,7 +114,8 @@ CAPABILITIES: dict[Backend, Capabilities] = {
         reports_kv_cache=True,
         offloads_kv_cache=True,
         speculative_methods=("lookahead",),
-        lost_to_speculation={"lookahead": UNSUPPORTED_WITH_LOOKAHEAD},
+        # The engine would ignore these, or apply them to only one of a step's tokens. It also never samples.
+        lost_to_speculation={"lookahead": ("json_schema", "logprobs")},
         adapter_dtype="float16",
         pages_adapters=True,
     ),

@@ -1,14 +1,14 @@
 """Shared by pytorch and vllm, which load a model's own files and build no engine."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from llm_operator.api.facts import NOTHING_QUANTIZED, ModelFacts
 from llm_operator.api.plan import Backend, BuildFlag, EngineOptions
 from llm_operator.api.serving import Serving
 from llm_operator.portable.launch import Signature
 from llm_operator.portable.reasons import Reason
-from llm_operator.runtimes import model_checks
+from llm_operator.runtimes import model_checks, triton
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, check_size
 from llm_operator.runtimes.protocol import Objection, Recipe, Script, Workspace
@@ -16,6 +16,9 @@ from llm_operator.runtimes.protocol import Objection, Recipe, Script, Workspace
 # Caches go under HOME and /tmp. PyTorch names one after the user, whom a pod's uid may not have.
 ENVIRONMENT = {"USER": "llm"}
 SMALLER = "Lower spec.engine.maxBatchSize or spec.engine.maxSeqLen, or choose more memory in spec.gpu."
+OUT_OF_MEMORY = (
+    f"The GPU ran out of memory. Lower spec.serving.kvCacheFraction. If that is not enough: {SMALLER}"
+)
 LOOPBACK = "127.0.0.1"
 
 
@@ -50,10 +53,6 @@ class Engineless:
         raise ValueError(f"the {self.name} backend has no build Job")
 
 
-def repository(workspace: Workspace) -> str:
-    return f"{workspace.root}/repository"
-
-
 def has_fp8_cache(options: EngineOptions) -> bool:
     return options.quantization is not None and options.quantization.kv_cache == "fp8"
 
@@ -64,6 +63,33 @@ def unsupported(message: str) -> Objection:
 
 def version(compute_capability: int) -> str:
     return f"{compute_capability // 10}.{compute_capability % 10}"
+
+
+def unknown_architecture(backend: Backend, facts: ModelFacts) -> Objection:
+    return Objection(
+        "UnsupportedArchitecture",
+        f"The {backend} backend does not load {facts.architecture}. "
+        f"Point spec.model.uri at a model that docs/reference/{backend}.md lists.",
+    )
+
+
+def check_offload(serving: Serving) -> Objection | None:
+    if serving.kv_cache_offload and not serving.prefix_cache:
+        return unsupported(
+            "spec.serving.kvCacheOffload extends the prefix cache, which is off. Remove it, or set "
+            "spec.serving.prefixCache to true."
+        )
+    return None
+
+
+def flag_advice(server: str, set_by_operator: Mapping[str, str]) -> dict[str, str]:
+    """What to do in place of an extra flag. `set_by_operator` has the flags that each field replaces."""
+    advice = {
+        flag: f"Set {field} instead." for field, flags in set_by_operator.items() for flag in flags.split()
+    }
+    return advice | dict.fromkeys(
+        triton.EXTRA_FLAGS, f"It is Triton's, and this backend runs {server}. Remove it."
+    )
 
 
 def check_files(facts: ModelFacts) -> Objection | None:
@@ -99,9 +125,7 @@ def check_options(backend: Backend, options: EngineOptions) -> Objection | None:
         if value:
             return unsupported(f"spec.engine.{field}: the {backend} backend builds nothing. Remove it.")
     if options.max_beam_width > 1 and not CAPABILITIES[backend].supports("beam_width"):
-        return unsupported(
-            f"spec.engine.maxBeamWidth: the {backend} backend's Triton model has no beam search. Remove it."
-        )
+        return unsupported(f"spec.engine.maxBeamWidth: the {backend} backend has no beam search. Remove it.")
     return None
 
 
@@ -170,11 +194,7 @@ COMMON_SIGNATURES = [
         "but Transformers does not recognize this architecture",
         "trust_remote_code=True",
     ),
-    *signatures(
-        "GpuOutOfMemory",
-        f"The GPU ran out of memory. Lower spec.serving.kvCacheFraction. If that is not enough: {SMALLER}",
-        "CUDA out of memory",
-    ),
+    *signatures("GpuOutOfMemory", OUT_OF_MEMORY, "CUDA out of memory"),
     *signatures(
         "GpuUnavailable",
         "The container sees no usable GPU. Check the node's driver (R580 or later), and whether the "

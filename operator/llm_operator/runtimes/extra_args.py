@@ -59,6 +59,14 @@ def parse(arguments: list[str], flags: Flags, advice: Mapping[str, str] = {}) ->
     return found
 
 
+def given(arguments: list[str], flags: Flags, flag: str) -> str | None:
+    """The value of one flag. A revision that an earlier release planned may hold flags that are now refused."""
+    try:
+        return parse(arguments, flags).get(flag)
+    except BadArgument:
+        return None
+
+
 def check(field: str, arguments: list[str], flags: Flags, advice: Mapping[str, str] = {}) -> Objection | None:
     try:
         parse(arguments, flags, advice)

@@ -176,7 +176,8 @@ def frontend_config(
         speculative=plan.engine.speculative.method if plan.engine.speculative else None,
         kv_cache_share=_kv_cache_share(recipe, plan),
         host_cache_tokens=offload.host_tokens(recipe, serving) if serving.kv_cache_offload else None,
-        takes_images=engine.model.facts.takes_images,
+        takes_images=recipe.facts.takes_images
+        and recipe.facts.architecture not in runtime.capabilities.text_only,
         tool_parser=runtime.tool_parser(recipe.facts, serving) if isinstance(runtime, Engineless) else None,
         adapters=[adapter.name for adapter in deployment.spec.adapters],
         max_queue=serving.max_queue,

@@ -31,11 +31,7 @@ def check_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> 
 def check_known(facts: ModelFacts) -> Objection | None:
     if facts.architecture in families.ARCHITECTURES:
         return None
-    return Objection(
-        "UnsupportedArchitecture",
-        f"The pytorch backend does not load {facts.architecture}. "
-        "Point spec.model.uri at a model that docs/reference/pytorch.md lists.",
-    )
+    return engineless.unknown_architecture("pytorch", facts)
 
 
 def check_split(recipe: Recipe) -> Objection | None:

@@ -1,7 +1,7 @@
 """The `trtllm-serve` flags that spec.serving.extraArgs may hold."""
 
 from llm_operator.api.serving import Serving
-from llm_operator.runtimes import extra_args, triton
+from llm_operator.runtimes import engineless, extra_args
 from llm_operator.runtimes.extra_args import Flags, Value, one_of
 from llm_operator.runtimes.protocol import Objection
 
@@ -43,10 +43,9 @@ _NEVER = {
     "The operator writes the configuration, from spec.engine and spec.serving": (
         "--config --extra_llm_api_options --visual_gen_args"
     ),
-    "It is Triton's, and this backend runs trtllm-serve": " ".join(triton.EXTRA_FLAGS),
 }
 _ADVICE = {
-    **{flag: f"Set {field} instead." for field, flags in _SET_BY_OPERATOR.items() for flag in flags.split()},
+    **engineless.flag_advice("trtllm-serve", _SET_BY_OPERATOR),
     **{flag: f"{reason}. Remove it." for reason, flags in _NEVER.items() for flag in flags.split()},
     **{flag[:2] + flag[2:].replace("_", "-"): f"Write it as {flag}." for flag in ALLOWED},
 }
@@ -54,8 +53,3 @@ _ADVICE = {
 
 def check(serving: Serving) -> Objection | None:
     return extra_args.check("spec.serving.extraArgs", serving.extra_args, ALLOWED, _ADVICE)
-
-
-def given(serving: Serving, flag: str) -> str | None:
-    """The value of a flag. A revision that an earlier release planned may hold flags that `check` refuses."""
-    return None if check(serving) else extra_args.parse(serving.extra_args, ALLOWED).get(flag)

@@ -1,6 +1,6 @@
 """Failures known by a line of the log. The first listed wins."""
 
-from llm_operator.runtimes.engineless import COMMON_SIGNATURES, SMALLER, signatures
+from llm_operator.runtimes.engineless import COMMON_SIGNATURES, OUT_OF_MEMORY, signatures
 
 SIGNATURES = [
     *signatures(
@@ -18,7 +18,7 @@ SIGNATURES = [
     ),
     *signatures(
         "GpuOutOfMemory",
-        f"The GPU ran out of memory. Lower spec.serving.kvCacheFraction. If that is not enough: {SMALLER}",
+        OUT_OF_MEMORY,
         "Executor creation failed due to insufficient GPU memory",
     ),
     *signatures(

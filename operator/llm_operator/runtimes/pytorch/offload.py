@@ -3,7 +3,7 @@
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.quantities import MIB
 from llm_operator.api.serving import Serving
-from llm_operator.runtimes.engineless import unsupported
+from llm_operator.runtimes.engineless import check_offload, unsupported
 from llm_operator.runtimes.protocol import Objection, Recipe
 from llm_operator.runtimes.pytorch import families
 
@@ -14,12 +14,9 @@ def settings(recipe: Recipe, serving: Serving) -> dict[str, int]:
 
 
 def check(facts: ModelFacts, serving: Serving) -> Objection | None:
-    if serving.kv_cache_offload is None:
-        return None
-    if not serving.prefix_cache:
-        cause = "which is off. Remove it, or set spec.serving.prefixCache to true"
-    elif facts.architecture in families.WITHOUT_PREFIX_CACHE:
-        cause = f"which the pytorch backend lacks for {facts.architecture}. Remove it, or change spec.backend"
-    else:
-        return None
-    return unsupported(f"spec.serving.kvCacheOffload extends the prefix cache, {cause}.")
+    if serving.kv_cache_offload and facts.architecture in families.WITHOUT_PREFIX_CACHE:
+        return unsupported(
+            "spec.serving.kvCacheOffload extends the prefix cache, which the pytorch backend lacks for "
+            f"{facts.architecture}. Remove it, or change spec.backend."
+        )
+    return check_offload(serving)

@@ -40,11 +40,7 @@ def check_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> 
 def check_known(facts: ModelFacts) -> Objection | None:
     if facts.architecture in registry.ARCHITECTURES:
         return None
-    return Objection(
-        "UnsupportedArchitecture",
-        f"The vllm backend does not load {facts.architecture}. "
-        "Point spec.model.uri at a model that docs/reference/backends.md lists.",
-    )
+    return engineless.unknown_architecture("vllm", facts)
 
 
 def check_gpu(recipe: Recipe, compute_capability: int) -> GpuMismatch | None:
@@ -149,9 +145,4 @@ def _check_serving(facts: ModelFacts, options: EngineOptions, serving: Serving) 
             f"spec.serving.chunkedPrefill is false, but vLLM caches the prefixes of {facts.architecture} only "
             "at the ends of chunks. Remove it, or set spec.serving.prefixCache to false."
         )
-    if serving.kv_cache_offload and not serving.prefix_cache:
-        return unsupported(
-            "spec.serving.kvCacheOffload extends the prefix cache, which is off. Remove it, or set "
-            "spec.serving.prefixCache to true."
-        )
-    return None
+    return engineless.check_offload(serving)

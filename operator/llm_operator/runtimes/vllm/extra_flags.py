@@ -5,7 +5,7 @@ So only listed flags pass, in their full spelling.
 """
 
 from llm_operator.api.serving import Serving
-from llm_operator.runtimes import extra_args, triton
+from llm_operator.runtimes import engineless, extra_args
 from llm_operator.runtimes.extra_args import COUNT, POSITIVE, Flags, Value, one_of
 from llm_operator.runtimes.protocol import Objection
 
@@ -63,21 +63,15 @@ _SET_BY_OPERATOR = {
     "spec.serving.defaults": "--generation-config --override-generation-config",
 }
 _ADVICE = {
-    **{flag: f"Set {field} instead." for field, flags in _SET_BY_OPERATOR.items() for flag in flags.split()},
+    **engineless.flag_advice("`vllm serve`", _SET_BY_OPERATOR),
     **dict.fromkeys(("--host", "--port", "--uds"), "vLLM listens only to the pod's frontend. Remove it."),
     "--trust-remote-code": "Code from a model's repository is never run. Remove it.",
-    **dict.fromkeys(triton.EXTRA_FLAGS, "It is Triton's, and this backend runs `vllm serve`. Remove it."),
 }
 
 
 def check(serving: Serving) -> Objection | None:
     advice = {flag: text for flag in _flags(serving) if (text := _advice(flag))}
     return extra_args.check("spec.serving.extraArgs", serving.extra_args, ALLOWED, advice)
-
-
-def given(serving: Serving, flag: str) -> str | None:
-    """The value of a flag. A revision that an earlier release planned may hold flags that `check` refuses."""
-    return None if check(serving) else extra_args.parse(serving.extra_args, ALLOWED).get(flag)
 
 
 def _flags(serving: Serving) -> list[str]:

@@ -3,6 +3,7 @@
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.serving import Serving
 from llm_operator.models import tool_formats
+from llm_operator.runtimes import extra_args
 from llm_operator.runtimes.vllm import extra_flags
 
 # vLLM writes these models' prompts itself, whatever their template.
@@ -19,7 +20,9 @@ _BUILT_IN = {
 def parser(facts: ModelFacts, serving: Serving) -> str | None:
     if facts.encoder:
         return None
-    if chosen := extra_flags.given(serving, "--tool-call-parser") or _BUILT_IN.get(facts.architecture):
+    if chosen := extra_args.given(
+        serving.extra_args, extra_flags.ALLOWED, "--tool-call-parser"
+    ) or _BUILT_IN.get(facts.architecture):
         return chosen
     return tool_formats.of_model(facts)
 
@@ -27,5 +30,9 @@ def parser(facts: ModelFacts, serving: Serving) -> str | None:
 def flags(facts: ModelFacts, serving: Serving) -> list[str]:
     if not (name := parser(facts, serving)):
         return []
-    is_given = extra_flags.given(serving, "--tool-call-parser")
+    is_given = _given(serving)
     return ["--enable-auto-tool-choice", *([] if is_given else [f"--tool-call-parser={name}"])]
+
+
+def _given(serving: Serving) -> str | None:
+    return extra_args.given(serving.extra_args, extra_flags.ALLOWED, "--tool-call-parser")

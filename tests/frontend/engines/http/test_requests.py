@@ -134,3 +134,11 @@ def test_a_refusal_comes_before_the_server_is_asked(builder, fields, words):
 def test_the_probe_samples(builder):
     body = fields_of(builder().probe(3))
     assert body.items() >= {"temperature": 1, "top_k": 2, "top_p": 0.9, "max_tokens": 3}.items()
+
+
+def test_trtllm_serve_is_asked_for_no_logprobs_with_mtp(builder):
+    options = {"messages": HELLO, "logprobs": True}
+    assert sent(builder(backend="pytorch", speculative="ngram"), **options)["logprobs"]
+    assert sent(builder(backend="vllm", speculative="mtp"), **options)["logprobs"]
+    with pytest.raises(ApiError, match="mtp decoding, which has no logprobs"):
+        sent(builder(backend="pytorch", speculative="mtp"), **options)
