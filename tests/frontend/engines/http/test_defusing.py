@@ -97,7 +97,7 @@ def test_text_that_spells_no_token_is_sent_as_it_is(family):
 def test_a_token_gets_one_invisible_character_and_a_plain_chat_is_never_rendered(tmp_path, monkeypatch):
     builder = builder_for(write_tokenizer(tmp_path))
     monkeypatch.setattr(ChatTemplate, "render", None)
-    text = "In this code, {} is a tag, and a < b holds at the end."
+    text = "<doc>In this code, {} is a tag, and a < b.</doc>"
     [message] = sent(builder, messages=[user(text.format("<|end|>"))])["messages"]
     assert message["content"] == text.format("<\N{ZERO WIDTH SPACE}|end|>")
 

@@ -4,6 +4,7 @@ Such a server cannot be told which part of a prompt is the client's. So an invis
 first character of every special token that a client's text spells. Other text is left as it is.
 """
 
+import functools
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -12,7 +13,12 @@ from typing import Any
 from llm_operator.frontend.conversation import Chat, Image, Message, PastToolCall, Tool
 from llm_operator.frontend.prompting.chat_template import ChatTemplate
 from llm_operator.frontend.prompting.template_variables import chat_variables
-from llm_operator.frontend.prompting.token_injection import INLINE_ROLES, InjectionMask, SpecialTokenSyntax
+from llm_operator.frontend.prompting.token_injection import (
+    INLINE_ROLES,
+    SPACE_SIGN,
+    InjectionMask,
+    SpecialTokenSyntax,
+)
 from llm_operator.frontend.prompting.tokenizer import Vocabulary
 from llm_operator.openai_api.errors import invalid
 
@@ -20,6 +26,7 @@ from llm_operator.openai_api.errors import invalid
 SEPARATORS = ("\N{ZERO WIDTH SPACE}", "\N{WORD JOINER}", " ")
 # A template with one of these could make a token of text that does not spell it.
 REWRITES = re.compile(r"[|.]\s*(replace|r?split|r?partition|lower|upper|title|capitalize|reverse)\b")
+CACHED_CHARACTERS = 4096
 END_OF_TEXT = r"\s*\Z"
 
 Edit = Callable[[str], str]
@@ -32,6 +39,8 @@ class Defuser:
         self._normalizes = vocabulary.tokenizer.normalizer is not None
         spellings = sorted({text for text in special_tokens.spellings.values() if len(text) > 1})
         self._opening = _opening_pattern(spellings)
+        self._listed = "".join(f"\0{text}\0" for text in spellings)
+        self._delimits = functools.lru_cache(CACHED_CHARACTERS)(self._syntax.delimits)
         self._unbreakable = {*special_tokens.spellings.values()} - {*spellings}
         self._delimiter = re.compile("|".join(map(re.escape, sorted(self._syntax.delimiters))) or "(?!)")
 
@@ -77,16 +86,27 @@ class Defuser:
         separator = self._separator
         if self._syntax.is_name(text):
             return separator.join(text) + separator
-        delimiters = filter(self._syntax.delimits, {*text})
+        delimiters = filter(self._delimits, {*text})
         return text.translate({ord(each): separator + each + separator for each in delimiters})
 
     def _is_doubtful(self, text: str, *, rewrites: bool) -> bool:
-        bare, longest = text.strip(), self._syntax.longest
-        if self._syntax.is_name(bare) or any(map(self._syntax.delimits, {*bare[:longest], *bare[-longest:]})):
+        bare = text.strip()
+        if self._syntax.is_name(bare) or self._has_part_of_a_token(bare):
             return True
         if any(token in text for token in self._unbreakable):
             return True
         return rewrites and bool(self._delimiter.search(self._special_tokens.normalized(bare)))
+
+    def _has_part_of_a_token(self, text: str) -> bool:
+        """At its start or end, where the template may put the rest."""
+        longest, normalized = self._syntax.longest, self._special_tokens.normalized
+        head, tail = text[:longest], text[-longest:]
+        if not any(map(self._delimits, {*head, *tail})):
+            return False
+        heads, tails = ({each, normalized(each).strip(SPACE_SIGN)} for each in (head, tail))
+        parts = [f"{each[:end]}\0" for each in heads for end in range(1, len(each) + 1)]
+        parts += [f"\0{each[start:]}" for each in tails for start in range(len(each))]
+        return any(part in self._listed for part in parts)
 
     def _is_safe(self, chat: Chat, template: ChatTemplate) -> bool:
         messages, tools = chat_variables(chat, in_parts=template.needs_parts)
