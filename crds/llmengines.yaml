@@ -445,8 +445,7 @@ spec:
                             pattern: ^[0-9a-f]+$
                             type: string
                           ropeLayout:
-                            description: RoPE settings per layer type with default values, which only vLLM fails
-                              to read.
+                            description: RoPE settings per layer type with default values. They cause no rebuild.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string
@@ -707,8 +706,7 @@ spec:
                             pattern: ^[0-9a-f]+$
                             type: string
                           ropeLayout:
-                            description: RoPE settings per layer type with default values, which only vLLM fails
-                              to read.
+                            description: RoPE settings per layer type with default values. They cause no rebuild.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string

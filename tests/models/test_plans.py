@@ -122,18 +122,20 @@ def test_qwen3_vl_holds_its_tied_table_twice():
 @pytest.mark.parametrize("described", [None, fp8_tensors("llama-3.1-70b")], ids=["settings", "headers"])
 def test_modelopt_fp8_is_planned_at_its_own_size(inspect, described):
     facts = inspect(LLAMA_70B, described, modelopt("FP8"))
-    plan = plan_on(facts, H100, 2, {"gpu.tensorParallel": 2})
+    plan = plan_on(facts, H100, 2, {"backend": "pytorch", "gpu.tensorParallel": 2})
     assert facts.weight_bytes / GIB == pytest.approx(67.7, abs=0.05)
     assert (plan.backend, round(plan.memory.weights_mib / 1024)) == ("pytorch", 35)
-    assert "ModelOpt FP8 needs" in plan_on(facts, A100, 2).message
+    assert "ModelOpt FP8 needs" in plan_on(facts, A100, 2, {"backend": "pytorch"}).message
+    assert plan_on(facts, A100, 2).backend == "vllm"
 
 
-def test_modelopt_nvfp4_needs_blackwell(inspect):
+def test_modelopt_nvfp4_needs_blackwell_on_pytorch_but_not_on_vllm(inspect):
     facts = inspect(QWEN_235B, None, modelopt("NVFP4"))
     assert facts.weight_bytes / GIB == pytest.approx(125, abs=0.5)
-    refusal = plan_on(facts, H100, 8)
+    assert plan_on(facts, H100, 8).backend == "vllm"
+    refusal = plan_on(facts, H100, 8, {"backend": "pytorch"})
     assert (refusal.reason, "ModelOpt NVFP4" in refusal.message) == ("UnsupportedGpu", True)
-    assert plan_on(facts, B200, 8).backend == "pytorch"
+    assert plan_on(facts, B200, 8, {"backend": "pytorch"}).backend == "pytorch"
 
 
 @pytest.mark.parametrize(
@@ -192,8 +194,11 @@ def test_every_spelling_of_an_exclusion_is_read(pattern, modules):
 
 
 def test_a_split_keeps_fp8_blocks_whole():
-    plan = plan_on(read_facts(quantized(QWEN_235B, "fp8", weight_block_size=[128, 128])), L40S, 8)
+    facts = read_facts(quantized(QWEN_235B, "fp8", weight_block_size=[128, 128]))
+    plan = plan_on(facts, H100, 8, {"backend": "pytorch", "gpu.pipelineParallel": 2, "gpu.tensorParallel": 4})
     assert (plan.gpu.tensor_parallel, plan.gpu.pipeline_parallel) == (4, 2)
+    refusal = plan_on(facts, H100, 8, {"backend": "pytorch", "gpu.tensorParallel": 8})
+    assert "expert width of 1536 does not divide by it into whole blocks of 128" in refusal.message
 
 
 def test_a_split_keeps_compressed_groups_whole():
@@ -207,8 +212,8 @@ def test_a_split_keeps_compressed_groups_whole():
     [
         ("awq", {"zero_point": True, "version": "GEMM"}, None, "tensorrt"),
         ("gptq", {"sym": True, "desc_act": False}, None, "tensorrt"),
-        ("gptq", {"sym": True, "desc_act": True}, "desc_act=true", "vllm"),
-        ("gptq", {"sym": False}, "sym=false", "vllm"),
+        ("gptq", {"sym": True, "desc_act": True}, "desc_act=true", None),
+        ("gptq", {"sym": False}, "sym=false", None),
         ("gptq", {"sym": True, "checkpoint_format": "gptq_v2"}, "checkpoint_format=gptq_v2", "vllm"),
         ("gptq", {"sym": True, "checkpoint_format": "marlin"}, "checkpoint_format=marlin", None),
         ("awq", {"zero_point": True, "version": "gemv"}, "version=gemv", None),
@@ -237,7 +242,8 @@ def test_fp8_without_blocks_goes_to_vllm():
         (LLAMA_8B | {"torch_dtype": "float8_e4m3fn"}, None, None, "FLOAT8_E4M3FN"),
         (LLAMA_8B, None, modelopt("W4A8_AWQ", None), "ModelOpt W4A8_AWQ"),
         (LLAMA_8B, None, modelopt("NVFP4", "NVFP4"), "ModelOpt NVFP4"),
-        (compressed(LLAMA_8B, type="float", group_size=32), None, None, "compressed-tensors MXFP4"),
+        (compressed(LLAMA_8B, num_bits=3), None, None, "compressed-tensors INT3"),
+        (LLAMA_8B, None, modelopt("MIXED_PRECISION", None), "ModelOpt MIXED_PRECISION"),
         (
             quantized(LLAMA_8B, "fbgemm_fp8"),
             models.described("llama-3.1-8b"),

@@ -108,6 +108,11 @@ def test_a_backend_does_what_it_declares(backend):
         assert declared.reports_kv_cache == (runtime.codec().kv_cache_gauge is not None)
 
 
+def test_vllm_scales_on_its_kv_cache():
+    edits = {"autoscaling": {"maxReplicas": 2, "metrics": [{"type": "KVCache", "target": 80}]}}
+    assert plan(T4S, edits).backend == "vllm"
+
+
 def test_a_backend_that_builds_nothing_needs_nothing_for_a_build():
     edits = {"backend": "pytorch", "build.nodeSelector": {"no": "such"}}
     request = request_for(edits, nodes=[whole("a", memory="24Gi")])
@@ -135,12 +140,6 @@ def test_vllms_fraction_holds_the_weights_too():
         (H100S, {"build.scratch": {"storageClassName": "a", "size": "1Gi"}}, "HostTooSmall", "scratch.size"),
         (T4S, {"engine.quantization.format": "int8_wo"}, "UnsupportedGpu", "7.5"),
         (T4S, {"engine.maxBeamWidth": 2}, "UnsupportedGpu", "7.5"),
-        (
-            T4S,
-            {"autoscaling": {"maxReplicas": 2, "metrics": [{"type": "KVCache", "target": 80}]}},
-            "UnsupportedGpu",
-            "7.5",
-        ),
         ([whole("t", T4, 1)], {}, "ModelTooLarge", "On vllm: Nothing fits"),
     ],
 )

@@ -127,7 +127,7 @@ def published(request, **facts):
 MODELOPT = {"published_quantization": "modelopt", "published_format": "fp8", "published_bits": 8}
 
 
-@pytest.mark.parametrize(("backend", "cache"), [("pytorch", "fp8"), ("vllm", None)])
+@pytest.mark.parametrize(("backend", "cache"), [("pytorch", "fp8"), ("vllm", "fp8")])
 def test_a_published_fp8_cache_is_planned_where_the_server_takes_it_unasked(backend, cache):
     request = published(request_for({"backend": backend}, nodes=LINKED), **MODELOPT, published_kv_cache="fp8")
     quantization = make_plan(request).engine.quantization
@@ -183,7 +183,7 @@ def test_a_small_edit_to_the_objective_keeps_the_engine(tokens):
         ("tensorrt", "rope", {}, True),
         ("cpu", "rope", {}, False),
         ("tensorrt", "rope_layout", {}, False),
-        ("vllm", "rope_layout", {}, True),
+        ("vllm", "rope_layout", {}, False),
         ("tensorrt", "quantization", {}, False),
         ("pytorch", "quantization", MODELOPT, True),
     ],

@@ -69,11 +69,11 @@ def test_a_task_that_the_model_lacks_is_refused(model, task, words):
     assert (refusal.reason, words in refusal.message) == ("UnsupportedOption", True)
 
 
-@pytest.mark.parametrize("backend", ["auto", "tensorrt", "pytorch", "vllm"])
-def test_a_backend_that_lacks_the_task_points_to_cpu(backend):
+@pytest.mark.parametrize("backend", ["tensorrt", "pytorch"])
+def test_a_backend_that_lacks_the_task_points_to_those_that_have_it(backend):
     message = plan_for({"backend": backend}, RERANKER).message
-    assert message.startswith("spec.backend: this model's task is Rerank")
-    assert message.endswith("Set spec.backend to cpu.")
+    assert message.startswith("This model's task is Rerank")
+    assert message.endswith("Set spec.backend to vllm or cpu.")
 
 
 @pytest.mark.parametrize(

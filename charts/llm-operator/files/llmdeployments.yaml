@@ -1976,8 +1976,7 @@ spec:
                             pattern: ^[0-9a-f]+$
                             type: string
                           ropeLayout:
-                            description: RoPE settings per layer type with default values, which only vLLM fails
-                              to read.
+                            description: RoPE settings per layer type with default values. They cause no rebuild.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string
@@ -2423,8 +2422,7 @@ spec:
                             pattern: ^[0-9a-f]+$
                             type: string
                           ropeLayout:
-                            description: RoPE settings per layer type with default values, which only vLLM fails
-                              to read.
+                            description: RoPE settings per layer type with default values. They cause no rebuild.
                             maxLength: 16
                             pattern: ^[0-9a-f]+$
                             type: string
@@ -3162,8 +3160,7 @@ spec:
                                 pattern: ^[0-9a-f]+$
                                 type: string
                               ropeLayout:
-                                description: RoPE settings per layer type with default values, which only vLLM fails
-                                  to read.
+                                description: RoPE settings per layer type with default values. They cause no rebuild.
                                 maxLength: 16
                                 pattern: ^[0-9a-f]+$
                                 type: string

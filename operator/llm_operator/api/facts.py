@@ -17,6 +17,7 @@ MAX_WINDOW_PATTERN = 128
 UNDECLARED = "undeclared"
 # In publishedLayout: what a model's files lack.
 NO_MODELOPT_FILE = "hf_quant_config.json=missing"
+NO_QUANTIZATION_CONFIG = "quantization_config=missing"
 NO_METHOD = "quant_method=missing"
 NOTHING_QUANTIZED = "quantized_tensors=missing"
 Digest = Annotated[str, Field(max_length=16, pattern=r"^[0-9a-f]+$")]
@@ -33,7 +34,7 @@ class Amendments(Schema):
         None, description="RoPE settings in config.json that transformers 4 would misread."
     )
     rope_layout: Digest | None = Field(
-        None, description="RoPE settings per layer type with default values, which only vLLM fails to read."
+        None, description="RoPE settings per layer type with default values. They cause no rebuild."
     )
     tokenizer: Digest | None = Field(
         None, description="Tokenizer settings that transformers 4 would misread."

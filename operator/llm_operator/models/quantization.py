@@ -23,6 +23,8 @@ _LAYOUTS: dict[str, list[tuple[str, str, str]]] = {
         ("lm_head", "false", "false"),
     ],
 }
+# vLLM reads these from config.json alone, and fails on them in hf_quant_config.json.
+_NEEDS_CONFIG = ("mixed_precision", "mxfp8", "w4a16_nvfp4")
 _EXCLUSIONS = ("modules_to_not_convert", "ignored_layers", "ignore", "exclude_modules")
 # A decoder's weights have these prefixes in a model that reads images, by the release that saved it.
 _PREFIXES = ("model.", "language_model.model.", "model.language_model.", "model.text_model.")
@@ -126,9 +128,9 @@ def read_published(config: Settings, modelopt_file: Mapping[str, Any] | None) ->
     if not section.given and config.get("quantization"):
         return Published("unknown")  # as MLX writes it
     if not section.given:
-        return (
-            _modelopt(Settings(in_file, file=files.QUANTIZATION), []) if in_file.get("quant_algo") else None
-        )
+        algorithm = str(in_file.get("quant_algo") or "").lower()
+        layout = [facts.NO_QUANTIZATION_CONFIG] if algorithm in _NEEDS_CONFIG else []
+        return _modelopt(Settings(in_file, file=files.QUANTIZATION), layout) if algorithm else None
     excluded = _names(section, *_EXCLUSIONS)
     match method:
         case "awq" | "gptq":

@@ -49,6 +49,8 @@ def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> Plan
     runtime, spec, facts = runtime_for(attempt.backend), request.spec, request.facts
     if attempt.across_nodes and not runtime.capabilities.spans_nodes:
         return None
+    if lacking := tasks.check_backend(attempt.backend, facts):
+        return None if attempt.across_nodes else PlanResult(lacking)
     permitted, engine = (
         runtime_images.permitted(attempt.backend, request),
         engine_defaults.smallest(runtime, spec, facts),

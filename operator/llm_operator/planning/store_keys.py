@@ -8,7 +8,6 @@ from llm_operator.api.schema import Object
 from llm_operator.api.sources import Source
 from llm_operator.models.calibration_text import DEFAULT_DIGEST
 from llm_operator.portable.digests import digest
-from llm_operator.runtimes.capabilities import CAPABILITIES
 
 KEY_VERSION = 1
 _REGISTRY_HOST = re.compile(r"^(localhost|[^/]*[.:][^/]*)/")
@@ -84,7 +83,6 @@ def misreads_model(plan: Plan, facts: ModelFacts) -> bool:
     parts = ["rope", "tokenizer"]
     # The file may be left over beside 16-bit weights.
     parts += ["quantization"] if facts.published_quantization else []
-    parts += ["rope_layout"] if CAPABILITIES[plan.backend].needs_flat_rope else []
     return any(getattr(needed, part) != getattr(made, part) for part in parts)
 
 

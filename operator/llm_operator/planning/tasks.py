@@ -21,8 +21,6 @@ def task_of(facts: ModelFacts) -> Task:
 def check(spec: DeploymentSpec, facts: ModelFacts) -> Objection | None:
     task = task_of(facts)
     message = _check_model(spec.task, facts)
-    if not message and task != "Generate" and spec.backend != "cpu":
-        message = f"spec.backend: this model's task is {task}. Set spec.backend to cpu."
     if not message and task != "Generate" and (fields := [*_generation_fields(spec)]):
         them = "it" if len(fields) == 1 else "them"
         message = (
@@ -62,7 +60,7 @@ def check_backend(backend: Backend, facts: ModelFacts) -> Objection | None:
         return None
     return Objection(
         "UnsupportedArchitecture",
-        f"spec.backend: this model's task is {task}, which the backend lacks. "
+        f"This model's task is {task}, which the {backend} backend lacks. "
         f"Set spec.backend to {' or '.join(able)}.",
     )
 

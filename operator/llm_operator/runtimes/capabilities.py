@@ -79,8 +79,6 @@ class Capabilities:
     pages_adapters: bool = False
     # It uses an FP8 KV cache by default if the model is published with scales for one.
     takes_published_kv_cache: bool = False
-    # It fails on RoPE settings that are nested by layer type.
-    needs_flat_rope: bool = False
 
     @property
     def uses_gpu(self) -> bool:
@@ -140,11 +138,14 @@ CAPABILITIES: dict[Backend, Capabilities] = {
         spans_nodes=True,
         expert_parallel=True,
         runs_in_python=True,
-        speculative_methods=("ngram",),
+        tasks=("Generate", "Embed", "Rerank"),
+        reports_kv_cache=True,
+        offloads_kv_cache=True,
+        speculative_methods=("ngram", "mtp"),
         budgets_whole_gpu=True,
         caps_any_cache=True,
         cache_layout="hybrid",
-        needs_flat_rope=True,
+        takes_published_kv_cache=True,
     ),
     "cpu": Capabilities(
         min_compute_capability=None,

@@ -65,16 +65,11 @@ def test_the_quota_must_allow_it(key, size):
         ({}, "t5-small", "take no encoder"),
         ({"pod.resources.server.limits.memory": "64Gi"}, "llama-3.1-8b", "limits.memory is 64Gi"),
         ({"pod.resources.server.requests.memory": "20Gi"}, "llama-3.1-8b", "requests.memory is 20Gi"),
-        *(
-            ({"backend": backend}, "llama-3.1-8b", f"the {backend} backend lacks")
-            for backend in ("vllm", "cpu")
-        ),
-        # `auto` must not fall back to a backend that would ignore the field.
-        ({}, "deepseek-v2-lite", "the vllm backend lacks"),
+        ({"backend": "cpu"}, "llama-3.1-8b", "the cpu backend lacks"),
     ],
 )
 def test_it_is_refused_where_it_cannot_work(edits, model, cause):
-    refusal = plan_for(OFFLOAD | edits, model)
+    refusal = plan_for({"backend": "tensorrt"} | OFFLOAD | edits, model)
     assert refusal.reason == "UnsupportedOption"
     assert "spec.serving.kvCacheOffload" in refusal.message
     assert cause in refusal.message

@@ -45,7 +45,7 @@ def modelopt(algorithm):
         {"facts": modelopt("mixed_precision")},
         {"facts": GPTQ | {"published_group_size": None, "published_layout": ["desc_act=true"]}},
         {"name": "qwen3-32b-fp8", "gpu": 75, "dtype": "float16"},
-        {"name": "deepseek-v3", "speculative": MTP},
+        {"name": "deepseek-v3", "facts": {"mtp_layers": 1}, "speculative": MTP},
         {"name": "deepseek-v3", "facts": {"mtp_layers": 2}, "speculative": MTP},
         {"facts": HYBRID, "serving": {"chunked_prefill": False, "prefix_cache": False}},
     ],
@@ -152,5 +152,7 @@ def test_mtp_layers_count_in_the_weights_and_the_cache():
 
     added = plan("mtp").memory.weights_mib - plan("ngram").memory.weights_mib
     assert added >= facts.unloaded_bytes / 2**20 / 8 > 1000
-    with_mtp, without = (memory.least_kv_cache_mib(recipe_of(facts, plan(each))) for each in ("mtp", "ngram"))
+    with_mtp, without = (
+        memory.least_kv_cache_mib(recipe_of(facts, plan(each)), "vllm") for each in ("mtp", "ngram")
+    )
     assert with_mtp / without == pytest.approx(62 / 61, abs=0.003)

@@ -59,7 +59,7 @@ def _activation_bytes(recipe: Recipe) -> float:
 
 
 def _unfused_attention_bytes(recipe: Recipe) -> float:
-    """float32 and T5 have no fused attention, so the scores of a batch of the longest prompts are reserved."""
+    """An engine in float32, or of T5, reserves the attention scores of a batch of the longest prompts."""
     facts, options = recipe.facts, recipe.options
     if options.dtype != "float32" and facts.max_positions != ANY_LENGTH:
         return 0
@@ -73,7 +73,8 @@ def runtime_mib(recipe: Recipe, backend: Backend = "tensorrt", *, eager: bool = 
     logits = (
         0 if recipe.facts.encoder else options.max_batch_size * rows * recipe.facts.vocab_size * LOGIT_BYTES
     )
-    buffers = _mib(_activation_bytes(recipe) + _unfused_attention_bytes(recipe) + logits)
+    scores = _unfused_attention_bytes(recipe) if CAPABILITIES[backend].compiles else 0
+    buffers = _mib(_activation_bytes(recipe) + scores + logits)
     buffers += _mib(tuning_flags.memory_bytes(recipe))
     buffers += _mib(pooling.cache_bytes(recipe))
     buffers += IMAGES_MIB if recipe.facts.takes_images else 0

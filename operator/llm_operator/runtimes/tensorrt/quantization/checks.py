@@ -48,7 +48,7 @@ def _check_published(facts: ModelFacts, options: EngineOptions) -> str | None:
     if facts.published_layout:
         return (
             f"{cause} with {' and '.join(facts.published_layout)}, a layout that the converter misreads. "
-            f"Set spec.backend to vllm. Or: {_USE_ORIGINAL}"
+            f"{_USE_ORIGINAL}"
         )
     return None
 
