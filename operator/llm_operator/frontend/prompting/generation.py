@@ -260,8 +260,6 @@ def too_deep(param: str) -> ApiError:
 
 def _last_user_text(chat: Chat) -> str:
     """An encoder-decoder model reads nothing else of a chat."""
-    if images := chat.images:
-        raise unsupported(images[0].field, "images are not supported here. Send only text.")
     if chat.tool_use_field:
         raise unsupported(chat.tool_use_field, "tools are not supported here. Send only text.")
     for message in reversed(chat.messages):

@@ -87,11 +87,11 @@ def server(smollm, tmp_path_factory):
 async def start(server):
     async with contextlib.AsyncExitStack() as stack:
 
-        async def start(**settings):
+        async def start(entry=server.entry, **settings):
             limits = {"max_seq_len": CONTEXT, "max_prompt_tokens": CONTEXT - 1, "max_batch_size": 8}
             ports = replica.beside(server.ports)
             config = replica.frontend_config(
-                server.entry, ports, backend="vllm", adapters=["odd"], **limits | settings
+                entry, ports, backend="vllm", adapters=["odd"], **limits | settings
             )
             frontend = await stack.enter_async_context(running_frontend(config))
             await until(lambda: replica.get(ports.admin, READY_PATH)[0] == 200)
@@ -218,6 +218,20 @@ async def test_schemas_and_tool_calls(start, tool_parser):
         [made], reason = answer.choices[0].message.tool_calls, answer.choices[0].finish_reason
         assert (made.function.name, reason) == ("weather", "tool_calls")
         assert json.loads(made.function.arguments) == {"city": "Oslo"}
+
+
+async def test_vllm_forces_a_call_in_a_format_that_the_frontend_does_not_know(start, smollm, tmp_path):
+    """This frontend has SmolLM2's own template, which shows no format."""
+    with store.writer_folder(tmp_path) as stored:
+        shutil.copytree(smollm, stored / TOKENIZER_FOLDER, ignore=shutil.ignore_patterns("*.safetensors"))
+        store.commit(stored, {}, [], checksums=False)
+    frontend = await start(tmp_path, tool_parser="hermes")
+    for choice in ("required", WEATHER):
+        options = {"tools": [WEATHER], "tool_choice": choice, "temperature": 0, "max_tokens": 60}
+        answer = (await chat(frontend, "Weather in Oslo?", **options)).choices[0]
+        [made] = answer.message.tool_calls
+        assert (made.function.name, answer.finish_reason) == ("weather", "tool_calls")
+        assert json.loads(made.function.arguments)["city"] in ("Oslo", "Rome")
 
 
 @pytest.mark.parametrize(
