@@ -102,6 +102,9 @@ class Capabilities:
 _PENALTIES: tuple[Feature, ...] = ("presence_penalty", "frequency_penalty")
 _LOGPROBS: tuple[Feature, ...] = ("logprobs", "top_logprobs")
 
+# With these methods an engine takes the likeliest token, whatever a request asks for.
+GREEDY_SPECULATION: tuple[SpeculativeMethod, ...] = ("lookahead",)
+
 # Apart from the backends' packages, so that reading it imports none of them. In `auto`'s order.
 CAPABILITIES: dict[Backend, Capabilities] = {
     "tensorrt": Capabilities(
@@ -112,7 +115,7 @@ CAPABILITIES: dict[Backend, Capabilities] = {
         reports_kv_cache=True,
         offloads_kv_cache=True,
         speculative_methods=("lookahead",),
-        # The engine would ignore these, or apply them to only one of a step's tokens. It also never samples.
+        # The engine would ignore these, or apply them to only one of a step's tokens.
         lost_to_speculation={"lookahead": ("json_schema", "logprobs")},
         adapter_dtype="float16",
         pages_adapters=True,

@@ -6,6 +6,7 @@ from typing import TypeVar
 from llm_operator.api.frontend import FrontendConfig
 from llm_operator.frontend.conversation import Conversation
 from llm_operator.openai_api.errors import invalid, unsupported
+from llm_operator.runtimes.capabilities import GREEDY_SPECULATION
 from llm_operator.runtimes.codec import Sampling
 
 Value = TypeVar("Value")
@@ -14,12 +15,11 @@ NEUTRAL = Sampling()
 
 def choose_sampling(request: Conversation, config: FrontendConfig, *, prefers_greedy: bool) -> Sampling:
     sampling = _with_defaults(request, config, prefers_greedy=prefers_greedy)
-    if config.speculative != "lookahead" or sampling.greedy:
+    if config.speculative not in GREEDY_SPECULATION or sampling.greedy:
         return sampling
-    # The engine would ignore the parameters, and take the likeliest token.
     if _asks_to_sample(request):
         field = "temperature" if request.temperature else "top_k" if request.top_k else "top_p"
-        cause = "this model uses lookahead decoding, which does not sample"
+        cause = f"this model uses {config.speculative} decoding, which does not sample"
         raise unsupported(field, f"{cause}. Set temperature to 0, or remove spec.engine.speculative.")
     return replace(sampling, temperature=0.0)
 

@@ -6,6 +6,7 @@ from llm_operator.api.gateway import Offer
 from llm_operator.api.serving import SamplingDefaults
 from llm_operator.controller.decisions.snapshot import Snapshot, lookup
 from llm_operator.manifests.serving.revisions import Revision
+from llm_operator.runtimes.capabilities import GREEDY_SPECULATION
 
 
 def offer_of(revision: Revision, snapshot: Snapshot) -> Offer | None:
@@ -14,7 +15,7 @@ def offer_of(revision: Revision, snapshot: Snapshot) -> Offer | None:
         return None
     engine = snapshot.get("LLMEngine", revision.engine) or {}
     seq2seq = bool(lookup(engine, "spec", "model", "facts", "encoderLayers"))
-    lookahead = lookup(engine, "spec", "plan", "engine", "speculative", "method") == "lookahead"
+    never_samples = lookup(engine, "spec", "plan", "engine", "speculative", "method") in GREEDY_SPECULATION
     suffixes = ["", *(f":{adapter}" for adapter in settings.adapters)]
     try:
         return Offer(
@@ -23,7 +24,7 @@ def offer_of(revision: Revision, snapshot: Snapshot) -> Offer | None:
             max_queue=settings.max_queue,
             max_seq_len=settings.max_seq_len,
             max_tokens=settings.defaults.max_tokens,
-            greedy=lookahead or _is_greedy(settings.defaults, seq2seq=seq2seq),
+            greedy=never_samples or _is_greedy(settings.defaults, seq2seq=seq2seq),
         )
     except ValidationError:
         return None
