@@ -10,7 +10,7 @@ from llm_operator.planning import spec_edits
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.protocol import Objection
 
-_DECODING_FIELDS = ("kvCacheFraction", "prefixCache", "chunkedPrefill", "cudaGraphs", "kvCacheOffload")
+_DECODING_FIELDS = ("kvCacheFraction", "prefixCache", "chunkedPrefill", "kvCacheOffload")
 
 
 def task_of(facts: ModelFacts) -> Task:
@@ -75,6 +75,8 @@ def _generation_fields(spec: DeploymentSpec) -> Iterator[str]:
         "engine.maxBeamWidth": spec.engine.max_beam_width > 1,
         "engine.quantization.kvCache": spec.engine.quantization and spec.engine.quantization.kv_cache,
         **{f"serving.{name}": name in serving for name in _DECODING_FIELDS},
+        # A GPU replays an encoder's passes too.
+        "serving.cudaGraphs": "cudaGraphs" in serving and spec.backend == "cpu",
         "serving.defaults": serving.get("defaults"),
         "autoscaling.metrics of type KVCache": spec_edits.scales_on_kv_cache(spec),
         "rollout.gate": spec.rollout.gate,

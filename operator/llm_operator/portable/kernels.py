@@ -7,6 +7,7 @@ at each start, so nothing that a server writes after its first request is ever r
 import contextlib
 import http.client
 import os
+import shutil
 import stat
 import zipfile
 from collections.abc import Mapping
@@ -67,8 +68,13 @@ def pack(folder: Path, files: Mapping[Path, os.stat_result], archive: Path) -> N
         for path, status in files.items():
             member = zipfile.ZipInfo(str(path.relative_to(folder)))
             member.external_attr, member.comment = status.st_mode << 16, b"%d" % status.st_mtime_ns
-            with contextlib.suppress(FileNotFoundError):  # a compiler's temporary file
-                packed.writestr(member, path.read_bytes())
+            # A compiler's temporary file may have gone.
+            with (
+                contextlib.suppress(FileNotFoundError),
+                path.open("rb") as source,
+                packed.open(member, "w") as target,
+            ):
+                shutil.copyfileobj(source, target)
 
 
 def unpack(archive: Path, folder: Path) -> int:

@@ -36,11 +36,13 @@ def workloads(hard, edits=None, **scopes):
 
 def charged(workload, part):
     """In millicores, as Kubernetes counts its pods."""
-    first, rest = (
-        [to_millicores(each["resources"][part]["cpu"]) for each in pod_of(workload).get(kind, [])]
-        for kind in ("initContainers", "containers")
-    )
-    return max([sum(rest), *first]) * workload["spec"].get("replicas", 1)
+    pod, sidecars, peaks = pod_of(workload), 0, []
+    for container in pod.get("initContainers", []):
+        peaks.append(sidecars + to_millicores(container["resources"][part]["cpu"]))
+        if container.get("restartPolicy") == "Always":
+            sidecars = peaks[-1]
+    running = sidecars + sum(to_millicores(each["resources"][part]["cpu"]) for each in pod["containers"])
+    return max([running, *peaks]) * workload["spec"].get("replicas", 1)
 
 
 @pytest.mark.parametrize("key", ["cpu", "requests.cpu", "limits.cpu"])
@@ -59,8 +61,9 @@ def charged(workload, part):
 def test_a_plan_is_refused_exactly_when_the_quota_would_refuse_its_pods(key, edits):
     part = "limits" if key == "limits.cpu" else "requests"
     fitting = [each for each in range(500, 20_000, 500) if isinstance(plan({key: f"{each}m"}, edits), Plan)]
-    least = fitting[0]
-    assert fitting == list(range(least, 20_000, 500))
+    assert fitting == list(range(fitting[0], 20_000, 500))
+    finer = range(fitting[0] - 400, fitting[0] + 1, 100)
+    least = next(each for each in finer if isinstance(plan({key: f"{each}m"}, edits), Plan))
     assert max(charged(each, part) for each in workloads({key: f"{least}m"}, edits)) == least
     refusal = plan({key: f"{least - 1}m"}, edits)
     assert refusal.reason == "QuotaExceeded"

@@ -28,6 +28,11 @@ def test_the_default_depends_on_the_backend(backend, default):
     assert plan(unset) == plan(same)
 
 
+def test_an_embedding_model_on_a_gpu_can_do_without_them():
+    on, off = (plan({"backend": "vllm"} | edits, "all-minilm-l6-v2") for edits in ({}, OFF))
+    assert off.memory.runtime_mib < on.memory.runtime_mib
+
+
 def test_the_default_is_no_input_of_a_revisions_name():
     assert LLMDeployment.from_json(manifest({"backend": "vllm"})).spec.serving.to_json() == {}
 

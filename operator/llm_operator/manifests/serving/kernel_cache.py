@@ -94,7 +94,8 @@ class Kernels:
             *own.mounts,
         ]
         pod.volumes |= own.volumes | {NAME: {"emptyDir": {}}, f"{NAME}-tmp": {"emptyDir": {}}}
-        return container | {"restartPolicy": "Always"}
+        # Like the pod's other containers, it would miss a SIGTERM that comes before Python can handle it.
+        return container | {"restartPolicy": "Always", "lifecycle": {"preStop": {"sleep": {"seconds": 2}}}}
 
 
 def kernels_for(
