@@ -14,6 +14,7 @@ from scripts.backend_table import with_backend_table
 from scripts.chart_reference import chart_page
 from scripts.dashboard import dashboard_json
 from scripts.metrics_reference import metrics_page
+from scripts.model_table import with_model_table
 from scripts.resource_reference import resource_page
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -42,6 +43,8 @@ def generated_files():
     files["docs/reference/metrics.md"] = notice + metrics_page()
     backends = "docs/reference/backends.md"
     files[backends] = with_backend_table((ROOT / backends).read_text())
+    models = "docs/reference/models.md"
+    files[models] = with_model_table((ROOT / models).read_text())
     return files
 
 

@@ -16,7 +16,7 @@ from tests.support.model_plans import plan_on
 pytestmark = pytest.mark.long
 
 KNOWN = {*families.TEXT_MODELS, *families.IMAGE_MODELS}
-# transformers has no class for it. test_real_models.py compares it with its published size.
+# transformers has no class for it.
 ONLY_IN_VLLM = {"KimiK3ForConditionalGeneration"}
 TOLERANCE = 0.02
 # transformers cannot build these from their defaults alone.
