@@ -2230,6 +2230,10 @@ spec:
                     description: Why `auto` skipped the earlier backends.
                     maxLength: 4096
                     type: string
+                  caveat:
+                    description: What the plan assumes of a model that the operator does not know.
+                    maxLength: 4096
+                    type: string
                   image:
                     description: The chosen runtime image.
                     maxLength: 512
@@ -2966,6 +2970,10 @@ spec:
                         type: string
                       backendReason:
                         description: Why `auto` skipped the earlier backends.
+                        maxLength: 4096
+                        type: string
+                      caveat:
+                        description: What the plan assumes of a model that the operator does not know.
                         maxLength: 4096
                         type: string
                       image:

@@ -25,7 +25,7 @@ KEYS = """
     attention_chunk_size conv_kernel dense_intermediate_size enable_moe_block hc_mult hidden_size_per_layer_input
     index_head_dim index_n_heads index_topk linear_conv_kernel_dim linear_key_head_dim linear_num_key_heads
     linear_num_value_heads linear_value_head_dim mamba_head_dim mamba_num_heads moe_shared_expert_intermediate_size
-    n_groups o_groups o_lora_rank position_embedding_size ssm_state_size
+    n_groups o_groups o_lora_rank position_embedding_size shared_intermediate_size ssm_state_size
 """
 
 

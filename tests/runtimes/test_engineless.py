@@ -57,7 +57,6 @@ def test_both_take(backend, changes):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"name": "t5-small"}, "does not load T5ForConditionalGeneration"),
         ({"quantization": Quantization(format="fp8")}, "spec.engine.quantization.format"),
         ({"quantization": Quantization(kv_cache="int8")}, "spec.engine.quantization.kvCache"),
         ({"quantization": FP8_CACHE.replace(exclude_layers=["lm_head"])}, "quantization.excludeLayers"),

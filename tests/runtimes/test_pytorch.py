@@ -191,7 +191,6 @@ def test_a_plan_tells_the_server_its_gpus_generation():
         ({"speculative": NGRAM, "pp": 2}, "set spec.gpu.pipelineParallel to 1"),
         ({"serving": {"kv_cache_offload": "1Gi", "prefix_cache": False}}, "set spec.serving.prefixCache"),
         ({"serving": {"kv_cache_offload": "1Gi"}, "facts": HYBRID}, "lacks for Qwen3NextForCausalLM"),
-        ({"facts": {"architecture": "DeciLMForCausalLM"}}, "does not load DeciLMForCausalLM"),
         ({"gpu": 75}, "Ampere"),
         ({"name": "qwen3-32b-fp8", "gpu": 89}, "Hopper"),
         ({"dtype": "float16"}, "spec.engine.dtype"),

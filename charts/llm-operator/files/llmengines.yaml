@@ -514,6 +514,10 @@ spec:
                     description: Why `auto` skipped the earlier backends.
                     maxLength: 4096
                     type: string
+                  caveat:
+                    description: What the plan assumes of a model that the operator does not know.
+                    maxLength: 4096
+                    type: string
                   image:
                     description: The chosen runtime image.
                     maxLength: 512

@@ -247,6 +247,9 @@ class Plan(Schema):
 
     backend: Backend = Field(description="The chosen backend.")
     backend_reason: Text | None = Field(None, description="Why `auto` skipped the earlier backends.")
+    caveat: Text | None = Field(
+        None, description="What the plan assumes of a model that the operator does not know."
+    )
     image: Image = Field(description="The chosen runtime image.")
     own_server: bool = Field(
         False,

@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from llm_operator.api.deployment import DeploymentSpec
+from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import Backend, Plan
 from llm_operator.hardware.offers import Offer
 from llm_operator.planning import backend_features, refusals, runtime_images, spec_edits
 from llm_operator.planning.request import Request
 from llm_operator.planning.result import PlanResult
 from llm_operator.portable.reasons import Reason
-from llm_operator.runtimes import AUTOMATIC
+from llm_operator.runtimes import AUTOMATIC, runtime_for
 from llm_operator.runtimes.capabilities import CAPABILITIES, Feature
 from llm_operator.runtimes.protocol import Objection, Runtime
 
@@ -128,7 +129,7 @@ def nearest_refusal(refused: Mapping[Attempt, PlanResult], request: Request) -> 
         backend: _with_groups(refused[Attempt(backend)], refused.get(Attempt(backend, across_nodes=True)))
         for backend in backends(request)
     }
-    nearest = max(each, key=lambda backend: _nearness(backend, each[backend].objection))
+    nearest = max(each, key=lambda backend: _nearness(backend, each[backend].objection, request.facts))
     objection, (first, *others) = each[nearest].objection, each
     message = objection.message
     if nearest != first:
@@ -139,10 +140,14 @@ def nearest_refusal(refused: Mapping[Attempt, PlanResult], request: Request) -> 
     return replace(each[nearest], outcome=Objection(objection.reason, message))
 
 
-def _nearness(backend: Backend, objection: Objection) -> tuple[int, int]:
-    """Where the GPUs are too old for all, the backend that asks the least of them has the advice to give."""
+def _nearness(backend: Backend, objection: Objection, facts: ModelFacts) -> tuple[int, ...]:
+    """Among equal reasons, the backend that asks least of the GPUs, or that loads most, has the advice to give."""
+    stage = refusals.stage(objection.reason, _FAR_TO_NEAR)
+    if objection.reason == "UnsupportedArchitecture" and not facts.encoder_layers:
+        listed = runtime_for(backend).listed_architectures
+        return stage, facts.architecture in listed, len(listed)
     needs = CAPABILITIES[backend].min_compute_capability if objection.reason == "UnsupportedGpu" else None
-    return refusals.stage(objection.reason, _FAR_TO_NEAR), -(needs or 0)
+    return stage, -(needs or 0)
 
 
 def _with_groups(alone: PlanResult, grouped: PlanResult | None) -> PlanResult:

@@ -4,7 +4,14 @@ from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import EngineOptions, Plan
 from llm_operator.hardware.offers import Offer
-from llm_operator.planning import backend_features, backend_order, engine_defaults, runtime_images, tasks
+from llm_operator.planning import (
+    backend_features,
+    backend_order,
+    engine_defaults,
+    new_architectures,
+    runtime_images,
+    tasks,
+)
 from llm_operator.planning.backend_order import Attempt
 from llm_operator.planning.fleet.gpu_kinds import Host
 from llm_operator.planning.placement import expert_parallel, host_limits
@@ -32,7 +39,8 @@ def plan_with_alternatives(request: Request) -> PlanResult:
         if isinstance(found.outcome, Plan):
             alone = refused.get(Attempt(attempt.backend))
             rejected = [*alone.rejected[:1], *found.rejected] if alone else found.rejected
-            return PlanResult(backend_order.with_backend_reason(found.outcome, refused, request), rejected)
+            plan = new_architectures.with_caveat(found.outcome, request.facts)
+            return PlanResult(backend_order.with_backend_reason(plan, refused, request), rejected)
         refused[attempt] = found
     return backend_order.nearest_refusal(refused, request)
 
@@ -55,6 +63,8 @@ def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> Plan
         runtime_images.permitted(attempt.backend, request),
         engine_defaults.smallest(runtime, spec, facts),
     )
+    if not isinstance(permitted, Objection):
+        permitted = new_architectures.images_for(attempt.backend, permitted, request)
     if isinstance(permitted, Objection):
         return None if attempt.across_nodes else PlanResult(permitted)
     if objection := (

@@ -65,14 +65,6 @@ def version(compute_capability: int) -> str:
     return f"{compute_capability // 10}.{compute_capability % 10}"
 
 
-def unknown_architecture(backend: Backend, facts: ModelFacts) -> Objection:
-    return Objection(
-        "UnsupportedArchitecture",
-        f"The {backend} backend does not load {facts.architecture}. "
-        f"Point spec.model.uri at a model that docs/reference/{backend}.md lists.",
-    )
-
-
 def check_offload(serving: Serving) -> Objection | None:
     if serving.kv_cache_offload and not serving.prefix_cache:
         return unsupported(

@@ -126,6 +126,8 @@ class Runtime(Protocol):
     name: Backend
     capabilities: Capabilities
     signatures: list[Signature]
+    # The default image's registry, which a newer image may extend. Empty if `check_model` knows all that can run.
+    listed_architectures: frozenset[str]
 
     def serves_weights(self, adapters: int) -> bool:
         """Whether a server with so many adapters reads `workspace.model`."""

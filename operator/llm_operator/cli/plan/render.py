@@ -144,6 +144,7 @@ def _plan_rows(plan: Plan, objective: Objective | None) -> list[tuple[str, str]]
     formats += [f"adapters up to rank {engine.lora.max_rank}"] if engine.lora else []
     rows = [
         *([("Backend", plan.backend_reason)] if plan.backend_reason else []),
+        *([("Caveat", plan.caveat)] if plan.caveat else []),
         ("Engine", ", ".join([*formats, limits])),
         *_memory_rows(plan.memory, "GPU" if plan.gpu else "pod"),
     ]

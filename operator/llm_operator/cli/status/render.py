@@ -82,6 +82,7 @@ def _plan_rows(resources: Resources) -> Rows:
         rows.append(
             ("", f"{quantized or engine.dtype}, {limits}; {sizes} of {gib(memory.available_mib)} GiB")
         )
+        rows += [("Caveat", plan.caveat)] if plan.caveat else []
         rows += [("Lacks", ", ".join(status.unsupported_features))] if status.unsupported_features else []
         objective = spec.get("objective")
         rows += estimate_rows(plan, None if objective is None else Objective.from_any_release(objective))

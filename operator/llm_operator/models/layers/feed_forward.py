@@ -9,7 +9,11 @@ from llm_operator.models.layers.parts import Linear
 from llm_operator.models.layers.recurrent import nemotron_marks
 
 _LATENT_WIDTH = ("moe_latent_size", "routed_expert_hidden_size")
-_SHARED_WIDTH = ("shared_expert_intermediate_size", "moe_shared_expert_intermediate_size")
+_SHARED_WIDTH = (
+    "shared_expert_intermediate_size",
+    "moe_shared_expert_intermediate_size",
+    "shared_intermediate_size",
+)
 
 
 def sparse_layers(config: Settings, layers: int) -> set[int]:

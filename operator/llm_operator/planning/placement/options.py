@@ -161,7 +161,7 @@ def describe(gpus: Gpus) -> str:
 
 
 def describe_plan(plan: Plan) -> str:
-    return " ".join(filter(None, (describe_choice(plan), plan.backend_reason)))
+    return " ".join(filter(None, (describe_choice(plan), plan.backend_reason, plan.caveat)))
 
 
 def describe_choice(plan: Plan) -> str:

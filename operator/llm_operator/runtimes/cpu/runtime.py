@@ -62,6 +62,7 @@ class CpuRuntime:
     name: Backend = "cpu"
     capabilities = CAPABILITIES[name]
     signatures = SIGNATURES
+    listed_architectures = frozenset[str]()
 
     def serves_weights(self, adapters: int) -> bool:
         return adapters > 0

@@ -11,6 +11,7 @@ class PyTorch(Engineless):
     name: Backend = "pytorch"
     capabilities = CAPABILITIES[name]
     signatures = failures.SIGNATURES
+    listed_architectures = frozenset(families.ARCHITECTURES)
 
     default_dtype = staticmethod(families.default_dtype)
     check_model = staticmethod(checks.check_model)

@@ -14,8 +14,7 @@ _OR_VLLM = "or set spec.backend to vllm"
 
 def check_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
     return (
-        check_known(facts)
-        or engineless.check_files(facts)
+        engineless.check_files(facts)
         or engineless.check_options("pytorch", options)
         or _check_quantization(facts)
         or model_checks.check_unknown_size(facts)
@@ -26,12 +25,6 @@ def check_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> 
         or offload.check(facts, serving)
         or extra_flags.check(serving)
     )
-
-
-def check_known(facts: ModelFacts) -> Objection | None:
-    if facts.architecture in families.ARCHITECTURES:
-        return None
-    return engineless.unknown_architecture("pytorch", facts)
 
 
 def check_split(recipe: Recipe) -> Objection | None:

@@ -16,6 +16,7 @@ class TensorRT:
     name: Backend = "tensorrt"
     capabilities = CAPABILITIES[name]
     signatures = failures.SIGNATURES
+    listed_architectures = frozenset[str]()
 
     default_dtype = staticmethod(families.default_dtype)
     check_model = staticmethod(checks.check_model)

@@ -4,13 +4,14 @@ from llm_operator.api.plan import Backend
 from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.engineless import Engineless
 from llm_operator.runtimes.protocol import Runtime
-from llm_operator.runtimes.vllm import checks, failures, formats, server, split, tools
+from llm_operator.runtimes.vllm import checks, failures, formats, registry, server, split, tools
 
 
 class Vllm(Engineless):
     name: Backend = "vllm"
     capabilities = CAPABILITIES[name]
     signatures = failures.SIGNATURES
+    listed_architectures = frozenset(registry.ARCHITECTURES)
 
     default_dtype = staticmethod(formats.default_dtype)
     check_model = staticmethod(checks.check_model)

@@ -22,8 +22,7 @@ ROPE_SCALINGS = (
 
 def check_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
     return (
-        check_known(facts)
-        or _check_architecture(facts, options)
+        _check_architecture(facts, options)
         # vLLM has its own classes for many configs that name code. _check_architecture has looked for one.
         or engineless.check_files(facts.replace(needs_remote_code=False) if facts.model_type else facts)
         or engineless.check_options("vllm", options)
@@ -35,12 +34,6 @@ def check_model(facts: ModelFacts, options: EngineOptions, serving: Serving) -> 
         or speculation.check(facts, options)
         or extra_flags.check(serving)
     )
-
-
-def check_known(facts: ModelFacts) -> Objection | None:
-    if facts.architecture in registry.ARCHITECTURES:
-        return None
-    return engineless.unknown_architecture("vllm", facts)
 
 
 def check_gpu(recipe: Recipe, compute_capability: int) -> GpuMismatch | None:
