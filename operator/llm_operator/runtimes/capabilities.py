@@ -105,7 +105,7 @@ _LOGPROBS: tuple[Feature, ...] = ("logprobs", "top_logprobs")
 # With these methods an engine takes the likeliest token, whatever a request asks for.
 GREEDY_SPECULATION: tuple[SpeculativeMethod, ...] = ("lookahead",)
 
-# Apart from the backends' packages, so that reading it imports none of them. In `auto`'s order.
+# Apart from the backends' packages, so that reading it imports none of them.
 CAPABILITIES: dict[Backend, Capabilities] = {
     "tensorrt": Capabilities(
         min_compute_capability=80,
