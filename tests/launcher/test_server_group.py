@@ -124,11 +124,12 @@ def test_a_server_that_ends_ends_the_group_and_every_pod_gives_its_cause(
     assert report["log"][-1] in script
 
 
-def test_a_workers_cause_wins_over_the_connection_error_that_ended_the_leader_first(start):
+@pytest.mark.parametrize("then", ["exit 1", "sleep 600"])
+def test_a_workers_cause_wins_over_the_connection_error_that_ended_the_leader_first(start, then):
     leader, worker = serving(start)
     end(leader, "echo Connection reset by peer; exit 1")
     leader.wait_for("\nConnection reset")
-    end(worker, "sleep 0.5; echo CUDA out of memory")
+    end(worker, f"echo CUDA out of memory; {then}")
     assert shared_report([leader, worker])["reason"] == "GpuOutOfMemory"
 
 

@@ -1,6 +1,6 @@
 """The connection between a leader's launcher and a worker's, in a group whose pods all run the server.
 
-After the greetings, each side sends an empty line as a heartbeat, and at most one report. Nothing that is sent is run.
+After the greetings, each side sends reports, and empty lines as heartbeats. Nothing that is sent is run.
 """
 
 import contextlib
@@ -25,6 +25,7 @@ class Link:
         self.own_address: str = connection.getsockname()[0]
         self.peer_address: str = connection.getpeername()[0]
         self._connection = connection
+        self._lines = connection.makefile("rb")
         self._peer_name = peer_name
         self._sending = threading.Lock()
         connection.settimeout(SILENCE_SECONDS)
@@ -36,11 +37,10 @@ class Link:
             self._connection.sendall(report.encode() + b"\n")
 
     def receive(self) -> Report:
-        """Waits for the peer's report. If the peer is lost, the report says so."""
+        """Waits for the peer's next report. If the peer is lost, the report says so."""
         try:
-            with self._connection.makefile("rb") as lines:
-                while (line := lines.readline(MAX_BYTES + 1)) == b"\n":
-                    pass
+            while (line := self._lines.readline(MAX_BYTES + 1)) == b"\n":
+                pass
             return Report(**{name: value for name, value in json.loads(line).items() if name != "version"})
         except TimeoutError:
             cause = f"has not answered for {SILENCE_SECONDS:g} s"

@@ -6,6 +6,7 @@ import queue
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Iterator
 
 from llm_operator.launcher.group_link import Link, await_leader, call_workers
@@ -16,8 +17,11 @@ from llm_operator.portable import launch
 from llm_operator.portable.launch import LaunchSpec, Server
 from llm_operator.portable.report import Failure, Report
 
-# A server takes some seconds to exit after one of its ranks has died, or after a SIGTERM.
+# For a worker's server to exit after a SIGTERM, and for its launcher to answer.
 EXIT_SECONDS = 10.0
+# For a worker's own error to reach its log, once the leader has failed.
+LOG_SECONDS = 2.0
+UNKNOWN_CAUSE = "ProgramFailed"
 
 
 def lead(group: Group, spec: LaunchSpec, server: Server) -> None:
@@ -37,7 +41,7 @@ def lead(group: Group, spec: LaunchSpec, server: Server) -> None:
         supervise(program, server.drain_port)
         outcome = Report(ok=True)
     except Failure as failure:
-        outcome = _root_cause(program, failure.report, reports, len(links))
+        outcome = _root_cause(program, failure.report, reports, links)
     for link in links:
         link.send(outcome)
     _end_with(outcome)
@@ -63,6 +67,11 @@ def work(group: Group, spec: LaunchSpec, server: Server) -> None:
     )
     threading.Thread(target=report_exit, daemon=True).start()
     outcome = link.receive()
+    if outcome.reason == UNKNOWN_CAUSE:
+        time.sleep(LOG_SECONDS)
+        known = program.known_failure()
+        link.send(known.report if known else outcome)
+        outcome = link.receive()
     program.process.terminate()
     with contextlib.suppress(subprocess.TimeoutExpired):
         program.process.wait(EXIT_SECONDS if outcome.ok else 0)
@@ -75,15 +84,20 @@ def _start(name: str, command: list[str], spec: LaunchSpec, values: dict[str, st
     return Program(name, [values.get(argument, argument) for argument in command], spec.signatures)
 
 
-def _root_cause(program: Program, own: Report, reports: queue.SimpleQueue[Report], workers: int) -> Report:
+def _root_cause(
+    program: Program, own: Report, reports: queue.SimpleQueue[Report], links: list[Link]
+) -> Report:
     """When one rank dies the others fail too, with connection errors. So a recognized cause wins, or else the first."""
     if known := program.known_failure():
         return known.report
     first = own if reports.empty() else reports.get()
-    if first.reason != "ProgramFailed":
+    if first.reason != UNKNOWN_CAUSE:
         return first
-    later = _arriving(reports, workers - (first is not own))
-    return next((each for each in later if each.reason != "ProgramFailed"), first)
+    # This asks the workers. A rank can fail a step, and so the leader, while its own server stays up.
+    for link in links:
+        link.send(first)
+    later = _arriving(reports, len(links) - (first is not own))
+    return next((each for each in later if each.reason != UNKNOWN_CAUSE), first)
 
 
 def _arriving(reports: queue.SimpleQueue[Report], most: int) -> Iterator[Report]:

@@ -40,6 +40,9 @@ TINY = {
     "max_position_embeddings": 128,
     "tie_word_embeddings": False,
 }
+# A later stage allocates its input in the warm-up, which only the CPU build skips when it compiles nothing.
+WARM_UP_FLAG = '--compilation-config={"mode": 1}'
+WARM_UP = {"TORCH_COMPILE_DISABLE": "0", "TORCHDYNAMO_DISABLE": "1"}
 
 
 def spec_of(template):
@@ -112,7 +115,7 @@ def run_group(folder, addresses, **split):
     workspace, ports, serving = (
         Workspace(str(folder)),
         Ports(server_http=free_port()),
-        Serving(cuda_graphs=False),
+        Serving(),
     )
     write_tiny_model(folder / "model")
     options = EngineOptions(
@@ -122,10 +125,12 @@ def run_group(folder, addresses, **split):
     assert RUNTIME.check_split(recipe) is None
     script = RUNTIME.prepare_server(recipe, serving, workspace, kv_cache_tokens=4096)
     command = RUNTIME.server_command(recipe, serving, workspace, ports, kv_cache_tokens=4096)
-    server = Server([*command, f"--master-port={free_port()}"], free_port(), 2, script.worker_flags)
+    server = Server(
+        [*command, WARM_UP_FLAG, f"--master-port={free_port()}"], free_port(), 2, script.worker_flags
+    )
     spec = LaunchSpec("", env=script.env, server=server, signatures=RUNTIME.signatures)
     with pods_in(folder) as start:
-        pods = [start(spec, addresses, index, vllm.variables(folder)) for index in range(2)]
+        pods = [start(spec, addresses, index, vllm.variables(folder) | WARM_UP) for index in range(2)]
         pods[0].wait_for("Application startup complete", seconds=400)
         words = complete(ports.server_http)
         for pod in pods:
