@@ -17,11 +17,11 @@ test: lint
 	$(if $(PYTEST_ARGS),$(BIN)/pytest -m 'not vllm' $(PYTEST_ARGS),$(BIN)/python tests/run.py)
 
 test-vllm: $(INSTALLED)
-	$(BIN)/pytest --durations=10 -m vllm $(PYTEST_ARGS)
+	$(BIN)/pytest --durations=10 -m 'vllm and not long' $(PYTEST_ARGS)
 
 test-all: lint
 	$(BIN)/python tests/run.py --all
-	$(MAKE) test-vllm
+	$(MAKE) test-vllm PYTEST_ARGS='-m vllm'
 
 # See docs/how-to/test-on-gpus.md. An exported KUBECONFIG does not count: it may be there for other work.
 test-gpu: $(INSTALLED)
