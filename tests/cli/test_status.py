@@ -10,7 +10,9 @@ RECORDED = (
     Path(__file__).parents[2] / "gitops/argocd/resource_customizations/llmoperator.dev/LLMDeployment/testdata"
 )
 RUNNING = {"state": {"running": {}}}
-ENDED = {"state": {"terminated": {}}}
+ENDED = {"state": {"terminated": {}}}from llm_operator.models.config import read_facts
+from tests.support import models
+
 SCREEN_LINES = 32
 
 
@@ -36,6 +38,16 @@ def run_pod(world, owner, **containers):
 
 def roles(items):
     return [each["role"] for each in items]
+
+
+def test_a_plan_for_unknown_layers_has_its_caveat(status, world, monkeypatch):
+    config = models.UNKNOWN | {"architectures": ["JambaForCausalLM"], "model_type": "jamba"}
+    facts = read_facts(config, models.tensors(models.described("llama-3.1-8b")))
+    monkeypatch.setattr("tests.support.world.read_facts", lambda _: facts)
+    world.reach_build()
+    summary, text = status()
+    assert summary["plan"]["caveat"].startswith("The model's layers are unknown")
+    assert f"Caveat {summary['plan']['caveat']}" in text
 
 
 def test_a_serving_deployment(status, world, kubectl):

@@ -139,7 +139,13 @@ def test_a_plan_with_no_engine_yet_gives_way_to_what_a_second_inspection_finds()
     world.reach_build()
     world.status()["model"]["version"] = 1
     world.settle()
-    second_format = {"quant_method": "gptq", "bits": 4, "group_size": 128, "sym": True, "checkpoint_format": "gptq_v2"}
+    second_format = {
+        "quant_method": "gptq",
+        "bits": 4,
+        "group_size": 128,
+        "sym": True,
+        "checkpoint_format": "gptq_v2",
+    }
     facts = read_facts(config("llama-3.1-8b") | {"quantization_config": second_format})
     found = InspectedModel(content="a" * 40, facts=facts, version=INSPECTION_VERSION)
     world.end_job("inspect", Report(True, result=found.to_json()))

@@ -45,6 +45,20 @@ def read_facts(
     sentence_files: Mapping[str, Any] | None = None,
 ) -> ModelFacts:
     """The tensors decide type and size. Without them a figure is computed where it can be, and else left out."""
+    try:
+        return _read_facts(values, tensors, modelopt_file, sentence_files)
+    except ValidationError as error:
+        raise Failure(
+            "ModelUnreadable", f"config.json: a layer's cache is too large: {error.errors()[0]['msg']}."
+        ) from error
+
+
+def _read_facts(
+    values: Mapping[str, Any],
+    tensors: Mapping[str, Tensor] | None,
+    modelopt_file: Mapping[str, Any] | None,
+    sentence_files: Mapping[str, Any] | None,
+) -> ModelFacts:
     architectures = values.get("architectures")
     if not isinstance(architectures, list) or not architectures or not isinstance(architectures[0], str):
         raise Failure(

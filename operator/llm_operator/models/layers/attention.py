@@ -86,5 +86,8 @@ def block_sparse(decoder: Decoder, config: Settings, shape: ModelFacts, number: 
         Linear("self_attn.index_k_proj", hidden, size, replicated=True),
     ]
     selected = sparse.number("sparse_topk_blocks") * sparse.number("sparse_block_size")
-    caches = [mixer.caches[0].replace(selected=selected), LayerCache(fixed_bytes=2 * size)]
+    caches = [
+        mixer.caches[0].replace(selected=min(selected, shape.max_positions)),
+        LayerCache(fixed_bytes=2 * size),
+    ]
     return Mixer([*mixer.linears, *indexer], caches)

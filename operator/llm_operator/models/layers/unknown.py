@@ -26,7 +26,7 @@ def assumed_caches(config: Settings, shape: ModelFacts, tensors: Mapping[str, Te
     if channels:
         size = max(_USUAL_STATE_SIZE, *(_stated(config, name) for name in _STATE_SIZES))
         layers = min(len(channels), shape.layers)
-        state = 4 * size * sum(channels) // layers // shape.attention_heads
+        state = max(4 * size * sum(channels) // layers // shape.attention_heads, 1)
         caches.append(
             LayerCache(layers=layers, heads=shape.attention_heads, fixed_bytes=state, recurrent=True)
         )
