@@ -4,15 +4,15 @@ from pathlib import Path
 import pytest
 import yaml
 
+from llm_operator.models.config import read_facts
 from llm_operator.portable.report import Report
+from tests.support import models
 
 RECORDED = (
     Path(__file__).parents[2] / "gitops/argocd/resource_customizations/llmoperator.dev/LLMDeployment/testdata"
 )
 RUNNING = {"state": {"running": {}}}
-ENDED = {"state": {"terminated": {}}}from llm_operator.models.config import read_facts
-from tests.support import models
-
+ENDED = {"state": {"terminated": {}}}
 SCREEN_LINES = 32
 
 

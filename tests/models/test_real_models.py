@@ -40,6 +40,21 @@ def test_gpt_oss_120b_fits_one_h100():
     assert isinstance(plan_on(real_models.facts("openai--gpt-oss-120b"), H100), Plan)
 
 
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [
+        # As vLLM logs it.
+        ("deepseek-ai--DeepSeek-V4-Flash", 148.66 * 2**30),
+        # As reported in github.com/lyogavin/airllm, pull requests 308 and 316. Kimi K2.7 has K2.5's shape.
+        ("zai-org--GLM-5.2-FP8", 703.72 * 2**30),
+        ("moonshotai--Kimi-K2.5", 554.27 * 2**30),
+        ("moonshotai--Kimi-K3", 1.56e12),
+    ],
+)
+def test_a_quantized_model_has_the_size_of_its_published_files(name, size):
+    assert real_models.facts(name).weight_bytes == pytest.approx(size, rel=0.006)
+
+
 def test_mixed_precision_sizes_each_module_by_its_own_format():
     facts = real_models.facts("nvidia--Qwen3.6-27B-NVFP4")
     nvfp4 = 64 * 3 * 5120 * 17_408 + 248_320 * 5120
