@@ -50,8 +50,11 @@ def install():
 def _fill(prefix):
     conda.install(CONDA_PACKAGES, prefix)
     pip = [prefix / "bin/python3", "-I", "-m", "pip", "install", "--no-deps", "--only-binary=:all:"]
-    run([*pip, "-r", DEPENDENCIES])
-    run([*pip, "--require-hashes", "-r", WHEEL])
+    run([*pip, "--no-compile", "-r", DEPENDENCIES])
+    run([*pip, "--no-compile", "--require-hashes", "-r", WHEEL])
+    # Pods cannot save bytecode, and conda-forge's is stale once unpacked. Some files do not compile.
+    compile_all = [prefix / "bin/python3", "-I", "-m", "compileall", "-qq", "-j0", "-x", "/tests?/"]
+    subprocess.run([*compile_all, prefix / f"lib/python{PYTHON}"], capture_output=True)
     # vLLM looks up its own version under the name that its makers publish.
     record = prefix / f"lib/python{PYTHON}/site-packages/vllm-{VERSION}+cpu.dist-info"
     record.mkdir()
