@@ -67,9 +67,17 @@ def team(gpu_cluster, standins, smollm, tmp_path_factory):
 @pytest.fixture(scope="module")
 def rollout(team):
     """The traffic that ran from before the change of backend until after the old pod had gone."""
+
+    def has_moved():
+        for pod in team.pods("server"):
+            for container in pod["status"].get("containerStatuses", []):
+                assert not container["restartCount"], container["lastState"]
+        return team.get("LLMDeployment", "chat")["status"]["revision"] != old
+
+    old = team.wait_for("chat")["status"]["revision"]
     with Traffic(team.gateway, "chat", count_on, clients=3) as traffic:
         team.apply("chat", ON_VLLM)
-        team.wait_for("chat", timeout=START_SECONDS)
+        team.wait_until(has_moved, "vLLM to take over", START_SECONDS)
         team.wait_until(
             lambda: len(team.list("Pod", "app.kubernetes.io/component=server")) == 1, "the cpu pod to go"
         )
@@ -102,6 +110,10 @@ def in_server(team, pod, *command):
     return team.cluster.kubectl("exec", *scope, "--", *command)
 
 
+def log_of(team, pod, container):
+    return team.kubectl("logs", pod["metadata"]["name"], f"--container={container}")
+
+
 def test_a_rollout_from_cpu_to_vllm_drops_no_request(team, rollout, pod):
     by_vllm = metric(team.cluster, pod, REQUESTS_METRIC, code="200")
     print(f"{rollout.total} requests, of which vLLM answered {by_vllm:g}")
@@ -109,6 +121,7 @@ def test_a_rollout_from_cpu_to_vllm_drops_no_request(team, rollout, pod):
     assert 20 <= by_vllm < rollout.total
     plan = team.wait_for("chat")["status"]["plan"]
     assert (plan["backend"], plan["image"]) == ("vllm", vllm_image.IMAGE)
+    assert len(team.jobs_ever("build")) == 1  # the cpu backend's
 
 
 def test_it_runs_as_a_user_on_a_read_only_root(team, pod):
@@ -213,6 +226,11 @@ def test_the_kv_cache_gauge_follows_a_request(team, pod, client):
     team.wait_until(lambda: used() == 0, "the cache to be freed", 20)
 
 
+def test_the_first_pod_stores_vllm_s_caches(team, pod):
+    team.wait_until(lambda: "MiB of kernels at" in log_of(team, pod, "kernels"), "the sidecar to store", 20)
+    assert "no stored kernels" in log_of(team, pod, "server")
+
+
 def test_a_killed_engine_is_unready_at_the_next_probe_and_recovers(team, pod, client):
     name = pod["metadata"]["name"]
     (probe,) = (each["readinessProbe"] for each in pod["spec"]["containers"] if "readinessProbe" in each)
@@ -234,5 +252,6 @@ def test_a_killed_engine_is_unready_at_the_next_probe_and_recovers(team, pod, cl
     team.wait_until(is_ready, "the pod to recover", START_SECONDS)
     restarts = {each["name"]: each["restartCount"] for each in status()["containerStatuses"]}
     assert restarts == {"server": 1, "frontend": 0}
+    assert "files of stored kernels" in log_of(team, pod, "server")
     team.wait_for("chat")
     assert chat(client, CAPITAL["messages"]).choices[0].message.content == CAPITAL["answer"]
