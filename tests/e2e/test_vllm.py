@@ -18,7 +18,7 @@ from tests.support.tenant import Tenant
 from tests.support.traffic import Traffic
 
 pytest_plugins = ["tests.standins.fixtures"]
-pytestmark = pytest.mark.vllm
+pytestmark = [pytest.mark.vllm, pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")]
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "fixtures/reference/smollm2.json").read_text())
 CAPITAL = REFERENCE[0]
