@@ -30,7 +30,7 @@ def test_a_reranker_s_activation_follows_the_files(activation, used):
 def test_auto_takes_vllm_and_plans_no_kv_cache(facts):
     plan = plan_on(facts, H100)
     assert (plan.backend, plan.memory.kv_cache_mib, plan.concurrency, plan.estimate) == ("vllm", 0, 32, None)
-    assert plan.backend_reason.startswith("Not tensorrt: this model's task is")
+    assert plan.backend_reason.startswith("Not tensorrt: This model's task is")
     assert flags_of(facts)["--gpu-memory-utilization"] == "0.01"
 
 
