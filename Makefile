@@ -16,8 +16,10 @@ demo: $(INSTALLED)
 test: lint
 	$(if $(PYTEST_ARGS),$(BIN)/pytest -m 'not vllm' $(PYTEST_ARGS),$(BIN)/python tests/run.py)
 
+# Each server uses one core. Without reordering, the cluster's test starts first, and it is the longest.
 test-vllm: $(INSTALLED)
-	$(BIN)/pytest --durations=10 -m 'vllm and not long' $(PYTEST_ARGS)
+	$(BIN)/pytest --durations=10 --numprocesses=2 --dist=loadfile --no-loadscope-reorder \
+		-m 'vllm and not long' $(PYTEST_ARGS)
 
 test-all: lint
 	$(BIN)/python tests/run.py --all

@@ -49,19 +49,17 @@ def count_on(client, model):
 
 @pytest.fixture(scope="module")
 def team(gpu_cluster, standins, smollm, tmp_path_factory):
-    with (
-        vllm_image.loaded(gpu_cluster, standins, tmp_path_factory.mktemp("vllm-image")),
-        new_namespace(gpu_cluster) as namespace,
-    ):
+    with new_namespace(gpu_cluster) as namespace:
         team = Tenant(gpu_cluster, namespace)
         gpu_cluster.apply(volume_claim("models"), namespace)
         files = gpu_cluster.claim_path("models", namespace)
         shutil.copytree(smollm, files / "smollm")
-        adapters.write_adapter(files / "legal", adapters.SMOLLM)
+        adapters.write_adapter(files / "legal", adapters.SMOLLM, lora_alpha=32)
         team.apply("chat", ON_CPU)
-        team.wait_for("chat", timeout=300)
-        team.gateway = GatewayClient(team)
-        yield team
+        with vllm_image.loaded(gpu_cluster, standins, tmp_path_factory.mktemp("vllm-image")):
+            team.wait_for("chat", timeout=300)
+            team.gateway = GatewayClient(team)
+            yield team
 
 
 @pytest.fixture(scope="module")
