@@ -10,6 +10,7 @@ from llm_operator.api import labels
 from llm_operator.api.callers import CALLERS, GATEWAY_KEY
 from llm_operator.api.proofs import SigningKey
 from llm_operator.api.settings import Platform
+from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.pod_auth import allowed_callers, peer_watch
 from llm_operator.controller.pod_auth.addresses import AddressIndex
 from llm_operator.kube.client import ApiError
@@ -77,6 +78,14 @@ def test_a_pod_without_triton_grants_only_the_openai_port():
     team.add(pod("apps", "10.0.1.1"))
     team.add(pod("monitoring", "10.0.1.2"))
     assert (team.admitted(), team.watched()) == ({"10.0.1.1": {8080}}, {"apps"})
+
+
+def test_a_peer_gets_tritons_ports_from_the_pod_as_the_controller_caches_it():
+    team, cache = Team([{"namespace": "apps"}]), Cache(lambda _: None)
+    cache.put(team.server | {"apiVersion": "v1", "kind": "Pod"})
+    team.server = team.add(cache.all("Pod")[0])
+    team.add(pod("apps", "10.0.1.1"))
+    assert team.admitted() == {"10.0.1.1": SERVICE}
 
 
 def test_by_default_only_its_gate_and_its_namespaces_batches_get_in_and_no_other_pod_is_watched():

@@ -20,6 +20,11 @@ def _version(item: Object) -> int:
     return int(item["metadata"]["resourceVersion"])
 
 
+def _trimmed_container(container: Object) -> Object:
+    ports = [{"name": port.get("name")} for port in container.get("ports", [])]
+    return {"resources": container.get("resources", {})} | ({"ports": ports} if ports else {})
+
+
 def _trimmed(item: Object) -> Object:
     """Without the large fields that no decision reads."""
     metadata = dict(item["metadata"])
@@ -29,7 +34,7 @@ def _trimmed(item: Object) -> Object:
         case "Pod":
             spec = {name: item["spec"][name] for name in _POD_FIELDS if name in item["spec"]}
             for part in ("initContainers", "containers"):
-                spec[part] = [{"resources": each.get("resources", {})} for each in item["spec"].get(part, [])]
+                spec[part] = [_trimmed_container(each) for each in item["spec"].get(part, [])]
             return item | {"metadata": metadata, "spec": spec}
         case "Job":
             return item | {"metadata": metadata, "spec": {"suspend": item["spec"].get("suspend")}}
