@@ -19,6 +19,7 @@ from tests.standins.trtllm_image import (
     give_eyes,
     turn_into_release_image,
 )
+from tests.support.statuses import conditions_of
 from tests.support.tenant import message_of
 
 pytest_plugins = ["tests.standins.fixtures"]
@@ -59,8 +60,17 @@ def test_a_model_serves_without_a_build_drains_and_names_the_cause_of_a_failed_l
 ):
     seeing = give_eyes(tenant.put_model("qwen2.5-7b", smollm))
     spec = yaml.safe_load((EXAMPLES / "images.yaml").read_text())["spec"]
+    standins.hold_servers(tenant.namespace)
     tenant.apply("chat", spec | {"backend": "pytorch", "model": {"uri": "pvc://models/qwen2.5-7b"}})
 
+    def loading():
+        pod = tenant.pods("server")[0]
+        return (
+            "server is held" in tenant.kubectl("logs", pod["metadata"]["name"], "--container=server") and pod
+        )
+
+    assert conditions_of(tenant.wait_until(loading, "the server to load"))["Ready"]["status"] == "False"
+    standins.release(tenant.namespace)
     plan = tenant.wait_for("chat")["status"]["plan"]
     assert (plan["backend"], plan["image"]) == ("pytorch", release_image)
     assert [len(tenant.jobs_ever(kind)) for kind in ("fetch", "build")] == [1, 0]
