@@ -23,6 +23,7 @@ from tests.support.statuses import conditions_of
 from tests.support.tenant import message_of
 
 pytest_plugins = ["tests.standins.fixtures"]
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 READ_METRICS = "import urllib.request as u; print(u.urlopen('http://127.0.0.1:8081/metrics').read().decode())"

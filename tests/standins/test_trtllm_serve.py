@@ -34,7 +34,7 @@ from tests.support.adapters import write_adapter
 from tests.support.models import config, write_sparse_model
 
 # It needs the cpu runtime's Python.
-pytestmark = pytest.mark.triton
+pytestmark = [pytest.mark.triton, pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")]
 
 GPUS = {"product": H100, "migProfile": None, "computeCapability": 90, "memoryMiB": 81559, "count": 2}
 OPTIONS = EngineOptions(
