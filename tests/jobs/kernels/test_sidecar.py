@@ -39,6 +39,12 @@ state.with_suffix(".new").write_text(found or "cold")
 state.with_suffix(".new").rename(state)
 signal.pause()
 """
+IMPATIENT_SIDECAR = """
+import runpy
+from llm_operator.jobs.kernels import sidecar
+sidecar.FINISH_SECONDS = 4
+runpy.run_module("llm_operator", run_name="__main__")
+"""
 
 
 @contextlib.contextmanager
@@ -88,7 +94,7 @@ class Pod:
         config = KernelGateConfig(nodes=self.nodes, marker=f"{self.folder}/open", hold_seconds=hold_seconds)
         self.stack.enter_context(frontend(self.port, config, self.state.exists))
 
-    def start_sidecar(self):
+    def start_sidecar(self, *program):
         task = tasks.KernelsTask(
             folder=str(self.entry.parent),
             key="key",
@@ -97,7 +103,7 @@ class Pod:
             nodes=self.nodes,
             **vars(self.folders),
         )
-        command = [sys.executable, "-m", "llm_operator", "job", "kernels"]
+        command = [*(program or (sys.executable, "-m", "llm_operator")), "job", "kernels"]
         self.sidecar = self._run("sidecar", command, {tasks.VARIABLE: json.dumps(task.to_json())})
 
     def start_server(self, **env):
@@ -229,6 +235,26 @@ def test_a_store_that_cannot_be_written_stops_no_pod(pod, tmp_path):
     only = pod().start()
     assert only.ready() == "cold"
     only.says("The kernels are not stored")
+
+
+@pytest.mark.parametrize("recovers", [True, False])
+def test_a_pod_that_ends_finishes_its_write_unless_the_store_hangs(pod, recovers):
+    only = pod()
+    only.start_frontend()
+    only.start_sidecar(sys.executable, "-c", IMPATIENT_SIDECAR)
+    wait_until(only.folders.looked_up.exists, only.sidecar)
+    # A read of this manifest blocks.
+    (manifest := only.entry / store.MANIFEST).parent.mkdir(parents=True)
+    os.mkfifo(manifest)
+    only.start_server()
+    only.ready()
+    only.sidecar.terminate()
+    with pytest.raises(subprocess.TimeoutExpired):
+        only.sidecar.wait(0.5)
+    if recovers:
+        manifest.write_bytes(store.Manifest("other", {}, [], {}).encode())
+    assert only.sidecar.wait(30) == 0
+    assert ("Stored" in (only.folder / "sidecar.log").read_text()) == recovers
 
 
 def test_a_group_takes_requests_only_once_every_node_has_packed_its_own(pod):

@@ -7,6 +7,7 @@ stored only if the frontend confirms afterwards that it has still let no request
 import contextlib
 import os
 import signal
+import threading
 import time
 from collections.abc import Iterator
 from http import HTTPStatus
@@ -19,6 +20,8 @@ from llm_operator.portable import kernels, store
 from llm_operator.portable.report import Failure
 
 POLL_SECONDS = 0.1
+# For a write to finish when the pod ends. The pod holds its GPUs meanwhile.
+FINISH_SECONDS = 20
 # Beyond this growth the stored kernels did not suit the server, as after an upgrade of the GPU driver.
 STALE_GROWTH = 1.1
 _SIZE = "unpackedBytes"
@@ -26,17 +29,13 @@ _SIZE = "unpackedBytes"
 
 def run(task: KernelsTask) -> NoReturn:
     """Never ends by itself, as a sidecar that restarts makes its pod unready."""
-    folders = kernels.Folders(task.shared, task.notes, task.caches)
-    with _logging_errors("The kernels are not stored"):
-        try:
-            # After a restart it is unknown whether the server has taken requests.
-            Path(task.shared, "started").touch(exist_ok=False)
-        except FileExistsError:
-            folders.looked_up.touch()
-        else:
-            _Sidecar(task, folders).run()
-    while True:
-        signal.pause()
+    sidecar = _Sidecar(task)
+    # The work has its own thread, as no signal handler runs while a call to the store hangs.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    threading.Thread(target=sidecar.run, daemon=True).start()
+    signal.sigwait([signal.SIGTERM])
+    sidecar.writing.acquire(timeout=FINISH_SECONDS)
+    os._exit(0)  # a normal exit would wait for the threads of a transfer
 
 
 @contextlib.contextmanager
@@ -47,21 +46,10 @@ def _logging_errors(consequence: str) -> Iterator[None]:
         print(f"{consequence}: {error}", flush=True)
 
 
-@contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
-    signalled: list[int] = []
-    before = signal.signal(signal.SIGTERM, lambda number, _: signalled.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
-        if signalled:
-            signal.raise_signal(signal.SIGTERM)
-
-
 class _Sidecar:
-    def __init__(self, task: KernelsTask, folders: kernels.Folders) -> None:
-        self._task, self._folders = task, folders
+    def __init__(self, task: KernelsTask) -> None:
+        self._task, self._folders = task, kernels.Folders(task.shared, task.notes, task.caches)
+        self.writing = threading.Lock()
         self._node = kernels.node_index(os.environ, task.nodes)
         self._restored: store.Manifest | None = None
 
@@ -72,6 +60,16 @@ class _Sidecar:
         return kernels.ask_frontend(os.environ, self._task.nodes, self._task.port, path, method)
 
     def run(self) -> None:
+        with _logging_errors("The kernels are not stored"):
+            try:
+                # After a restart it is unknown whether the server has taken requests.
+                Path(self._task.shared, "started").touch(exist_ok=False)
+            except FileExistsError:
+                self._folders.looked_up.touch()
+            else:
+                self._restore_and_store()
+
+    def _restore_and_store(self) -> None:
         began = time.monotonic()
         with _logging_errors("The stored kernels cannot be read"):
             self._restore()
@@ -82,7 +80,7 @@ class _Sidecar:
             print("The kernels are not stored: the server takes requests already.", flush=True)
             return
         packed, size = self._folders.archive.with_suffix(".new"), 0
-        with _uninterrupted():
+        with self.writing:
             with _logging_errors("The kernels cannot be packed"):
                 size = self._pack(packed) if may_store else 0
             in_time = self._ask(f"{kernels.GATE_PATH}/{self._node}", "POST") == HTTPStatus.OK
@@ -109,7 +107,7 @@ class _Sidecar:
         while (status := self._ask(kernels.GATE_PATH)) not in (HTTPStatus.OK, HTTPStatus.GONE):
             if self._restored and self._folders.rejected.exists():
                 rejected, self._restored = self._restored, None
-                with _uninterrupted(), _logging_errors("The stored kernels cannot be removed"):
+                with self.writing, _logging_errors("The stored kernels cannot be removed"):
                     print("The server failed with the stored kernels, so they are removed.", flush=True)
                     self._folders.archive.unlink()
                     self._entry().discard(only=rejected)
