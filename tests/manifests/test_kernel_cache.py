@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from llm_operator.controller.decisions import termination
 from llm_operator.local.standalone import stable_workspace
+from llm_operator.portable.report import Report
 from tests.support.deployments import container_of, objects_for, pod_of, variables_of
 
 BUCKET = {"store.uri": "s3://team/store", "store.secretName": "s3"}
@@ -79,3 +81,39 @@ def test_serve_has_the_same_paths_at_each_start_unless_another_server_runs(tmp_p
         assert first.root.startswith(str(tmp_path))
     with stable_workspace() as again:
         assert again == first
+
+
+@pytest.mark.parametrize(("edits", "needed"), [({}, False), (BUCKET, True)])
+def test_the_sidecar_depends_on_the_builds_secrets_only_to_reach_a_bucket(edits, needed):
+    proxy = {"name": "HTTPS_PROXY", "valueFrom": {"secretKeyRef": {"name": "proxy", "key": "url"}}}
+    assert (proxy in sidecar(workload(edits | {"build.env": [proxy]}))["env"]) == needed
+
+
+def test_a_failure_fits_in_the_servers_share_of_the_pods_termination_messages():
+    pod = pod_of(workload(BUCKET))
+    share = 12 * 1024 // len([*pod["initContainers"], *pod["containers"]])
+    message = Report(False, "GpuOutOfMemory", "No room.", log=["a" * 200] * 20).encode()[:share].decode()
+    assert termination.failure_of("server", {"message": message}, "").reason == "GpuOutOfMemory"
+
+
+def test_the_sidecars_end_is_a_crash_only_while_it_keeps_the_pod_from_running():
+    def status(name, state, finished_at, **ending):
+        ended = {"terminated": {"exitCode": 1, "finishedAt": finished_at, **ending}}
+        return {"name": name, "state": {state: {}}, "lastState": ended}
+
+    def cause(state, *others):
+        helper = status(sidecar(workload())["name"], state, "2", reason="OOMKilled")
+        crash = termination.last_crash(
+            {"status": {"initContainerStatuses": [helper], "containerStatuses": others}}
+        )
+        return crash and crash[1].message
+
+    server = status(
+        "server", "waiting", "1", message=Report(False, "ProgramFailed", "Why.").encode().decode()
+    )
+    assert cause("running") is None
+    assert cause("terminated", server) == "Why."
+    assert (
+        cause("waiting")
+        == "Container kernels ran out of host memory, not GPU memory (OOMKilled, exit code 1)."
+    )

@@ -14,8 +14,9 @@ from llm_operator.portable.reasons import Reason
 
 VERSION = 1
 PATH_VARIABLE = "LLM_REPORT_PATH"
-# The kubelet keeps 4 KiB per container, and less when a pod has more than three.
+# The kubelet divides 12 KiB among a pod's containers. A Job's pod has up to four, and a serving pod five.
 MAX_BYTES = 3000
+MAX_FAILURE_BYTES = 2400
 MAX_MESSAGE = 700
 
 
@@ -33,10 +34,11 @@ class Report:
     def encode(self) -> bytes:
         """JSON within the size limit, at the cost of the oldest log lines, then of the message's end."""
         report = replace(self, message=self.message[:MAX_MESSAGE])
+        limit = MAX_BYTES if self.ok else MAX_FAILURE_BYTES
         while True:
             fields = {"version": VERSION, **asdict(report)}
             data = json.dumps(fields, separators=(",", ":"), ensure_ascii=False).encode(errors="replace")
-            if len(data) <= MAX_BYTES or not (report.log or report.message):
+            if len(data) <= limit or not (report.log or report.message):
                 return data
             if report.log:
                 report = replace(report, log=report.log[1:])

@@ -8,10 +8,13 @@ from pydantic import ConfigDict, Field, ValidationError
 from llm_operator.api.schema import Object, Schema
 from llm_operator.api.status import JobFailure
 from llm_operator.controller.decisions import pod_status
+from llm_operator.manifests.serving import kernel_cache
 from llm_operator.portable.reasons import Reason
 
 LOG_LINES = 20
 LONGEST_LINE = 500
+# The containers whose resources users can set.
+_SERVING = ("server", "frontend")
 # Terminal escapes, and every other control character.
 _UNPRINTABLE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x1f\x7f-\x9f]")
 
@@ -62,10 +65,18 @@ def last_crash(server: Object) -> tuple[Object, JobFailure] | None:
     terminations = []
     for container in pod_status.container_statuses(server):
         ending = pod_status.last_termination(container)
-        if ending and (ending["exitCode"] or container["name"] not in ("launcher", "pull")):
+        if ending and _is_crash(container, ending):
             terminations.append((container, ending))
     if not terminations:
         return None
     container, ending = max(terminations, key=lambda pair: pair[1].get("finishedAt") or "")
-    advice = f"Raise spec.pod.resources.{container['name']}.requests.memory."
-    return container, failure_of(container["name"], ending, advice)
+    name = container["name"]
+    advice = f"Raise spec.pod.resources.{name}.requests.memory." if name in _SERVING else ""
+    return container, failure_of(name, ending, advice)
+
+
+def _is_crash(container: Object, ending: Object) -> bool:
+    if container["name"] == kernel_cache.NAME:
+        # The server does without it. It also ends last, which would hide why the server did.
+        return "waiting" in container.get("state", {})
+    return bool(ending["exitCode"]) or container["name"] not in ("launcher", "pull")

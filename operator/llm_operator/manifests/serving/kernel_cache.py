@@ -79,13 +79,15 @@ class Kernels:
 
     def sidecar(self, platform: Platform, ports: Ports, pod: Access) -> Object:
         """The only container of a serving pod that can write to the store. It adds its volumes to `pod`."""
-        own, uri = Access(), self.engine.store
+        own, uri, jobs = Access(), self.engine.store, self.engine.jobs
         if Location.parse(uri).is_bucket:
-            root = own.open("store", uri, self.engine.jobs.store_secret_name)
+            root = own.open("store", uri, jobs.store_secret_name)
         else:
-            root = STORE
+            # On a PVC an edit of these makes no new revision, so its pods must not need a Secret that they name.
+            root, jobs = STORE, jobs.replace(build=jobs.build.replace(env=[]))
+            platform = platform.replace(transfers=platform.transfers.replace(env=[]))
             own.mounts += own.store_mounts(uri, [engine_entry(self.engine)], write=True)
-        container = task_container(NAME, platform, self.task(root, ports), self.engine.jobs, KERNELS, own)
+        container = task_container(NAME, platform, self.task(root, ports), jobs, KERNELS, own)
         # Not the /tmp that the server can write: that is its home, from which Python would load code.
         container["volumeMounts"] = [
             containers.mount(f"{NAME}-tmp", "/tmp"),
