@@ -1,4 +1,4 @@
-# A vision-language model. Image input needs the vllm backend.
+# A vision-language model. Image input needs the vllm or pytorch backend.
 # Plan: vllm on 1 x NVIDIA-H100-80GB-HBM3 MIG 3g.40gb
 apiVersion: llmoperator.dev/v1alpha1
 kind: LLMDeployment

@@ -12,7 +12,7 @@ from llm_operator.api.frontend import VARIABLE, FrontendConfig
 
 @click.command("frontend")
 def command() -> None:
-    """Serve the OpenAI API beside Triton (run in pods)."""
+    """Serve the OpenAI API beside the model's server (run in pods)."""
     # Imported here, so that listing the commands loads no tokenizer and no gRPC.
     from llm_operator.frontend.main import run
 
