@@ -49,6 +49,11 @@ BAD_SPECS = [
     ("engine.speculative.method", {"engine": {"speculative": {"method": "medusa"}}}),
     ("engine.speculative.tokens", {"engine": {"speculative": {"method": "lookahead", "tokens": 8}}}),
     # The rules.
+    ("engine.speculative", {"engine": {"speculative": {"method": "eagle3"}}}),
+    (
+        "engine.speculative",
+        {"engine": {"speculative": {"method": "ngram", "model": {"uri": "hf://org/head"}}}},
+    ),
     ("", {"replicas": 0, "autoscaling.maxReplicas": 2}),
     ("", {"backend": "cpu", "gpu": {}}),
     ("", {"backend": "cpu", "objective.ttftMs": 100}),

@@ -31,6 +31,7 @@ from tests.standins.trtllm_image import (
 )
 from tests.support import replica, tiny_models
 from tests.support.adapters import write_adapter
+from tests.support.drafts import PLAIN, eagle3, head_facts, write_head
 from tests.support.models import config, write_sparse_model
 
 # It needs the cpu runtime's Python.
@@ -41,13 +42,19 @@ OPTIONS = EngineOptions(
     dtype="bfloat16", max_seq_len=512, max_batch_size=4, max_beam_width=1, max_num_tokens=512
 )
 ADAPTERS = {"legal": {"r": 2}, "medical": {"r": 6}}
+HEAD = PLAIN | {
+    "hidden_size": 3584,
+    "num_attention_heads": 28,
+    "num_key_value_heads": 4,
+    "vocab_size": 152064,
+}
 # What the stand-in makes of one image.
 IMAGE_TOKENS = 64
 
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory, smollm):
-    """A store, with the entries `weights`, `engine`, and one for each adapter."""
+    """A store, with the entries `weights`, `engine`, `draft`, and one for each adapter."""
     data = tmp_path_factory.mktemp("data")
 
     def entry(name, fill):
@@ -59,6 +66,7 @@ def data(tmp_path_factory, smollm):
     weights = entry("weights", lambda folder: give_eyes(write_sparse_model(folder, "qwen2.5-7b", smollm)))
     small = shutil.ignore_patterns("*.safetensors*")
     entry("engine", lambda folder: shutil.copytree(weights, folder / TOKENIZER_FOLDER, ignore=small))
+    entry("draft", lambda folder: write_head(folder, HEAD))
     for name, settings in ADAPTERS.items():
         entry(name, lambda folder, settings=settings: write_adapter(folder, tiny_models.LLAMA, **settings))
     return data
@@ -81,14 +89,17 @@ def container(tmp_path_factory, cpu_runtime, data):
 
 def server_spec(ports, adapters=(), extra_args=(), **changes):
     settings = Serving(extra_args=list(extra_args))
-    recipe = Recipe(read_facts(config("qwen2.5-7b")), OPTIONS.replace(**changes), tensor_parallel=2)
+    facts, options = read_facts(config("qwen2.5-7b")), OPTIONS.replace(**changes)
+    if options.draft:
+        facts = facts.replace(architecture="Qwen3ForCausalLM", draft=head_facts(HEAD))
+    recipe = Recipe(facts, options, tensor_parallel=2)
     assert RUNTIME.check_model(recipe.facts, recipe.options, Serving()) is None
     script = RUNTIME.prepare_server(recipe, settings, WORKSPACE, None, len(adapters))
     links = {WORKSPACE.adapter(number): f"/data/{name}" for number, name in enumerate(adapters, 1)}
     return LaunchSpec(
         WORKSPACE.root,
         env=script.env,
-        links=links | {WORKSPACE.model: "/data/weights"},
+        links=links | {WORKSPACE.model: "/data/weights", WORKSPACE.draft: "/data/draft"},
         files=script.files,
         server=Server(RUNTIME.server_command(recipe, settings, WORKSPACE, ports), ports.admin),
         signatures=RUNTIME.signatures,
@@ -222,8 +233,9 @@ def test_the_kv_caches_use_is_passed_on(client):
     replica.wait_until(lambda: use() == 0)
 
 
-def test_with_speculation_every_token_is_counted_and_so_are_the_drafts(container, data, model):
-    with served(container(), data, speculative=Speculative(method="ngram")) as client:
+@pytest.mark.parametrize("speculative", [{"method": "ngram"}, eagle3()], ids=lambda each: each["method"])
+def test_with_speculation_every_token_is_counted_and_so_are_the_drafts(container, data, model, speculative):
+    with served(container(), data, speculative=Speculative.from_json(speculative)) as client:
         assert outcome(ask(client)) == expected(model, QUESTION)
         replica.wait_until(lambda: replica.metric(client.ports.admin, "accepted_draft_tokens_total") >= 10)
 

@@ -59,6 +59,10 @@ class Engine(Schema):
     speculative: Speculative | None = None
     extra_args: BuildArguments = BuildArguments.model_construct()
 
+    @property
+    def draft(self) -> Source | None:
+        return self.speculative.model if self.speculative else None
+
 
 class Gpu(Schema):
     """Constraints on the choice of GPUs. The planner decides whatever is left out."""
@@ -311,7 +315,7 @@ class GroupCrashes(Schema):
 
 
 class Pin(Schema):
-    """Keeps the model pinned to its commit when only the calibration uri is edited."""
+    """Keeps the model pinned to its commit when only the calibration uri or the draft model is edited."""
 
     model: ShortText = Field(description="Digest of spec.model and the replan annotation.")
     source: ShortText = Field(description="`status.source` when the model was pinned.")

@@ -21,6 +21,7 @@ NO_QUANTIZATION_CONFIG = "quantization_config=missing"
 NO_METHOD = "quant_method=missing"
 NOTHING_QUANTIZED = "quantized_tensors=missing"
 Digest = Annotated[str, Field(max_length=16, pattern=r"^[0-9a-f]+$")]
+Content = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$", max_length=64)]
 Task = Literal["Generate", "Embed", "Rerank"]
 # These two have sentence-transformers' names.
 PoolingMode = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
@@ -68,6 +69,29 @@ class LayerCache(Schema):
     compression: Size = Field(1, description="Tokens per entry.")
     window: Size | None = Field(None, description="The most recent tokens that are kept.")
     selected: Size | None = Field(None, description="Sparse attention: entries that each token reads.")
+
+
+class DraftFacts(Schema):
+    """The draft model of spec.engine.speculative, pinned to one version of its files."""
+
+    content: Content = Field(description="Its commit, or a digest of its folder.")
+    family: Identifier = Field(description="The kind of its layers, such as Llama.")
+    model_type: Identifier = Field(description="Their `model_type`.")
+    speculators: bool = Field(description="Whether config.json has the speculators layout.")
+    target_hidden_size: Size = Field(description="Width of the hidden states that it reads.")
+    hidden_states: Size = Field(description="How many it reads for a token.")
+    target_layers: list[Count] = Field(max_length=16, description="Layers before each, if it names them.")
+    vocab_size: Size = Field(description="The target's vocabulary.")
+    attention_heads: Size = Field(description="Number of query heads.")
+    intermediate_size: Size = Field(description="Width of the feed-forward block.")
+    cache: LayerCache
+    parameters: Count = Field(description="Number of parameters.")
+    replicated_parameters: Count = Field(description="Those that every GPU holds.")
+    weight_bytes: Count = Field(description="Size of the published weights.")
+
+    @property
+    def reads_final_state(self) -> bool:
+        return self.hidden_states == 1 and not self.target_layers
 
 
 class ModelFacts(Schema):
@@ -177,6 +201,7 @@ class ModelFacts(Schema):
         None, description="How the chat template writes tool calls, by the name of vLLM's parser, or `none`."
     )
     encoder: EncoderFacts | None = None
+    draft: DraftFacts | None = None
     amendments: Amendments | None = None
 
     @property
@@ -201,7 +226,7 @@ class ModelFacts(Schema):
 class InspectedModel(Schema):
     """The model as inspected, pinned to one version of its files."""
 
-    content: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$", max_length=64)] = Field(
+    content: Content = Field(
         description="The Hugging Face commit, or for a folder a digest of its files' names, sizes and"
         " modification times."
     )
@@ -214,3 +239,6 @@ class InspectedModel(Schema):
     calibration: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$", max_length=64)] | None = Field(
         None, description="Digest of the samples in the user's own calibration file."
     )
+
+    def with_draft(self, draft: DraftFacts | None) -> "InspectedModel":
+        return self.replace(facts=self.facts.replace(draft=draft))

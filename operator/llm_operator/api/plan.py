@@ -17,7 +17,7 @@ from llm_operator.api.schema import (
     ShortText,
     Text,
 )
-from llm_operator.api.sources import NO_SECRET_FOR_PVC, BucketSecret, FilesUri
+from llm_operator.api.sources import NO_SECRET_FOR_PVC, BucketSecret, FilesUri, Source
 
 Backend = Literal["tensorrt", "pytorch", "vllm", "cpu"]
 LoraModule = Literal["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
@@ -26,6 +26,7 @@ QuantizationFormat = Literal["fp8", "int8_sq", "int8_wo", "int4_wo", "int4_awq",
 LayerPattern = Annotated[str, Field(max_length=128, pattern=r"^[A-Za-z0-9_.*]+$")]
 BuildFlag = Literal["multiple_profiles", "reduce_fusion", "user_buffer"]
 SpeculativeMethod = Literal["lookahead", "ngram", "eagle3", "mtp"]
+DRAFT_FIELD = "spec.engine.speculative.model"
 Link = Literal["Guaranteed", "BestEffort", "None"]
 Image = Annotated[str, Field(max_length=512, pattern=r"^[a-zA-Z0-9][-a-zA-Z0-9._/:@]*$")]
 
@@ -108,6 +109,20 @@ class Speculative(Schema):
         " (the model's own multi-token prediction layers)."
     )
     tokens: int = Field(4, ge=1, le=7, description="Maximum draft tokens that one step can accept.")
+    model: Source | None = Field(None, description="The draft model: an EAGLE 3 head trained for spec.model.")
+
+    rules = (
+        Rule(
+            "method eagle3 needs a draft model; set model.uri to an EAGLE 3 head",
+            "self.method != 'eagle3' || has(self.model)",
+            lambda speculative: speculative.method != "eagle3" or speculative.model,
+        ),
+        Rule(
+            "model applies only to the method eagle3; remove it",
+            "self.method == 'eagle3' || !has(self.model)",
+            lambda speculative: speculative.method == "eagle3" or not speculative.model,
+        ),
+    )
 
 
 class EngineOptions(Schema):
@@ -136,6 +151,10 @@ class EngineOptions(Schema):
         description="Raised when a release builds a different engine from the same settings.",
         json_schema_extra=INTERNAL,
     )
+
+    @property
+    def draft(self) -> Source | None:
+        return self.speculative.model if self.speculative else None
 
 
 class NodeRequirement(Schema):

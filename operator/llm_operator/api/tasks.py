@@ -10,6 +10,8 @@ from llm_operator.api.sources import Source
 
 VARIABLE = "LLM_JOB_TASK"
 CA_BUNDLE_VARIABLE = "LLM_CA_BUNDLE"
+# HF_TOKEN is the model's.
+DRAFT_TOKEN_VARIABLE = "LLM_DRAFT_HF_TOKEN"
 # A bucket's Secret is mounted in this folder under its own name, a file for each key.
 SECRETS_FOLDER = "/secrets"
 
@@ -19,12 +21,14 @@ class InspectTask(Schema):
     # Where the model of a pvc:// source is mounted.
     folder: str | None = None
     # Set to inspect a pinned model again, wherever its branch has moved.
-    # With a calibration file too, only that file is read.
+    # With a calibration file or a draft model too, only those are read.
     content: str | None = None
     # The user's own calibration file, and its uri, for messages.
     calibration_file: str | None = None
     calibration_uri: str | None = None
     calibration_secret: str | None = None
+    draft: Source | None = None
+    draft_folder: str | None = None
 
 
 class CalibrationTask(Schema):
@@ -36,6 +40,12 @@ class CalibrationTask(Schema):
     checkpoint_entry: str
 
 
+class DraftEntry(Schema):
+    # What the inspect Job found.
+    content: str
+    entry: str
+
+
 class FetchTask(InspectTask):
     content: str
     # Part of the entry's key.
@@ -44,6 +54,7 @@ class FetchTask(InspectTask):
     # If this engine is in the store already, nothing is fetched.
     engine_entry: str
     calibration: CalibrationTask | None = None
+    draft_entry: DraftEntry | None = None
     store_secret: str | None = None
     # Servers may read the weights too, so they are fetched even beside an engine.
     serves_weights: bool = False

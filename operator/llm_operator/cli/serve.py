@@ -27,20 +27,34 @@ from llm_operator.local.subprocesses import LocalError
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Take the model from this folder. A pvc:// model needs it.",
 )
+@click.option(
+    "--draft-dir",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The same for the draft model of engine.speculative.",
+)
 @click.option("--prompt", help="Print the answer to this, then stop.")
-def command(file: BinaryIO, port: int, address: str, model_dir: Path | None, prompt: str | None) -> None:
+def command(
+    file: BinaryIO,
+    port: int,
+    address: str,
+    model_dir: Path | None,
+    draft_dir: Path | None,
+    prompt: str | None,
+) -> None:
     """Build and serve one LLMDeployment as plain processes, with no cluster."""
     deployment, *others = inputs.read_deployments(file)
     if others:
         raise Unreadable(f"{file.name} has {len(others) + 1} LLMDeployments, and serve runs one.")
     if deployment.spec.model.location.scheme == "pvc" and not model_dir:
         raise Unreadable(f"{deployment.spec.model.uri} is inside a cluster. Give its folder as --model-dir.")
+    if (draft := deployment.spec.engine.draft) and draft.location.claim and not draft_dir:
+        raise Unreadable(f"{draft.uri} is inside a cluster. Give its folder as --draft-dir.")
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     progress = stopwatch()
     try:
         standalone.free_ports(address, port)  # fail on a busy port before the long build
-        with standalone.Standalone(deployment, model_dir, progress) as replica:
+        with standalone.Standalone(deployment, model_dir, progress, draft_dir) as replica:
             engine, ports = replica.build(), standalone.free_ports(address, port)
             replica.serve(engine, ports)
             url = f"http://127.0.0.1:{ports.openai}/v1"

@@ -3,12 +3,13 @@
 from llm_operator.api import labels
 from llm_operator.api.facts import Amendments
 from llm_operator.api.schema import Object
-from llm_operator.api.tasks import FetchTask
+from llm_operator.api.sources import Source
+from llm_operator.api.tasks import DraftEntry, FetchTask
 from llm_operator.jobs import stage_calibration, store_entries
-from llm_operator.jobs.inspect_model import files_to_generate, weight_files
+from llm_operator.jobs.inspect_model import draft_repository, files_to_generate, weight_files
 from llm_operator.jobs.model_fixes import amendments_of, rewritten_files
 from llm_operator.models import files
-from llm_operator.planning.store_keys import weights_inputs
+from llm_operator.planning.store_keys import draft_inputs, weights_inputs
 from llm_operator.portable.report import Failure
 from llm_operator.portable.store import Manifest
 from llm_operator.runtimes.protocol import TOKENIZER_FOLDER
@@ -29,6 +30,8 @@ def fetch(task: FetchTask) -> Object:
         quantized = bool(stored(task.calibration.checkpoint_entry))
         if not (quantized or stored(task.calibration.entry)):
             stage_calibration.stage(task, task.calibration)
+    if task.draft and task.draft_entry and not stored(task.draft_entry.entry):
+        _download_draft(task, task.draft, task.draft_entry)
     # Needed even with a quantized checkpoint: the build copies the tokenizer from the weights.
     if not stored(task.entry):
         _download(task)
@@ -53,14 +56,28 @@ def _is_outdated(amendments: Amendments, repository: Repository) -> bool:
     )
 
 
+def _changed(source: Source) -> Failure:
+    advice = f"Give the LLMDeployment's annotation {labels.REPLAN} a new value to read them again."
+    return Failure(
+        "ModelChanged", f"The files of {source.location} changed after they were inspected. {advice}"
+    )
+
+
+def _download_draft(task: FetchTask, source: Source, pinned: DraftEntry) -> None:
+    with draft_repository(source, task.draft_folder, pinned.content) as repository:
+        if repository.content != pinned.content:
+            raise _changed(source)
+        # A head uses its target's tokenizer.
+        settings = repository.names.intersection((files.CONFIG, files.QUANTIZATION, files.INDEX))
+        names, inputs = [*sorted(settings), *weight_files(repository)], draft_inputs(source, pinned.content)
+        store_entries.copy_into(pinned.entry, task.store_secret, repository, names, inputs, checksums=False)
+
+
 def _download(task: FetchTask) -> None:
     repository = open_repository(task.source, task.folder, task.content)
     # `content` does not cover the files that are added.
     if repository.content != task.content or (task.amendments and _is_outdated(task.amendments, repository)):
-        advice = f"Give the LLMDeployment's annotation {labels.REPLAN} a new value to read them again."
-        raise Failure(
-            "ModelChanged", f"The files of {task.source.location} changed after they were inspected. {advice}"
-        )
+        raise _changed(task.source)
     generated = {name: make() for name, make in files_to_generate(repository).items()} | rewritten_files(
         repository
     )

@@ -1,20 +1,25 @@
 """Pins a model's revision and reads its architecture and size, without reading its weights."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from llm_operator.api.facts import INSPECTION_VERSION, InspectedModel
+from llm_operator.api.facts import INSPECTION_VERSION, DraftFacts, InspectedModel
+from llm_operator.api.plan import DRAFT_FIELD
 from llm_operator.api.schema import Object
-from llm_operator.api.tasks import InspectTask
+from llm_operator.api.sources import Source
+from llm_operator.api.tasks import DRAFT_TOKEN_VARIABLE, InspectTask
 from llm_operator.jobs.model_fixes import amendments_of, read_sentence_files
 from llm_operator.jobs.stage_calibration import read_samples
 from llm_operator.models import files, tool_formats
 from llm_operator.models.calibration_text import samples_digest
 from llm_operator.models.config import read_facts
 from llm_operator.models.config_section import Settings
+from llm_operator.models.drafts import read_draft
 from llm_operator.models.encoders import config as encoder_config
 from llm_operator.models.parameters.safetensors_header import Tensor, read_header
 from llm_operator.portable.report import Failure
@@ -26,14 +31,17 @@ PARALLEL_READS = 8
 
 def inspect(task: InspectTask) -> Object:
     calibration = samples_digest(read_samples(task)) if task.calibration_file else None
-    if task.content and calibration:
-        return {"calibration": calibration}
+    draft = inspect_draft(task.draft, task.draft_folder) if task.draft else None
+    if task.content and (calibration or draft):
+        found = {"calibration": calibration, "draft": draft and draft.to_json()}
+        return {name: value for name, value in found.items() if value}
     repository = CachedRepository(open_repository(task.source, task.folder, task.content))
     config, weights = _config(repository), weight_files(repository)
     files.files_to_take(repository.names.union(files_to_generate(repository)), weights)
     return (
         _inspected(repository, config, _tensors(repository, weights))
         .replace(calibration=calibration)
+        .with_draft(draft)
         .to_json()
     )
 
@@ -50,6 +58,27 @@ def inspect_what_is_there(folder: Path) -> InspectedModel:
         advice = f"To plan from {files.CONFIG} alone, give a folder without weights."
         raise Failure(failure.reason, f"{failure} {advice}") from failure
     return _inspected(repository, config, tensors)
+
+
+@contextlib.contextmanager
+def draft_repository(source: Source, folder: str | None, content: str | None = None) -> Iterator[Repository]:
+    """It is read by the same code as the model, so failures are made to say which of the two is meant."""
+    try:
+        token = os.environ.get(DRAFT_TOKEN_VARIABLE)
+        yield CachedRepository(open_repository(source, folder, content, field=DRAFT_FIELD, token=token))
+    except Failure as failure:
+        report = failure.report
+        message = report.message if report.message.startswith(DRAFT_FIELD) else f"{DRAFT_FIELD}: {failure}"
+        raise Failure(failure.reason, message, retry=report.retry, log=report.log) from failure
+
+
+def inspect_draft(source: Source, folder: str | None, *, needs_weights: bool = True) -> DraftFacts:
+    """For planning, a folder with only config.json is enough."""
+    with draft_repository(source, folder) as repository:
+        config, tensors = _config(repository), None
+        if needs_weights or any(name.endswith((".safetensors", ".bin", ".pt")) for name in repository.names):
+            tensors = _tensors(repository, weight_files(repository))
+        return read_draft(repository.content, config, tensors)
 
 
 def _inspected(

@@ -88,10 +88,17 @@ class Process:
 
 
 class Standalone(contextlib.ExitStack):
-    def __init__(self, deployment: LLMDeployment, model_folder: Path | None, progress: Progress) -> None:
+    def __init__(
+        self,
+        deployment: LLMDeployment,
+        model_folder: Path | None,
+        progress: Progress,
+        draft_folder: Path | None = None,
+    ) -> None:
         super().__init__()
         self._deployment, self._progress = in_a_namespace(deployment), progress
         self._model_folder = str(model_folder.resolve()) if model_folder else None
+        self._draft_folder = str(draft_folder.resolve()) if draft_folder else None
         self._folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="llm-serve-")))
         self._store = str(cache_root() / "store")
         self._servers: list[Process] = []
@@ -120,7 +127,12 @@ class Standalone(contextlib.ExitStack):
         if uri := calibration_uri(spec.engine.quantization):
             raise LocalError(f"{uri} cannot be read here. Remove calibration.uri to use the built-in text.")
         self._progress(f"Inspecting {self._model_folder or spec.model.location}")
-        task = tasks.InspectTask(source=spec.model, folder=self._model_folder)
+        task = tasks.InspectTask(
+            source=spec.model,
+            folder=self._model_folder,
+            draft=spec.engine.draft,
+            draft_folder=self._draft_folder,
+        )
         model = InspectedModel.from_json(self._job("inspect", task))
         here = spec.replace(
             pod=spec.pod.replace(node_selector={}), build=spec.build.replace(node_selector={})
@@ -134,7 +146,10 @@ class Standalone(contextlib.ExitStack):
         engine = engine_for(self._deployment, model, plan, platform).spec
         self._progress("Fetching")
         self._adapters = [self._fetch_adapter(adapter, model) for adapter in spec.adapters]
-        found = self._job("fetch", launch_specs.fetch_task(engine, self._store, self._model_folder))
+        fetch = launch_specs.fetch_task(
+            engine, self._store, self._model_folder, draft_folder=self._draft_folder
+        )
+        found = self._job("fetch", fetch)
         workspace = Workspace(f"{self._folder}/build")
         if plan.calibration and not found:
             self._progress("Quantizing")

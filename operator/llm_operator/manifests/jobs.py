@@ -10,7 +10,7 @@ from llm_operator.api.plan import Gpus, Quantization
 from llm_operator.api.pods import BuildSettings
 from llm_operator.api.schema import Object, Schema
 from llm_operator.api.settings import Platform
-from llm_operator.api.sources import Location
+from llm_operator.api.sources import Location, Source
 from llm_operator.manifests.llmengine import (
     calibration_uri,
     entries_of,
@@ -39,14 +39,18 @@ def weights_label(engine: LLMEngine) -> str:
 
 
 def source_digest(deployment: LLMDeployment) -> str:
-    """Changes when the model, or the calibration text, has to be inspected again."""
-    return model_digest(deployment, calibration_uri(deployment.spec.engine.quantization))
+    """Changes when the model, the calibration text or the draft model has to be inspected again."""
+    engine = deployment.spec.engine
+    return model_digest(deployment, calibration_uri(engine.quantization), engine.draft)
 
 
-def model_digest(deployment: LLMDeployment, calibration: str | None = None) -> str:
-    """Without `calibration`, it changes only when the model has to be pinned afresh."""
+def model_digest(
+    deployment: LLMDeployment, calibration: str | None = None, draft: Source | None = None
+) -> str:
+    """Without `calibration` and `draft`, it changes only when the model has to be pinned afresh."""
     model, replan = deployment.spec.model, deployment.metadata.annotations.get(labels.REPLAN)
-    return digest([str(model.location), model.revision, replan, calibration], 16)
+    drafted = [str(draft.location), draft.revision] if draft else []
+    return digest([str(model.location), model.revision, replan, calibration, *drafted], 16)
 
 
 def _task_job(
@@ -80,18 +84,25 @@ def inspect_job(
     node: str | None = None,
     content: str | None = None,
     *,
-    only_calibration: bool = False,
+    only_companions: bool = False,
 ) -> Object:
-    """With `content`, it inspects a model that is pinned already."""
+    """With `content`, it inspects a model that is pinned already, or only its companions.
+
+    Those are the calibration text and the draft model.
+    """
     source, quantization, access = deployment.spec.model, deployment.spec.engine.quantization, Access()
-    quantization = None if content and not only_calibration else quantization
+    draft = deployment.spec.engine.draft
+    if content and not only_companions:
+        quantization, draft = None, None
     task = tasks.InspectTask(
         source=source,
         content=content,
-        folder=None if only_calibration else access.folder_of(source.uri, source.secret_name),
+        folder=None if only_companions else access.folder_of(source.uri, source.secret_name),
         calibration_file=_calibration_file(quantization, access),
         calibration_uri=calibration_uri(quantization),
         calibration_secret=launch_specs.calibration_secret(quantization),
+        draft=draft,
+        draft_folder=access.draft_folder(draft),
     )
     name = f"{child_name(deployment.metadata.name, source_digest(deployment))}-inspect-{attempt}"
     settings, longest = job_settings(deployment, platform), LONGEST_INSPECTION_SECONDS
@@ -132,6 +143,7 @@ def fetch_job(engine: LLMEngine, platform: Platform, attempt: int) -> Object:
         access.open("store", spec.store, spec.jobs.store_secret_name, write=True),
         access.folder_of(spec.source.uri, spec.source.secret_name),
         _calibration_file(spec.plan.engine.quantization, access),
+        access.draft_folder(spec.plan.engine.draft),
     ).replace(suspect=engine.status.damaged)
     name = f"{engine.metadata.name}-fetch-{attempt}"
     fetch = _task_job(engine, name, "fetch", task, access, spec.jobs, platform, spec.plan.node)

@@ -69,6 +69,11 @@ def weights_entry(spec: EngineSpec) -> str:
     return f"weights/{store_keys.weights_key(spec.source, spec.model.content, spec.plan.engine.amendments)}"
 
 
+def draft_entry(spec: EngineSpec) -> str | None:
+    key = store_keys.draft_key(spec.model, spec.plan)
+    return key and f"weights/{key}"
+
+
 def checkpoint_entry(spec: EngineSpec) -> str:
     return f"checkpoints/{store_keys.checkpoint_key(spec.source, spec.model, spec.plan)}"
 
@@ -80,7 +85,7 @@ def calibration_entry(spec: EngineSpec) -> str:
 def entries_of(spec: EngineSpec) -> list[str]:
     """The store entries of the engine and of its build's inputs."""
     calibrated = [calibration_entry(spec), checkpoint_entry(spec)] if spec.plan.calibration else []
-    return [engine_entry(spec), *calibrated, weights_entry(spec)]
+    return [engine_entry(spec), *calibrated, weights_entry(spec), *filter(None, [draft_entry(spec)])]
 
 
 def calibration_uri(quantization: Quantization | None) -> str | None:

@@ -22,6 +22,16 @@ def weights_inputs(source: Source, content: str, amendments: Amendments | None =
     return _used(inputs | {"amendments": amendments and amendments.to_json()})
 
 
+def draft_inputs(source: Source, content: str) -> Object:
+    """A draft model's entry holds other files than a model's would."""
+    return weights_inputs(source, content) | {"draft": True}
+
+
+def draft_key(model: InspectedModel, plan: Plan) -> str | None:
+    source, facts = plan.engine.draft, model.facts.draft
+    return digest(draft_inputs(source, facts.content)) if source and facts else None
+
+
 def _weight_format_inputs(source: Source, model: InspectedModel, plan: Plan) -> Object:
     """What a checkpoint and the engine built from it both depend on."""
     options, gpu = plan.engine, plan.gpu
@@ -68,6 +78,7 @@ def engine_inputs(source: Source, model: InspectedModel, plan: Plan) -> Object:
         "maxNumTokens": options.max_num_tokens,
         "lora": options.lora and [options.lora.max_rank, options.lora.modules],
         "speculative": options.speculative and [options.speculative.method, options.speculative.tokens],
+        "draft": draft_key(model, plan),
         "convertArgs": options.extra_args.convert,
         "buildArgs": options.extra_args.build,
         "buildFlags": sorted(options.build_flags),

@@ -13,6 +13,18 @@ _SPARSE_FP8_EXTRA_BYTES = 64 + 4 * 4
 
 def layer_caches(recipe: Recipe) -> list[LayerCache]:
     """Of each kind of layer, as the model defines them. A server may keep more than a window."""
+    caches = _with_mtp(recipe)
+    if not (draft := recipe.facts.draft):
+        return caches
+    alike = next((each for each in caches if each.replace(layers=draft.cache.layers) == draft.cache), None)
+    if alike is None:
+        return [*caches, draft.cache]
+    return [
+        each.replace(layers=each.layers + draft.cache.layers) if each is alike else each for each in caches
+    ]
+
+
+def _with_mtp(recipe: Recipe) -> list[LayerCache]:
     caches = _own_caches(recipe.facts)
     if not (added := _mtp_layers(recipe)):
         return caches
@@ -70,7 +82,7 @@ def bytes_per_layer(recipe: Recipe) -> int:
 
 def bytes_per_token(recipe: Recipe) -> int:
     """While it is inside every window."""
-    if not recipe.facts.caches:
+    if not (recipe.facts.caches or recipe.facts.draft):
         return (recipe.stage_layers + _mtp_layers(recipe)) * bytes_per_layer(recipe)
     paged = (each for each in layer_caches(recipe) if not each.recurrent)
     sizes = (in_stage(each.layers, recipe) * entry_bytes(each, recipe) / each.compression for each in paged)

@@ -1,6 +1,7 @@
 """Checks of a model's files that every backend applies."""
 
 from llm_operator.api.facts import NOTHING_QUANTIZED, UNDECLARED, ModelFacts
+from llm_operator.api.plan import DRAFT_FIELD
 from llm_operator.runtimes.protocol import Objection
 
 STALE_SETTINGS = (
@@ -41,4 +42,22 @@ def check_unknown_size(facts: ModelFacts) -> Objection | None:
         "UnsupportedOption",
         f"config.json does not tell the size of this {facts.architecture}, published as {facts.published_as}. "
         "Plan with its safetensors files, whose headers do.",
+    )
+
+
+def check_draft(facts: ModelFacts) -> Objection | None:
+    """A head reads its target's hidden states and proposes its token ids."""
+    draft = facts.draft
+    assert draft, "a spec with a draft model is inspected with it"
+    if draft.target_hidden_size != facts.hidden_size:
+        cause = f"a hidden size of {draft.target_hidden_size:,}, and spec.model has {facts.hidden_size:,}"
+    elif draft.vocab_size != facts.vocab_size:
+        cause = f"a vocabulary of {draft.vocab_size:,} tokens, and spec.model has {facts.vocab_size:,}"
+    elif (deepest := max(draft.target_layers, default=0)) > facts.layers:
+        cause = f"at least {deepest} layers, and spec.model has {facts.layers}"
+    else:
+        return None
+    return Objection(
+        "UnsupportedOption",
+        f"{DRAFT_FIELD} is for a model with {cause}. Point its uri at a head that was trained for this model.",
     )

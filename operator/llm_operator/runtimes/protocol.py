@@ -64,6 +64,11 @@ class Workspace:
         return f"{self.root}/model"
 
     @property
+    def draft(self) -> str:
+        """In a server: the files of the draft model for speculative decoding."""
+        return f"{self.root}/draft"
+
+    @property
     def calibration(self) -> str:
         """In a quantization: the folder of calibration text that the fetch Job staged."""
         return f"{self.root}/calib"

@@ -46,15 +46,16 @@ _ASK_FOR_REDIRECT = {"Accept": "*/*"}
 
 
 class HubRepository:
-    def __init__(self, repository: str, revision: str, field: str) -> None:
+    def __init__(self, repository: str, revision: str, field: str, token: str | None = None) -> None:
+        self._token = token
         self._repository, self._revision, self._field = repository, revision, field
         if authorities := chart_ca_bundle():
             _trust(authorities)
-        advice = _rate_limit_advice(field)
+        advice = _rate_limit_advice(field, token)
         self._hub_limit, self._cdn_limit = (RateLimit(f"hf://{repository}", advice) for _ in range(2))
         with self._translate_errors():
             info = self._hub_limit.call(
-                lambda: hub.model_info(repository, revision=revision, timeout=TIMEOUT_SECONDS)
+                lambda: hub.model_info(repository, revision=revision, timeout=TIMEOUT_SECONDS, token=token)
             )
         self.content = str(info.sha)
         self.names = frozenset(file.rfilename for file in info.siblings or [])
@@ -115,7 +116,7 @@ class HubRepository:
             if self._located.get(name) is refused:
                 self._located[name] = self._hub_limit.call(
                     lambda: hub.get_hf_file_metadata(
-                        self._url(name), timeout=TIMEOUT_SECONDS, headers=_ASK_FOR_REDIRECT
+                        self._url(name), token=self._token, timeout=TIMEOUT_SECONDS, headers=_ASK_FOR_REDIRECT
                     )
                 )
             return self._located[name]
@@ -155,7 +156,9 @@ class HubRepository:
         on_hub = self._is_on_hub(url)
         # Send the token only to the Hub, not to the servers that it redirects to.
         headers = (
-            build_hf_headers(token=None if on_hub else False) | headers | {"Accept-Encoding": "identity"}
+            build_hf_headers(token=self._token if on_hub else False)
+            | headers
+            | {"Accept-Encoding": "identity"}
         )
         with self._translate_errors(), contextlib.ExitStack() as stack:
 
@@ -216,8 +219,8 @@ def _retried(read: Callable[[], T]) -> T:
     return read()
 
 
-def _rate_limit_advice(field: str) -> str:
-    if get_token():
+def _rate_limit_advice(field: str, token: str | None) -> str:
+    if token or get_token():
         return "All users of this token share its rate limit: give this deployment its own token, or use a mirror."
     return (
         "Without a token, all clients at your IP address share one rate limit:"

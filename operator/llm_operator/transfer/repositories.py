@@ -46,11 +46,16 @@ class CachedRepository:
 
 
 def open_repository(
-    source: Source, folder: str | None, content: str | None = None, *, field: str = "spec.model"
+    source: Source,
+    folder: str | None,
+    content: str | None = None,
+    *,
+    field: str = "spec.model",
+    token: str | None = None,
 ) -> Repository:
     """`content` asks for a pinned version. A source may have only its current one, so callers compare.
 
-    `field` is where the spec has the source, for messages.
+    `field` is where the spec has the source, for messages. `token` replaces HF_TOKEN.
     """
     if folder:
         return FolderRepository(str(source.location), Path(folder), field)
@@ -63,9 +68,9 @@ def open_repository(
 
     name, revision = source.location.full_path, source.revision or "main"
     try:
-        return HubRepository(name, content or revision, field)
+        return HubRepository(name, content or revision, field, token)
     except Failure as failure:
         if failure.report.reason != "ModelNotFound" or content in (None, revision):
             raise
     # Some mirrors list a model's files only by branch.
-    return HubRepository(name, revision, field)
+    return HubRepository(name, revision, field, token)

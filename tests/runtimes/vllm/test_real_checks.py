@@ -17,6 +17,7 @@ from llm_operator.runtimes.engineless import COMMON_SIGNATURES
 from llm_operator.runtimes.vllm import RUNTIME, extra_flags, registry
 from llm_operator.transfer.folders import FolderRepository
 from tests.support import real_models, vllm
+from tests.support.drafts import PLAIN, SPECULATORS, eagle3, head_facts
 from tests.support.models import config
 from tests.support.vllm_commands import ADAPTERS, H100, launch, plan_of, write_embedding_decoder
 
@@ -25,6 +26,11 @@ pytestmark = pytest.mark.vllm
 B200 = "NVIDIA-B200"
 LLAMA, R1 = "meta-llama--Meta-Llama-3.1-8B", "deepseek-ai--DeepSeek-R1"
 MTP = {"engine.speculative.method": "mtp"}
+HEADS = {
+    "plain": PLAIN,
+    "marked": PLAIN | {"architectures": ["LlamaForCausalLMEagle3"]},
+    "speculators": SPECULATORS,
+}
 # A value for each flag that spec.serving.extraArgs takes one for.
 VALUES = {
     "--api-server-count": "2",
@@ -134,6 +140,12 @@ def all_cases(folder):
     for name, (model, edits, _) in OPTIONS.items():
         facts = cases.write_model(name, model)
         cases.add(name, facts, plan_of(facts, edits), edits)
+    for layout, head in HEADS.items():
+        name, edits = f"eagle3: {layout}", {"engine.speculative": eagle3(), "gpu.tensorParallel": 2}
+        facts = cases.write_model(name, LLAMA).replace(draft=head_facts(head))
+        (draft := cases.workspace(name) / "draft").mkdir()
+        (draft / files.CONFIG).write_text(json.dumps(files.without_code(head)))
+        cases.add(name, facts, plan_of(facts, edits), edits)
     facts = cases.write_model("two nodes", R1)
     cases.add("two nodes", facts, plan_of(facts, {}, H100, nodes=2))
     facts = write_embedding_decoder(cases.workspace("decoder") / "model")
@@ -194,6 +206,12 @@ def test_vllm_accepts_mtp_wherever_it_is_planned(checked):
     assert errors(results) == {}
     assert f"mtp: {R1}" in results
     assert all(result["speculative"] == ["mtp", 4] for result in results.values())
+
+
+@pytest.mark.parametrize("layout", HEADS)
+def test_vllm_accepts_an_eagle3_head(checked, layout):
+    result = checked["results"][f"eagle3: {layout}"]
+    assert (result.get("error"), result.get("speculative")) == (None, ["eagle3", 4])
 
 
 @pytest.mark.parametrize("name", OPTIONS)

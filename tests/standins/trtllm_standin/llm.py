@@ -13,12 +13,13 @@ from nvidia_standin.answers import answer
 from nvidia_standin.guides import guided_text
 from tokenizers import Tokenizer
 
-from .llm_args import LlmArgs
+from .llm_args import Eagle3, LlmArgs
 
 IMAGE_TOKENS = 64
 KV_CACHE_TOKENS = 16384
 # Open MPI 5.0.11 spawns under a host name of 32 characters, and fails under one of 40.
 LONG_HOSTNAME = 32
+FEWEST_LAYERS = 5
 
 
 class LLM:
@@ -28,6 +29,8 @@ class LLM:
         self.args, folder = LlmArgs(**settings), Path(folder)
         self.gpus = machine.gpus()
         self._load_weights(folder)
+        if isinstance(self.args.speculative_config, Eagle3):
+            self._load_head(self.args.speculative_config, folder)
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.end = json.loads((folder / "generation_config.json").read_text())["eos_token_id"]
         self._settings = json.loads((folder / "tokenizer_config.json").read_text())
@@ -46,6 +49,19 @@ class LLM:
             raise RuntimeError(f"No weight files found in {folder}.")
         if weights / ranks > self.gpus["memoryMiB"] << 20:
             raise RuntimeError("Executor creation failed due to insufficient GPU memory.")
+
+    def _load_head(self, drafts, target):
+        """Its settings must be at the top of config.json, and its projection must take the captured states."""
+        folder = Path(drafts.speculative_model)
+        head, model = (json.loads((each / "config.json").read_text()) for each in (folder, target))
+        if "model_type" not in head:
+            raise ValueError(f"Unrecognized model in {folder}.")
+        if not any(folder.glob("*.safetensors")):
+            raise RuntimeError(f"No weight files found in {folder}.")
+        if drafts.eagle3_layers_to_capture is None and model["num_hidden_layers"] <= FEWEST_LAYERS:
+            raise ValueError("Not enough hidden layers for default EAGLE3 capture")
+        if head.get("target_hidden_size", head["hidden_size"]) != model["hidden_size"]:
+            raise RuntimeError("mat1 and mat2 shapes cannot be multiplied")
 
     def render(self, request):
         """The text of a chat, and its images."""

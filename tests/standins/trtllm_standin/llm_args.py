@@ -53,6 +53,7 @@ class Mtp(Decoding):
 class Eagle3(Decoding):
     decoding_type: Literal["Eagle3"]
     speculative_model: str
+    eagle3_layers_to_capture: set[int] | None = None
 
 
 class LlmArgs(Strict):

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from llm_operator.api import LLMDeployment
 from llm_operator.api.errors import explain_with_paths, unknown_field
-from llm_operator.api.facts import InspectedModel
+from llm_operator.api.facts import DraftFacts, InspectedModel
 from llm_operator.api.schema import GROUP
 from llm_operator.api.settings import Platform
 from llm_operator.api.sources import Source
@@ -175,3 +175,17 @@ def read_model(source: Source, folder: Path | None) -> InspectedModel:
         raise Unreadable(f"{folder}: {failure}") from failure
     except OSError as error:
         raise Unreadable(f"--model-dir: {error}") from error
+
+
+def read_draft(source: Source, folder: Path | None) -> DraftFacts:
+    """Raises Failure for a draft model that would be refused in a cluster too."""
+    if folder is None and source.location.scheme != "hf":
+        raise Unreadable(
+            f"plan cannot read the draft model {source.uri}. Give a folder with its config.json as --draft-dir."
+        )
+    try:
+        return inspect_model.inspect_draft(
+            source, str(folder) if folder else None, needs_weights=folder is None
+        )
+    except OSError as error:
+        raise Unreadable(f"--draft-dir: {error}") from error

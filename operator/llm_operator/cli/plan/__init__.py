@@ -26,6 +26,11 @@ FILE = click.File("rb")
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A folder with the model's config.json. Default: read it from Hugging Face.",
 )
+@click.option(
+    "--draft-dir",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The same for the draft model of engine.speculative.",
+)
 @click.option("--values", type=FILE, help="The values that the chart was installed with.")
 @click.option(
     "--against", type=FILE, help="Earlier manifests: say whether each edit rebuilds, restarts or scales."
@@ -37,6 +42,7 @@ def command(
     file: BinaryIO,
     nodes: BinaryIO | None,
     model_dir: Path | None,
+    draft_dir: Path | None,
     values: BinaryIO | None,
     against: BinaryIO | None,
     output: str | None,
@@ -50,7 +56,8 @@ def command(
         if against
         else {}
     )
-    evaluator, evaluations = Evaluator(inputs.read_nodes(nodes) if nodes else None, platform, model_dir), []
+    evaluator = Evaluator(inputs.read_nodes(nodes) if nodes else None, platform, model_dir, draft_dir)
+    evaluations = []
     for deployment in inputs.deployments_in(documents, name_of(file), required=not earlier):
         quota_limits, old = (
             inputs.quota_limits_in(documents, deployment.metadata.namespace),

@@ -76,9 +76,17 @@ class Evaluation:
 
 
 class Evaluator:
-    def __init__(self, nodes: Sequence[Node] | None, platform: Platform, model_dir: Path | None) -> None:
+    def __init__(
+        self,
+        nodes: Sequence[Node] | None,
+        platform: Platform,
+        model_dir: Path | None,
+        draft_dir: Path | None = None,
+    ) -> None:
         self._nodes, self._platform, self._model_dir = nodes, platform, model_dir
         self._read_model = functools.cache(lambda source: inputs.read_model(source, model_dir))
+        self._draft_dir = draft_dir
+        self._read_draft = functools.cache(lambda source: inputs.read_draft(source, draft_dir))
 
     def _model(self, deployment: LLMDeployment) -> InspectedModel:
         source: Source = deployment.spec.model
@@ -88,6 +96,11 @@ class Evaluator:
             model = model.replace(content=digest([model.content, source.revision]))
         if quantization and quantization.calibration and quantization.calibration.uri:
             model = model.replace(calibration=digest(quantization.calibration.uri))
+        if wanted := deployment.spec.engine.draft:
+            draft = self._read_draft(wanted)
+            if self._draft_dir and wanted.revision not in (None, "main"):
+                draft = draft.replace(content=digest([draft.content, wanted.revision]))
+            model = model.with_draft(draft)
         return model
 
     def evaluate(

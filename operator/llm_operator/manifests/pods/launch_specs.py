@@ -10,11 +10,12 @@ from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.engine import EngineSpec
 from llm_operator.api.frontend import FrontendConfig, Ports
 from llm_operator.api.plan import Plan, Quantization
-from llm_operator.api.tasks import CalibrationTask, FetchTask
+from llm_operator.api.tasks import CalibrationTask, DraftEntry, FetchTask
 from llm_operator.manifests.llmengine import (
     calibration_entry,
     calibration_uri,
     checkpoint_entry,
+    draft_entry,
     engine_entry,
     weights_entry,
 )
@@ -47,8 +48,13 @@ def _launch_spec(script: Script, workspace: Workspace, **fields: Any) -> LaunchS
 
 
 def fetch_task(
-    engine: EngineSpec, store: str, source_folder: str | None, calibration_file: str | None = None
+    engine: EngineSpec,
+    store: str,
+    source_folder: str | None,
+    calibration_file: str | None = None,
+    draft_folder: str | None = None,
 ) -> FetchTask:
+    draft = engine.model.facts.draft
     runtime = runtime_for(engine.plan.backend)
     calibration = CalibrationTask(
         digest=engine.model.calibration,
@@ -61,6 +67,11 @@ def fetch_task(
         calibration=calibration if engine.plan.calibration else None,
         calibration_file=calibration_file,
         calibration_uri=calibration_uri(engine.plan.engine.quantization),
+        draft=engine.plan.engine.draft,
+        draft_folder=draft_folder,
+        draft_entry=DraftEntry(content=draft.content, entry=f"{store}/{draft_entry(engine)}")
+        if draft
+        else None,
         content=engine.model.content,
         amendments=engine.plan.engine.amendments,
         entry=f"{store}/{weights_entry(engine)}",
@@ -124,6 +135,8 @@ def server_entries(
     entries = {workspace.adapter(number): adapter.entry for number, adapter in enumerate(adapters, 1)}
     if runtime_for(engine.plan.backend).serves_weights(len(adapters)):
         entries[workspace.model] = weights_entry(engine)
+    if draft := draft_entry(engine):
+        entries[workspace.draft] = draft
     return entries
 
 

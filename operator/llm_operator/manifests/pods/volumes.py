@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 
 from llm_operator.api import tasks
 from llm_operator.api.schema import Object
-from llm_operator.api.sources import Location
+from llm_operator.api.sources import Location, Source
 from llm_operator.manifests.pods.containers import mount
 from llm_operator.portable.digests import digest
 
@@ -20,7 +20,15 @@ class Access:
         self.mounts: list[Object] = []
         self.env: list[Object] = []
 
-    def open(self, name: str, uri: str, secret: str | None = None, *, write: bool = False) -> str:
+    def open(
+        self,
+        name: str,
+        uri: str,
+        secret: str | None = None,
+        *,
+        write: bool = False,
+        token_variable: str = TOKEN_KEY,
+    ) -> str:
         """The path at which a pvc:// URI is mounted, or else the URI itself."""
         location = Location.parse(uri)
         if location.claim:
@@ -35,7 +43,7 @@ class Access:
                 self.mounts.append(mount(volume, f"{tasks.SECRETS_FOLDER}/{secret}", read_only=True))
         elif secret:
             self.env.append(
-                {"name": TOKEN_KEY, "valueFrom": {"secretKeyRef": {"name": secret, "key": TOKEN_KEY}}}
+                {"name": token_variable, "valueFrom": {"secretKeyRef": {"name": secret, "key": TOKEN_KEY}}}
             )
         return str(location)
 
@@ -43,6 +51,13 @@ class Access:
         """The mounted folder of a model or an adapter, if it is on a PVC."""
         opened = self.open("source", uri, secret)
         return opened if Location.parse(uri).claim else None
+
+    def draft_folder(self, draft: Source | None) -> str | None:
+        """Likewise. One Job reads it and the model, each with its own Secret."""
+        if draft is None:
+            return None
+        opened = self.open("draft", draft.uri, draft.secret_name, token_variable=tasks.DRAFT_TOKEN_VARIABLE)
+        return opened if draft.location.claim else None
 
     def store_mounts(
         self, uri: str, entries: list[str] | None = None, *, write: bool = False

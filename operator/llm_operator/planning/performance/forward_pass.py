@@ -105,6 +105,16 @@ def _head_seconds(recipe: Recipe, speed: Speed, rows: float) -> float:
     return max(_reading(size, speed), _computing(2 * head * rows, recipe, speed))
 
 
+def _draft_seconds(recipe: Recipe, speed: Speed) -> float:
+    """A draft model runs once for each draft token, and reads its layers and its output head each time."""
+    draft, speculative = recipe.facts.draft, recipe.options.speculative
+    if not (draft and speculative):
+        return 0
+    count = (draft.parameters - draft.replicated_parameters) / recipe.tensor_parallel
+    reading = _reading(count * DTYPE_BYTES[recipe.options.dtype], speed)
+    return speculative.tokens * (draft.cache.layers * LAYER_SECONDS + reading)
+
+
 def _transfer_seconds(recipe: Recipe, speed: Speed, tokens: float, linked: bool) -> float:
     """Two all-reduces in each layer, and one transfer between pipeline stages."""
     if linked and speed.nvlink_gbs:
@@ -141,4 +151,4 @@ def step_seconds(
     attending = sequences * _reading(attention.read_bytes(recipe, context), speed)
     attending += prompts * _computing(attention.prompt_operations(recipe, prompt), recipe, speed)
     head = _head_seconds(recipe, speed, rows + (prompts if prompt else 0))
-    return max(passes * each + attending + head, passes * host_seconds)
+    return max(passes * each + attending + head + _draft_seconds(recipe, speed), passes * host_seconds)

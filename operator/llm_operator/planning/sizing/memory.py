@@ -46,6 +46,9 @@ def _activation_bytes(recipe: Recipe) -> float:
     routed = facts.active_experts * (facts.expert_size or 0) + facts.shared_expert_size
     # A token is copied once for each of its experts.
     hidden = (4 + 2 * facts.active_experts) * facts.hidden_size
+    if facts.draft:
+        # The target's states are kept until the head has read them, and copied to join them.
+        hidden += 2 * facts.draft.hidden_states * facts.hidden_size
     inner = 3 * max(facts.intermediate_size, routed)
     if facts.latent_size:
         inner += 3 * facts.attention_heads * facts.head_size
@@ -188,7 +191,8 @@ def can_cap_kv_cache(recipe: Recipe) -> bool:
 def gpu_host(recipe: Recipe, *, calibrates: bool, compiles: bool = True) -> HostPlan:
     host, adapter = _with_a_build(recipe, calibrates=calibrates), lora.cache_page_bytes(recipe)
     if not compiles:
-        published = _mib(recipe.facts.weight_bytes)
+        facts = recipe.facts
+        published = _mib(facts.weight_bytes + (facts.draft.weight_bytes if facts.draft else 0))
         stored = published + recipe.nodes * kernels.MAX_MIB
         host = host.replace(build_memory_mib=0, scratch_mib=0, store_mib=stored, served_mib=published)
         adapter = weights.adapter_bytes(recipe)

@@ -116,7 +116,20 @@ def rank_bytes(recipe: Recipe) -> float:
     plain = (tables + bool(facts.encoder_layers)) * embedding_parameters(facts) + facts.vision_parameters
     width = bytes_per_weight(recipe, layers)
     body = rank_parameters(recipe) * _stage_share(recipe) * width + _further_replicated_bytes(recipe, width)
-    return body + plain * DTYPE_BYTES[recipe.options.dtype] + _mtp_bytes(recipe, body / layers)
+    return (
+        body
+        + plain * DTYPE_BYTES[recipe.options.dtype]
+        + _mtp_bytes(recipe, body / layers)
+        + draft_bytes(recipe)
+    )
+
+
+def draft_bytes(recipe: Recipe) -> float:
+    """One rank's part of the draft model, which is loaded in the engine's data type."""
+    if (draft := recipe.facts.draft) is None:
+        return 0
+    split = (draft.parameters - draft.replicated_parameters) / recipe.tensor_parallel
+    return (split + draft.replicated_parameters) * DTYPE_BYTES[recipe.options.dtype]
 
 
 def _mtp_bytes(recipe: Recipe, layer_bytes: float) -> float:

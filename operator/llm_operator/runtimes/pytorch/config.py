@@ -4,7 +4,7 @@ from typing import Any
 
 from llm_operator.api.serving import Serving
 from llm_operator.runtimes import engineless
-from llm_operator.runtimes.protocol import Recipe
+from llm_operator.runtimes.protocol import Recipe, Workspace
 from llm_operator.runtimes.pytorch import families, offload, speculation
 from llm_operator.runtimes.tensorrt import lora
 
@@ -20,7 +20,9 @@ _FIXED = {
 }
 
 
-def settings(recipe: Recipe, serving: Serving, kv_cache_tokens: int | None, adapters: int) -> dict[str, Any]:
+def settings(
+    recipe: Recipe, serving: Serving, workspace: Workspace, kv_cache_tokens: int | None, adapters: int
+) -> dict[str, Any]:
     options = recipe.options
     # Without padding, only batches of a captured size run as a graph.
     graphs = {"max_batch_size": options.max_batch_size, "enable_padding": True}
@@ -37,7 +39,7 @@ def settings(recipe: Recipe, serving: Serving, kv_cache_tokens: int | None, adap
         "kv_cache_config": _kv_cache(recipe, serving, kv_cache_tokens),
         **_experts(recipe),
         **_adapters(recipe, adapters),
-        **speculation.settings(options),
+        **speculation.settings(recipe, workspace),
     }
 
 

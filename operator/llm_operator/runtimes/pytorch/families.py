@@ -24,6 +24,13 @@ WITH_MTP = (
     "Qwen3_5MoeForCausalLM",
     "Qwen3_5MoeForConditionalGeneration",
 )
+WITH_EAGLE3 = (
+    "GptOssForCausalLM",
+    "Llama4ForConditionalGeneration",
+    "LlamaForCausalLM",
+    "Qwen3ForCausalLM",
+    "Qwen3MoeForCausalLM",
+)
 # Some of their layers keep a recurrent state.
 RECURRENT = (
     "NemotronHForCausalLM",

@@ -38,7 +38,7 @@ def script(
     kv_cache_tokens: int | None = None,
     adapters: int = 0,
 ) -> Script:
-    settings = config.settings(recipe, serving, kv_cache_tokens, adapters)
+    settings = config.settings(recipe, serving, workspace, kv_cache_tokens, adapters)
     return Script(
         files={_config_file(workspace): json.dumps(settings)},
         env=engineless.ENVIRONMENT | _ENVIRONMENT | _MPI,

@@ -53,6 +53,7 @@ SIGNATURES = [
         "UnsupportedOption",
         "The image's vLLM lacks this method for the model. Remove spec.engine.speculative.",
         "Unsupported speculative method",
+        "Model does not support EAGLE3 interface",
     ),
     *signatures(
         "UnsupportedGpu",

@@ -79,7 +79,7 @@ def command(
         *distributed.flags(recipe),
         *_images(recipe),
         *_adapters(recipe, workspace, adapters),
-        *speculation.flags(recipe.options),
+        *speculation.flags(recipe.options, workspace),
         *serving.extra_args,
     ]
 

@@ -4,7 +4,7 @@ import math
 
 from llm_operator.api.facts import ModelFacts
 from llm_operator.runtimes import engineless
-from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, check_size
+from llm_operator.runtimes.parallelism import MAX_RANKS_PER_NODE, check_draft_split, check_size
 from llm_operator.runtimes.protocol import Objection, Recipe
 from llm_operator.runtimes.vllm import registry
 
@@ -16,6 +16,7 @@ def check_split(recipe: Recipe) -> Objection | None:
     return (
         check_size("tensorParallel", recipe.tensor_parallel, lambda size: _check_tensor(recipe, size))
         or check_size("pipelineParallel", recipe.pipeline_parallel, lambda size: _check_stages(recipe, size))
+        or check_draft_split(recipe)
         or _check_ranks(recipe)
     )
 

@@ -23,7 +23,7 @@ def inspect(ctx: Context) -> State:
     pinned = model_pin.pinned_model(ctx)
     known = ctx.status.model if ctx.status.source == wanted else _known_model(ctx, wanted, pinned)
     if known is None:
-        found = _run_job(ctx, pinned, only_calibration=pinned is not None)
+        found = _run_job(ctx, pinned, only_companions=pinned is not None)
         if isinstance(found, State):
             return found
         known = found
@@ -39,8 +39,9 @@ def _known_model(ctx: Context, source: str, pinned: InspectedModel | None) -> In
     earlier = restore.earlier_model(ctx, source)
     if pinned is None:
         return earlier or restore.known_commit(ctx)
-    if not calibration_uri(ctx.deployment.spec.engine.quantization):
-        return pinned.replace(calibration=None)
+    engine = ctx.deployment.spec.engine
+    if not (calibration_uri(engine.quantization) or engine.draft):
+        return pinned.replace(calibration=None).with_draft(None)
     return earlier if earlier and earlier.content == pinned.content else None
 
 
@@ -48,21 +49,20 @@ def _inspected_again(ctx: Context, known: InspectedModel) -> InspectedModel:
     """An earlier release may have misread the model and built a wrong engine. That engine serves meanwhile."""
     found = _run_job(ctx, known)
     if isinstance(found, InspectedModel):
-        return found.replace(calibration=known.calibration)
+        return found.replace(calibration=known.calibration).with_draft(known.facts.draft)
     unchecked = "It is not known yet whether the model's engine needs a rebuild after the operator's upgrade."
     ctx.conditions["ModelInspected"] = replace(found, message=f"{unchecked} {found.message}")
     return known
 
 
 def _run_job(
-    ctx: Context, pinned: InspectedModel | None, *, only_calibration: bool = False
+    ctx: Context, pinned: InspectedModel | None, *, only_companions: bool = False
 ) -> InspectedModel | State:
     """With `pinned`, the Job inspects exactly that version of the model."""
     content = pinned.content if pinned else None
     deployment, platform, source = ctx.deployment, ctx.snapshot.platform, ctx.deployment.spec.model
-    on_store = store_pvc.is_on_store_pvc(
-        ctx, source.uri, calibration_uri(deployment.spec.engine.quantization)
-    )
+    calibration, draft = calibration_uri(deployment.spec.engine.quantization), deployment.spec.engine.draft
+    on_store = store_pvc.is_on_store_pvc(ctx, source.uri, calibration, draft.uri if draft else None)
     node = store_pvc.node_of_users(ctx) if on_store else None
     retry = deployment.metadata.annotations.get(labels.RETRY)
     settings = [
@@ -71,25 +71,31 @@ def _run_job(
         source.secret_name,
         job_settings(deployment, platform).to_json(),
         retry,
+        *([draft.secret_name] if draft else []),
     ]
 
     def read(result: Object) -> InspectedModel:
-        if pinned and only_calibration:
-            result = pinned.to_json() | {"calibration": result.get("calibration", "")}
+        if pinned and only_companions:
+            result = pinned.to_json() | {
+                "calibration": result.get("calibration", "") if calibration else None,
+                "facts": pinned.facts.to_json() | {"draft": result.get("draft")},
+            }
         found = InspectedModel.from_json(result)
+        if (only_companions or not pinned) and bool(found.facts.draft) != bool(draft):
+            raise ValueError("the report and the spec disagree on whether there is a draft model")
         if content not in (None, found.content):
             raise ValueError("the report is about other content")
         return found
 
     task = job_attempts.Task(
-        doing=f"Inspecting {source.location}",
+        doing=f"Inspecting {(draft if draft and only_companions else source).location}",
         reason="Inspecting",
         job=lambda number: inspect_job(
-            deployment, platform, number, node, content, only_calibration=only_calibration
+            deployment, platform, number, node, content, only_companions=only_companions
         ),
         settings=digest(settings, 16),
         check=read,
-        most_failures=MOST_FAILED_REPEATS if content and not only_calibration else None,
+        most_failures=MOST_FAILED_REPEATS if content and not only_companions else None,
         timeout_advice="Check that the namespace's pods can reach the model.",
         done_on_exit=True,
     )

@@ -1,4 +1,4 @@
-"""Whether the spec still names the pinned model, even if its calibration uri has changed."""
+"""Whether the spec still names the pinned model, even if its calibration uri or draft model has changed."""
 
 from llm_operator.api.deployment import DeploymentStatus, Pin
 from llm_operator.api.facts import InspectedModel

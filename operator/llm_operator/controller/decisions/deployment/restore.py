@@ -30,9 +30,11 @@ def earlier_model(ctx: Context, source: str) -> InspectedModel | None:
 
 
 def known_commit(ctx: Context) -> InspectedModel | None:
-    """A commit cannot change, so a built engine's inspection of it is reused. A calibration file can change."""
+    """A commit cannot change, so a built engine's inspection of it is reused. Its companions can change."""
     spec = ctx.deployment.spec
     if calibration_uri(spec.engine.quantization) or labels.REPLAN in ctx.deployment.metadata.annotations:
+        return None
+    if spec.engine.draft:
         return None
     built = [
         each
@@ -43,7 +45,7 @@ def known_commit(ctx: Context) -> InspectedModel | None:
         and lookup(each, "status", "sizeBytes")
     ]
     engine = _newest(built)
-    return engine.model.replace(calibration=None) if engine else None
+    return engine.model.replace(calibration=None).with_draft(None) if engine else None
 
 
 def earlier_plan(ctx: Context, choice: str) -> Plan | None:

@@ -104,6 +104,7 @@ def _settings(engine: LLMEngine, snapshot: Snapshot) -> str:
         placement,
         _shared_settings(snapshot),
         *filter(None, [spec.plan.host.build_cpu_limit_factor]),
+        *([draft.secret_name] if (draft := spec.plan.engine.draft) else []),
     ]
     return digest([own, list(filter(None, retries))], 16)
 
