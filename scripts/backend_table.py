@@ -33,7 +33,7 @@ def column(capabilities):
         "[Expert parallelism](../how-to/multi-node.md#expert-parallelism)": capabilities.expert_parallel,
         "Autoscaling on `KVCache`": capabilities.reports_kv_cache,
         "[KV cache offload](tensorrt.md#kv-cache-offload)": capabilities.offloads_kv_cache,
-        "[Speculative decoding](tensorrt.md#speculative-decoding)": methods or False,
+        "[Speculative decoding](../how-to/speculative-decoding.md)": methods or False,
     } | {title: capabilities.supports(feature) for feature, title in FEATURES.items()}
 
 

@@ -13,6 +13,7 @@ from tests.docs.manifests import CHART, MANIFESTS, VALUES, YAML, objects_in
 from tests.standins.nodes import mig_node, whole_gpu_node
 from tests.support.cluster import new_namespace
 from tests.support.deployments import node
+from tests.support.drafts import SPECULATORS
 from tests.support.models import config
 
 # The one that examples/README.md describes.
@@ -45,6 +46,9 @@ def test_a_deployment_is_planned_as_its_comment_says(block, deployment, tmp_path
     (tmp_path / "config.json").write_text(json.dumps(config(model)))
     (tmp_path / "nodes").write_text(yaml.safe_dump_all(FLEET))
     options = ["--filename=-", f"--nodes={tmp_path}/nodes", f"--model-dir={tmp_path}", "--output=json"]
+    (tmp_path / "head").mkdir()
+    (tmp_path / "head/config.json").write_text(json.dumps(SPECULATORS))
+    options.append(f"--draft-dir={tmp_path}/head")
 
     result = CliRunner().invoke(main, ["plan", *options], json.dumps(deployment))
 

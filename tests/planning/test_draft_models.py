@@ -97,7 +97,7 @@ def test_a_head_that_does_not_suit_the_model_or_the_split_is_refused(backend, ch
         ("tensorrt", PLAIN, "LlamaForCausalLM", "lacks. Remove it, or set spec.backend to pytorch or vllm"),
         ("cpu", PLAIN, "LlamaForCausalLM", "needs eagle3 decoding, which the cpu backend lacks"),
         ("pytorch", PLAIN, "MistralForCausalLM", "no eagle3 decoding for MistralForCausalLM"),
-        ("vllm", PLAIN, "PhiForCausalLM", "does not give its hidden states to a draft model"),
+        ("vllm", PLAIN, "Gemma2ForCausalLM", "does not give its hidden states to a draft model"),
         ("vllm", PLAIN | {"model_type": "own"}, "LlamaForCausalLM", "only with Python code"),
         ("pytorch", SPECULATORS, "LlamaForCausalLM", "is in the speculators layout"),
         (

@@ -263,9 +263,43 @@ spec:
                         maximum: 7
                         minimum: 1
                         type: integer
+                      model:
+                        description: 'The draft model: an EAGLE 3 head trained for spec.model.'
+                        properties:
+                          uri:
+                            description: 'hf://ORG/NAME for Hugging Face, or a folder: pvc://CLAIM/PATH, or s3://,
+                              gs:// or az://BUCKET/PATH.'
+                            maxLength: 512
+                            pattern: ^(hf://[A-Za-z0-9_][-A-Za-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.]*)?/?|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?|(s3|gs|az)://[a-z0-9][-a-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?)$
+                            type: string
+                          revision:
+                            description: 'Hugging Face branch, tag or commit. It is pinned to a commit when first
+                              read. Default: main.'
+                            maxLength: 128
+                            pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./]*$
+                            type: string
+                          secretName:
+                            description: A Secret with a Hugging Face token under the key HF_TOKEN, or with a bucket's
+                              credentials.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - uri
+                        type: object
+                        x-kubernetes-validations:
+                        - message: revision applies only to an hf:// uri; remove it
+                          rule: self.uri.startsWith('hf://') || !has(self.revision)
+                        - message: secretName does not apply to a pvc:// uri; remove it
+                          rule: '!(has(self.secretName) && has(self.uri) && self.uri.startsWith(''pvc://''))'
                     required:
                     - method
                     type: object
+                    x-kubernetes-validations:
+                    - message: method eagle3 needs a draft model; set model.uri to an EAGLE 3 head
+                      rule: self.method != 'eagle3' || has(self.model)
+                    - message: model applies only to the method eagle3; remove it
+                      rule: self.method == 'eagle3' || !has(self.model)
                   extraArgs:
                     description: Extra flags for the build programs. Flags that the operator sets, or that name
                       a path, are rejected.
@@ -1624,7 +1658,7 @@ spec:
                 type: string
               pin:
                 description: Internal, may change. Keeps the model pinned to its commit when only the calibration
-                  uri is edited.
+                  uri or the draft model is edited.
                 properties:
                   model:
                     description: Digest of spec.model and the replan annotation.
@@ -1965,6 +1999,134 @@ spec:
                             type: boolean
                         required:
                         - maxInputTokens
+                        type: object
+                      draft:
+                        description: The draft model of spec.engine.speculative, pinned to one version of its files.
+                        properties:
+                          content:
+                            description: Its commit, or a digest of its folder.
+                            maxLength: 64
+                            pattern: ^[0-9a-f]{40,64}$
+                            type: string
+                          family:
+                            description: The kind of its layers, such as Llama.
+                            maxLength: 80
+                            pattern: ^[A-Za-z0-9_.-]+$
+                            type: string
+                          modelType:
+                            description: Their `model_type`.
+                            maxLength: 80
+                            pattern: ^[A-Za-z0-9_.-]+$
+                            type: string
+                          speculators:
+                            description: Whether config.json has the speculators layout.
+                            type: boolean
+                          targetHiddenSize:
+                            description: Width of the hidden states that it reads.
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                          hiddenStates:
+                            description: How many it reads for a token.
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                          targetLayers:
+                            description: Layers before each, if it names them.
+                            items:
+                              maximum: 9007199254740992
+                              minimum: 0
+                              type: integer
+                            maxItems: 16
+                            type: array
+                          vocabSize:
+                            description: The target's vocabulary.
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                          attentionHeads:
+                            description: Number of query heads.
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                          intermediateSize:
+                            description: Width of the feed-forward block.
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                          cache:
+                            description: Layers that keep the same kind of cache.
+                            properties:
+                              layers:
+                                description: 'Number of such layers. Default: 1.'
+                                maximum: 2147483647
+                                minimum: 1
+                                type: integer
+                              heads:
+                                description: 'Parts that tensor parallelism can divide among GPUs. Default: 1.'
+                                maximum: 2147483647
+                                minimum: 1
+                                type: integer
+                              values:
+                                description: 'Values per head and entry, in the KV cache''s data type. Default:
+                                  0.'
+                                maximum: 9007199254740992
+                                minimum: 0
+                                type: integer
+                              fixedBytes:
+                                description: 'Bytes per head and entry, in a data type of their own. Default: 0.'
+                                maximum: 9007199254740992
+                                minimum: 0
+                                type: integer
+                              recurrent:
+                                description: 'Whether a request has one entry, as in a Mamba layer. Default: false.'
+                                type: boolean
+                              compression:
+                                description: 'Tokens per entry. Default: 1.'
+                                maximum: 2147483647
+                                minimum: 1
+                                type: integer
+                              window:
+                                description: The most recent tokens that are kept.
+                                maximum: 2147483647
+                                minimum: 1
+                                type: integer
+                              selected:
+                                description: 'Sparse attention: entries that each token reads.'
+                                maximum: 2147483647
+                                minimum: 1
+                                type: integer
+                            type: object
+                          parameters:
+                            description: Number of parameters.
+                            maximum: 9007199254740992
+                            minimum: 0
+                            type: integer
+                          replicatedParameters:
+                            description: Those that every GPU holds.
+                            maximum: 9007199254740992
+                            minimum: 0
+                            type: integer
+                          weightBytes:
+                            description: Size of the published weights.
+                            maximum: 9007199254740992
+                            minimum: 0
+                            type: integer
+                        required:
+                        - content
+                        - family
+                        - modelType
+                        - speculators
+                        - targetHiddenSize
+                        - hiddenStates
+                        - targetLayers
+                        - vocabSize
+                        - attentionHeads
+                        - intermediateSize
+                        - cache
+                        - parameters
+                        - replicatedParameters
+                        - weightBytes
                         type: object
                       amendments:
                         description: Compatibility fixes that the fetch Job applies to the model's files, each as
@@ -2387,9 +2549,43 @@ spec:
                             maximum: 7
                             minimum: 1
                             type: integer
+                          model:
+                            description: 'The draft model: an EAGLE 3 head trained for spec.model.'
+                            properties:
+                              uri:
+                                description: 'hf://ORG/NAME for Hugging Face, or a folder: pvc://CLAIM/PATH, or
+                                  s3://, gs:// or az://BUCKET/PATH.'
+                                maxLength: 512
+                                pattern: ^(hf://[A-Za-z0-9_][-A-Za-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.]*)?/?|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?|(s3|gs|az)://[a-z0-9][-a-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?)$
+                                type: string
+                              revision:
+                                description: 'Hugging Face branch, tag or commit. It is pinned to a commit when
+                                  first read. Default: main.'
+                                maxLength: 128
+                                pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./]*$
+                                type: string
+                              secretName:
+                                description: A Secret with a Hugging Face token under the key HF_TOKEN, or with
+                                  a bucket's credentials.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                            required:
+                            - uri
+                            type: object
+                            x-kubernetes-validations:
+                            - message: revision applies only to an hf:// uri; remove it
+                              rule: self.uri.startsWith('hf://') || !has(self.revision)
+                            - message: secretName does not apply to a pvc:// uri; remove it
+                              rule: '!(has(self.secretName) && has(self.uri) && self.uri.startsWith(''pvc://''))'
                         required:
                         - method
                         type: object
+                        x-kubernetes-validations:
+                        - message: method eagle3 needs a draft model; set model.uri to an EAGLE 3 head
+                          rule: self.method != 'eagle3' || has(self.model)
+                        - message: model applies only to the method eagle3; remove it
+                          rule: self.method == 'eagle3' || !has(self.model)
                       extraArgs:
                         description: Extra flags for the build programs. Flags that the operator sets, or that name
                           a path, are rejected.
@@ -3129,9 +3325,43 @@ spec:
                                 maximum: 7
                                 minimum: 1
                                 type: integer
+                              model:
+                                description: 'The draft model: an EAGLE 3 head trained for spec.model.'
+                                properties:
+                                  uri:
+                                    description: 'hf://ORG/NAME for Hugging Face, or a folder: pvc://CLAIM/PATH,
+                                      or s3://, gs:// or az://BUCKET/PATH.'
+                                    maxLength: 512
+                                    pattern: ^(hf://[A-Za-z0-9_][-A-Za-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.]*)?/?|pvc://[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?|(s3|gs|az)://[a-z0-9][-a-z0-9_.]*(/[A-Za-z0-9_][-A-Za-z0-9_.+=@]*)*/?)$
+                                    type: string
+                                  revision:
+                                    description: 'Hugging Face branch, tag or commit. It is pinned to a commit when
+                                      first read. Default: main.'
+                                    maxLength: 128
+                                    pattern: ^[A-Za-z0-9_][-A-Za-z0-9_./]*$
+                                    type: string
+                                  secretName:
+                                    description: A Secret with a Hugging Face token under the key HF_TOKEN, or with
+                                      a bucket's credentials.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                    type: string
+                                required:
+                                - uri
+                                type: object
+                                x-kubernetes-validations:
+                                - message: revision applies only to an hf:// uri; remove it
+                                  rule: self.uri.startsWith('hf://') || !has(self.revision)
+                                - message: secretName does not apply to a pvc:// uri; remove it
+                                  rule: '!(has(self.secretName) && has(self.uri) && self.uri.startsWith(''pvc://''))'
                             required:
                             - method
                             type: object
+                            x-kubernetes-validations:
+                            - message: method eagle3 needs a draft model; set model.uri to an EAGLE 3 head
+                              rule: self.method != 'eagle3' || has(self.model)
+                            - message: model applies only to the method eagle3; remove it
+                              rule: self.method == 'eagle3' || !has(self.model)
                           extraArgs:
                             description: Extra flags for the build programs. Flags that the operator sets, or that
                               name a path, are rejected.

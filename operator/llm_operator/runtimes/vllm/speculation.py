@@ -49,7 +49,10 @@ def _check_eagle3(facts: ModelFacts) -> Objection | None:
 def flags(options: EngineOptions, workspace: Workspace) -> list[str]:
     if options.speculative is None:
         return []
-    config = {"method": options.speculative.method, "num_speculative_tokens": options.speculative.tokens}
+    config: dict[str, object] = {
+        "method": options.speculative.method,
+        "num_speculative_tokens": options.speculative.tokens,
+    }
     if options.speculative.method == "ngram":
         # Its default of exactly 5 tokens seldom finds a match.
         config |= {"prompt_lookup_min": 2, "prompt_lookup_max": 5}
