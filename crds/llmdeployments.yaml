@@ -111,8 +111,8 @@ spec:
                 - Rerank
                 type: string
               backend:
-                description: 'The inference backend. auto takes the first of tensorrt, pytorch and vllm that fits.
-                  Default: auto.'
+                description: 'The inference backend. auto tries tensorrt, then whichever of vllm and pytorch lacks
+                  less. Default: auto.'
                 enum:
                 - auto
                 - tensorrt

@@ -166,7 +166,7 @@ class DeploymentSpec(Schema):
     )
     backend: Literal["auto", "tensorrt", "pytorch", "vllm", "cpu"] = Field(
         "auto",
-        description="The inference backend. auto takes the first of tensorrt, pytorch and vllm that fits.",
+        description="The inference backend. auto tries tensorrt, then whichever of vllm and pytorch lacks less.",
     )
     image: Image | None = Field(
         None,
