@@ -44,7 +44,8 @@ def test_a_plan_for_unknown_layers_has_its_caveat(status, world, monkeypatch):
     config = models.UNKNOWN | {"architectures": ["JambaForCausalLM"], "model_type": "jamba"}
     facts = read_facts(config, models.tensors(models.described("llama-3.1-8b")))
     monkeypatch.setattr("tests.support.world.read_facts", lambda _: facts)
-    world.reach_build()
+    world.apply({})
+    world.finish_inspection()
     summary, text = status()
     assert summary["plan"]["caveat"].startswith("The model's layers are unknown")
     assert f"Caveat {summary['plan']['caveat']}" in text

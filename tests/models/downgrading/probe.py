@@ -24,10 +24,18 @@ def read_config(folder):
     return config.to_dict() | {"text_is_tied": getattr(config.get_text_config(), "tie_word_embeddings", None)}
 
 
+def read_config_in_effect(folder, load=AutoConfig.from_pretrained):
+    config = load(folder, trust_remote_code=False).to_dict()
+    # Models go by `rope_parameters`. Beside that, a class may leave its default under the old name.
+    if "partial_rotary_factor" in (config.get("rope_parameters") or {}):
+        config.pop("partial_rotary_factor", None)
+    return config
+
+
 def read_config_as_vllm(folder):
     from vllm.transformers_utils.config import get_config
 
-    return get_config(folder, trust_remote_code=False).to_dict()
+    return read_config_in_effect(folder, get_config)
 
 
 def trained(byte_level, prefix_space=False):

@@ -16,6 +16,8 @@ from tests.support.peers import environment
 
 # Release 4 is that of tensorrt's image.
 REQUIREMENTS = {4: "transformers==4.57.3", 5: "transformers[chat-template]==5.27.1"}
+# What TensorRT-LLM 1.3.0's release candidates pin.
+REQUIREMENTS["pytorch"] = "transformers==5.5.4"
 
 
 def call(release, function, arguments):

@@ -4,7 +4,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from llm_operator.runtimes.pytorch import families as pytorch
 from llm_operator.runtimes.tensorrt.families import CONVERTERS
 from tests.models.downgrading.releases import amendments, call, fetched, save
 
@@ -110,25 +109,30 @@ def test_transformers_4_reads_the_fetched_config_as_the_published_one(seen, name
 
 @pytest.mark.parametrize("name", CASES)
 def test_transformers_5_reads_it_as_before(seen, name):
-    assert_unchanged(seen.by[5], name)
-
-
-@pytest.mark.vllm
-def test_vllm_reads_it_as_before(seen):
-    read = call(
-        "vllm",
-        "read_config_as_vllm",
-        {key: each for key, each in seen.folders.items() if key[0] != "published"},
-    )
-    for name in CASES:
-        assert_unchanged(read, name)
-
-
-def assert_unchanged(read, name):
-    before, after = (flat(read[step, name] | {"text_is_tied": None}) for step in ("saved", "fetched"))
+    before, after = (flat(seen.by[5][step, name] | {"text_is_tied": None}) for step in ("saved", "fetched"))
     assert "error" not in before
     # A factor of 1 is the whole head, as is none.
     assert {key: after.get(key, 1 if "partial_rotary" in key else None) for key in before} == before
+
+
+@pytest.mark.parametrize(
+    ("release", "function"),
+    [
+        pytest.param("vllm", "read_config_as_vllm", marks=pytest.mark.vllm),
+        ("pytorch", "read_config_in_effect"),
+    ],
+)
+def test_the_other_images_read_it_as_before(seen, release, function):
+    """Their older release 5 misreads some saved settings. It must then read the published ones."""
+    read = call(release, function, seen.folders)
+    for name in CASES:
+        published, saved, stored = (flat(read[step, name]) for step in ("published", "saved", "fetched"))
+        assert "error" not in stored, name
+        # A factor of 1 is the whole head, as is none.
+        stored = {key: stored.get(key, 1 if "partial_rotary" in key else None) for key in saved}
+        assert {
+            key: value for key, value in stored.items() if value not in (saved[key], published.get(key))
+        } == {}, name
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -138,9 +142,8 @@ def test_only_a_config_that_would_be_misread_is_amended(seen, name):
     assert amendments(seen.folders["published", name]) == {}
 
 
-def test_the_cases_cover_every_architecture_of_the_gpu_backends():
-    """Those with transformers 4: vLLM's image has release 5."""
-    taken = {*CONVERTERS, *pytorch.TEXT_MODELS, *pytorch.IMAGE_MODELS}
+def test_the_cases_cover_every_architecture_of_tensorrt():
+    """The other images have release 5."""
     endings = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
-    families = {name.removesuffix(end) for name in taken for end in endings if name.endswith(end)}
+    families = {name.removesuffix(end) for name in CONVERTERS for end in endings if name.endswith(end)}
     assert {name.lower().replace("_", "") for name in families} <= {name.replace("_", "") for name in CASES}

@@ -82,9 +82,9 @@ def test_the_fetched_tokenizer_gives_the_ids_of_the_saved_one(seen, name, releas
     assert seen.tokenizers[release]["fetched", name] == expected
 
 
-@pytest.mark.vllm
-def test_it_gives_them_with_vllms_transformers_too(seen):
-    read = call("vllm", "read_tokenizer", {name: seen.folders["fetched", name] for name in MODELS})
+@pytest.mark.parametrize("release", [pytest.param("vllm", marks=pytest.mark.vllm), "pytorch"])
+def test_it_gives_them_in_the_other_images_too(seen, release):
+    read = call(release, "read_tokenizer", {name: seen.folders["fetched", name] for name in MODELS})
     assert read == {name: seen.tokenizers[5]["saved", name] for name in MODELS}
 
 
