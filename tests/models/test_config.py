@@ -10,6 +10,7 @@ from llm_operator.api.facts import (
     LayerCache,
     ModelFacts,
 )
+from llm_operator.jobs.inspect_model import reportable
 from llm_operator.models import families, files
 from llm_operator.models.config import MAX_LAYERS, read_facts
 from llm_operator.models.files import parse_json
@@ -305,7 +306,7 @@ def test_layer_types_say_which_layers_slide(kinds, window, pattern):
 
 @pytest.mark.parametrize("is_encoder", [True, False])
 def test_the_fullest_facts_fit_a_termination_message(is_encoder):
-    longest = {"architecture": "A" * 80, "window_pattern": "S" * 128, "caches": []}
+    longest = {"architecture": "A" * 80, "window_pattern": "S" * 128, "caches": [], "draft": None}
     # GPTQ has the most settings, and a value is cut at 30 characters.
     longest["published_layout"] = ["checkpoint_format=" + "x" * 30] * 6
     longest |= dict.fromkeys(
@@ -328,7 +329,11 @@ def test_the_fullest_facts_fit_a_termination_message(is_encoder):
     for name, field in ModelFacts.model_fields.items():
         longest.setdefault(name, False if field.annotation is bool else 2**31 - 1)
     model = InspectedModel(content="a" * 64, facts=ModelFacts(**longest), version=2, calibration="a" * 64)
-    assert len(Report(ok=True, result=model.to_json()).encode()) <= MAX_BYTES
+    assert len(Report(ok=True, result=reportable(model)).encode()) <= MAX_BYTES
+    with pytest.raises(Failure, match="description exceeds 3,000 bytes"):
+        reportable(
+            model.replace(facts=model.facts.replace(caches=[LayerCache(values=2**31, heads=2**30)] * 16))
+        )
 
 
 def test_processor_files_are_taken_without_code_and_name_only_the_models_that_read_them():

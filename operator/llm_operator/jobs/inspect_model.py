@@ -22,7 +22,7 @@ from llm_operator.models.config_section import Settings
 from llm_operator.models.drafts import read_draft
 from llm_operator.models.encoders import config as encoder_config
 from llm_operator.models.parameters.safetensors_header import Tensor, read_header
-from llm_operator.portable.report import Failure
+from llm_operator.portable.report import MAX_BYTES, Failure, Report
 from llm_operator.transfer.folders import FolderRepository
 from llm_operator.transfer.repositories import CachedRepository, Repository, open_repository
 
@@ -38,12 +38,19 @@ def inspect(task: InspectTask) -> Object:
     repository = CachedRepository(open_repository(task.source, task.folder, task.content))
     config, weights = _config(repository), weight_files(repository)
     files.files_to_take(repository.names.union(files_to_generate(repository)), weights)
-    return (
-        _inspected(repository, config, _tensors(repository, weights))
-        .replace(calibration=calibration)
-        .with_draft(draft)
-        .to_json()
-    )
+    model = _inspected(repository, config, _tensors(repository, weights))
+    return reportable(model.replace(calibration=calibration).with_draft(draft))
+
+
+def reportable(model: InspectedModel) -> Object:
+    """The kubelet would cut a longer termination message."""
+    if len(Report(ok=True, result=model.to_json()).encode()) > MAX_BYTES:
+        raise Failure(
+            "ModelUnreadable",
+            f"The model's description exceeds {MAX_BYTES:,} bytes. Check config.json for overlong names, or for "
+            "many different settings per layer.",
+        )
+    return model.to_json()
 
 
 def inspect_what_is_there(folder: Path) -> InspectedModel:
