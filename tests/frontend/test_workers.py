@@ -16,7 +16,7 @@ import pytest
 
 from llm_operator.api.frontend import IDLE_METRIC, IN_FLIGHT_METRIC, LIVE_PATH, READY_PATH
 from llm_operator.frontend.server import LINGER_SECONDS
-from tests.frontend.harness import get, until
+from tests.frontend.harness import FLOOD, get, until
 from tests.gateway.conftest import Scene
 from tests.gateway.objects import pod
 from tests.support import replica
@@ -44,7 +44,9 @@ async def start_workers(triton, tmp_path):
 
         async def start(**settings):
             ports = replica.beside(triton)
-            config = replica.frontend_config(write_entry(tmp_path), ports, workers=WORKERS, **settings)
+            config = replica.frontend_config(
+                write_entry(tmp_path, words=[FLOOD]), ports, workers=WORKERS, **settings
+            )
             command = [sys.executable, "-c", PROGRAM, json.dumps(config.to_json())]
             process = subprocess.Popen(command, process_group=0)  # noqa: ASYNC220
             stack.callback(process.wait)
@@ -80,7 +82,7 @@ async def test_workers_share_the_queue_s_limit_the_metrics_and_the_drain(start_w
             prompt_tokens += (await response.json())["usage"]["prompt_tokens"]
     await until(lambda: replica.metric(frontend.ports.admin, 'llm_requests_total{code="200"}') == 30)
     totals = ("llm_input_tokens_total", "llm_output_tokens_total", 'first_token_seconds_bucket{le="+Inf"}')
-    assert [await frontend.metric(name) for name in totals] == [prompt_tokens, 60, 30]
+    assert [await frontend.metric(name) for name in totals] == [prompt_tokens, 180, 30]
 
     streams = [await frontend.ask("endless", stream=True) for _ in range(14)]
     assert [response.status for response in streams] == [200] * 12 + [429] * 2
