@@ -193,3 +193,12 @@ def test_mbart_50_gets_the_tokenizer_file_that_it_lacks(tmp_path, monkeypatch):
     monkeypatch.setattr("llm_operator.models.mbart_tokenizer.convert", bytes.upper)
     fetch_into(tmp_path, task, content)
     assert (store.open_entry(tmp_path / "weights") / "tokenizer.json").read_bytes() == b"PIECES"
+
+
+def test_the_index_of_a_large_quantized_mixture_of_experts_is_read(hub, tmp_path):
+    """Kimi K3's has about 57 MiB, which is also more than is kept of a file from the Hub."""
+    hub.commits[OLD] = FILES | {INDEX: SAFE[INDEX].ljust(57 * 2**20)}
+    hub.large += (INDEX,)
+    assert inspect(on_hub())["content"] == OLD
+    with pytest.raises(Failure, match=f"{INDEX} is larger than the limit of 80 MiB"):
+        inspect(in_folder(tmp_path, {INDEX: SAFE[INDEX].ljust(80 * 2**20 + 1)}))

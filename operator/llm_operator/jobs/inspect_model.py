@@ -124,7 +124,7 @@ def _tensors(repository: Repository, weights: list[str]) -> dict[str, Tensor]:
 
 
 def read_json(repository: Repository, name: str) -> dict[str, Any]:
-    return files.parse_json(name, repository.read(name, 0, files.MAX_JSON_BYTES + 1))
+    return files.parse_json(name, repository.read(name, 0, files.size_limit(name) + 1))
 
 
 def files_to_generate(repository: Repository) -> dict[str, Callable[[], bytes]]:

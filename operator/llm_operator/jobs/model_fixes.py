@@ -96,4 +96,4 @@ def _template_digest(repository: Repository, name: str) -> str:
 def _read_json(repository: Repository, name: str) -> dict[str, Any] | None:
     if name not in repository.names:
         return None
-    return files.parse_json(name, repository.read(name, 0, files.MAX_JSON_BYTES + 1))
+    return files.parse_json(name, repository.read(name, 0, files.size_limit(name) + 1))

@@ -45,11 +45,17 @@ _NAMED_TEMPLATE = re.compile(rf"{TEMPLATES_FOLDER}/[^/]*\.jinja")
 FILES_THAT_NAME_CODE = [CONFIG, TOKENIZER_CONFIG, *_PROCESSOR_SETTINGS]
 _KEYS_THAT_NAME_CODE = {"auto_map", "custom_pipelines", "configuration_files", "transformers_weights"}
 MAX_JSON_BYTES = 32 * 2**20
+# It has a line for each scale of each quantized expert, which makes over half a million in the largest models.
+MAX_INDEX_BYTES = 80 * 2**20
+
+
+def size_limit(name: str) -> int:
+    return MAX_INDEX_BYTES if name == INDEX else MAX_JSON_BYTES
 
 
 def parse_any_json(name: str, data: bytes) -> Any:
-    if len(data) > MAX_JSON_BYTES:
-        raise Failure("ModelUnreadable", f"{name} is larger than the limit of {MAX_JSON_BYTES >> 20} MiB.")
+    if len(data) > size_limit(name):
+        raise Failure("ModelUnreadable", f"{name} is larger than the limit of {size_limit(name) >> 20} MiB.")
     try:
         return json.loads(data)
     except (ValueError, RecursionError) as error:
