@@ -9,7 +9,7 @@ from huggingface_hub import constants
 from llm_operator.api.sources import Source
 from llm_operator.api.tasks import FetchTask, InspectTask
 from llm_operator.jobs.fetch import fetch
-from llm_operator.jobs.inspect_model import inspect
+from llm_operator.jobs.inspect_model import inspect, inspect_what_is_there
 from llm_operator.portable import store
 from llm_operator.portable.report import Failure
 from tests.support.hub import TOKEN, Hub
@@ -177,6 +177,7 @@ def test_a_folder_that_changed_after_inspection_is_not_fetched(tmp_path):
         ({"config.json": None}, "no config.json"),
         ({"config.json": b"{"}, "not valid JSON"),
         ({"tokenizer.json": None}, "no tokenizer.json"),
+        ({"tokenizer.json": None, "tiktoken.model": b"IQ== 0"}, "convert_tiktoken_to_fast"),
     ],
 )
 def test_an_unusable_folder_is_refused_with_the_cause(tmp_path, changes, words):
@@ -202,3 +203,11 @@ def test_the_index_of_a_large_quantized_mixture_of_experts_is_read(hub, tmp_path
     assert inspect(on_hub())["content"] == OLD
     with pytest.raises(Failure, match=f"{INDEX} is larger than the limit of 80 MiB"):
         inspect(in_folder(tmp_path, {INDEX: SAFE[INDEX].ljust(80 * 2**20 + 1)}))
+
+
+def test_plan_refuses_a_tiktoken_vocabulary_until_it_is_converted(tmp_path):
+    in_folder(tmp_path, {"tokenizer.json": None, "tiktoken.model": b"IQ== 0"})
+    with pytest.raises(Failure, match="only Python code from its repository reads tiktoken"):
+        inspect_what_is_there(tmp_path / "model")
+    (tmp_path / "model/tokenizer.json").write_text("{}")
+    assert inspect_what_is_there(tmp_path / "model").facts.architecture == "LlamaForCausalLM"

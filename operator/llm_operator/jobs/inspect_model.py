@@ -57,6 +57,7 @@ def inspect_what_is_there(folder: Path) -> InspectedModel:
     """For planning, config.json is enough. But if there are any weights, they must be complete."""
     repository = CachedRepository(FolderRepository(str(folder), folder))
     config = _config(repository)
+    files.check_tiktoken(repository.names)
     if not any(name.endswith(".safetensors") for name in repository.names):
         return _inspected(repository, config, None)
     try:

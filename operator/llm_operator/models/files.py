@@ -14,6 +14,8 @@ CONFIG = "config.json"
 INDEX = "model.safetensors.index.json"
 SINGLE_WEIGHTS = "model.safetensors"
 TOKENIZER = "tokenizer.json"
+# Kimi's vocabulary.
+_TIKTOKEN = "tiktoken.model"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 # Where transformers saves each chat template but the default one.
 TEMPLATES_FOLDER = "additional_chat_templates"
@@ -118,7 +120,18 @@ def weight_files(present: Collection[str], index: dict[str, Any] | None) -> list
     return shards
 
 
+def check_tiktoken(present: Collection[str]) -> None:
+    if _TIKTOKEN in present and TOKENIZER not in present:
+        raise Failure(
+            "ModelIncomplete",
+            f"The model has no {TOKENIZER}, and only Python code from its repository reads {_TIKTOKEN}, which is "
+            f"never run. Point spec.model.uri at a copy with a {TOKENIZER}, as transformers' "
+            "convert_tiktoken_to_fast writes it.",
+        )
+
+
 def files_to_take(present: Collection[str], weights: list[str]) -> list[str]:
+    check_tiktoken(present)
     if TOKENIZER not in present:
         advice = "Load the tokenizer with transformers and call save_pretrained to write it."
         raise Failure("ModelIncomplete", f"The model has no {TOKENIZER}. {advice}")

@@ -48,7 +48,6 @@ _USUAL = {
     "NemotronH": "qwen3_coder",
     "MiniMaxM2": "minimax_m2",
     "MiniMaxM3": "minimax_m3",
-    "Mistral3": "mistral",
     "Llama4": "llama4_pythonic",
     "SeedOss": "seed_oss",
     "Step3p5": "step3p5",

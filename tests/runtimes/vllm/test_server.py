@@ -119,6 +119,10 @@ def test_offload_counts_in_the_pod_s_memory_and_shared_memory_has_no_limit_of_it
         (facts_of("qwen3-30b-a3b", tool_call_format="none"), None),
         (facts_of("gpt-oss-120b", tool_call_format="none"), "openai"),
         (facts_of(architecture="DeepseekV32ForCausalLM", tool_call_format="none"), "deepseek_v32"),
+        # Its published template shows the model no tools.
+        (facts_of("mistral-small-3.1"), None),
+        # Its prompts are written by code in its repository.
+        (facts_of(architecture="KimiK3ForConditionalGeneration", tool_call_format="none"), None),
         (facts_of("all-minilm-l6-v2"), None),
     ],
 )

@@ -13,25 +13,19 @@ _BUILT_IN = {
     "DeepseekV4ForConditionalGeneration": "deepseek_v4",
     "DeepseekV41ForCausalLM": "deepseek_v41",
     "GptOssForCausalLM": "openai",
-    "KimiK3ForConditionalGeneration": "kimi_k3",
 }
 
 
 def parser(facts: ModelFacts, serving: Serving) -> str | None:
     if facts.encoder:
         return None
-    if chosen := extra_args.given(
-        serving.extra_args, extra_flags.ALLOWED, "--tool-call-parser"
-    ) or _BUILT_IN.get(facts.architecture):
-        return chosen
-    return tool_formats.of_model(facts)
+    return _given(serving) or _BUILT_IN.get(facts.architecture) or tool_formats.of_model(facts)
 
 
 def flags(facts: ModelFacts, serving: Serving) -> list[str]:
     if not (name := parser(facts, serving)):
         return []
-    is_given = _given(serving)
-    return ["--enable-auto-tool-choice", *([] if is_given else [f"--tool-call-parser={name}"])]
+    return ["--enable-auto-tool-choice", *([] if _given(serving) else [f"--tool-call-parser={name}"])]
 
 
 def _given(serving: Serving) -> str | None:
