@@ -56,6 +56,7 @@ def test_latent_attention_has_one_cache_for_all_heads():
         (SPECULATORS | {"transformer_layer_config": LAYER | {"model_type": "own"}}, "only with Python code"),
         (PLAIN | {"architectures": ["OwnEagle3"], "auto_map": {"AutoModel": "a.B"}}, "only with Python code"),
         (PLAIN | {"architectures": ["DFlashDraftModel"]}, "a kind that no server has"),
+        (SPECULATORS | {"speculators_config": None}, "speculators_config in config.json must be"),
         (PLAIN | {"hidden_size": "wide"}, "hidden_size in config.json must be"),
         (PLAIN | {"model_type": None}, "model_type in config.json must be"),
         (PLAIN | {"eagle_aux_hidden_state_layer_ids": ["a"]}, "must be a list of layer numbers"),

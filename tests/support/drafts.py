@@ -21,6 +21,11 @@ SPECULATORS = {
     "auto_map": {"": "eagle3.Eagle3SpeculatorConfig"},
     "draft_vocab_size": 32000,
     "norm_before_residual": True,
+    "speculators_config": {
+        "algorithm": "eagle3",
+        "proposal_methods": [{"proposal_type": "greedy", "speculative_tokens": 3}],
+        "verifier": {"architectures": ["LlamaForCausalLM"], "name_or_path": "org/model"},
+    },
     "speculators_model_type": "eagle3",
     "target_hidden_size": None,
     "transformer_layer_config": LAYER,

@@ -75,6 +75,9 @@ def _unknown_layers(outer: Settings, name: object) -> Failure:
 def _speculators_layer(outer: Settings) -> tuple[Settings, str]:
     if (algorithm := outer.get("speculators_model_type")) != "eagle3":
         raise _no_head(f"its speculators_model_type is {algorithm!s:.80}")
+    # vLLM recognizes the layout by it.
+    if outer.get("speculators_config") is None:
+        raise outer.malformed("speculators_config", "an object")
     values = outer.section("transformer_layer_config")
     model_type = str(values.get("model_type", "llama"))
     if model_type not in _SPECULATORS_FAMILIES:
