@@ -28,6 +28,9 @@ def test_it_listens_on_loopback_and_neither_runs_code_nor_fetches_nor_logs_promp
         "VLLM_NO_USAGE_STATS": "1",
         "VLLM_SERVER_DEV_MODE": "0",
         "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "0",
+        "VLLM_DEBUG_LOG_API_SERVER_RESPONSE": "false",
+        "VLLM_DP_SIZE": "1",
+        "VLLM_API_KEY": "",
     }.items() <= script.env.items()
 
 

@@ -16,9 +16,16 @@ LORA_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 _ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
-    # Its own default, but an image may set otherwise.
+    # Its own defaults, but an image or spec.pod.env may set otherwise.
     "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "0",
     "VLLM_SERVER_DEV_MODE": "0",
+    "VLLM_DEBUG_LOG_API_SERVER_RESPONSE": "false",
+    "VLLM_KEEP_ALIVE_ON_ENGINE_DEATH": "0",
+    "VLLM_USE_RUST_FRONTEND": "0",
+    # With more it would listen for other replicas.
+    "VLLM_DP_SIZE": "1",
+    # It would refuse the frontend, which has no key.
+    "VLLM_API_KEY": "",
     # At 5 s it would close a connection just as the frontend reuses it.
     "VLLM_HTTP_TIMEOUT_KEEP_ALIVE": "3600",
     # As many as the frontend takes. Its default is 4.
