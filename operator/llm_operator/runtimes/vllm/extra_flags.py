@@ -4,11 +4,15 @@ vLLM's parser also takes underscores, abbreviations, short flags and dotted keys
 So only listed flags pass, in their full spelling.
 """
 
+from llm_operator.api.facts import ModelFacts
+from llm_operator.api.plan import EngineOptions
 from llm_operator.api.serving import Serving
 from llm_operator.runtimes import engineless, extra_args
 from llm_operator.runtimes.extra_args import COUNT, POSITIVE, Flags, Value, one_of
 from llm_operator.runtimes.protocol import Objection
+from llm_operator.runtimes.vllm import registry
 
+_FIELD = "spec.serving.extraArgs"
 # Without a dot or a colon, it cannot be a class to import.
 _NAME = Value(r"[A-Za-z][A-Za-z0-9_-]{0,47}", "one of vLLM's own names")
 _SWITCHES = (
@@ -69,9 +73,22 @@ _ADVICE = {
 }
 
 
-def check(serving: Serving) -> Objection | None:
+def check(facts: ModelFacts, options: EngineOptions, serving: Serving) -> Objection | None:
     advice = {flag: text for flag in _flags(serving) if (text := _advice(flag))}
-    return extra_args.check("spec.serving.extraArgs", serving.extra_args, ALLOWED, advice)
+    if objection := extra_args.check(_FIELD, serving.extra_args, ALLOWED, advice):
+        return objection
+    cause = _conflict(facts, options, extra_args.parse(serving.extra_args, ALLOWED))
+    return engineless.unsupported(f"{_FIELD}: {cause}") if cause else None
+
+
+def _conflict(facts: ModelFacts, options: EngineOptions, given: dict[str, str | None]) -> str | None:
+    parser = given.get("--tool-call-parser")
+    # A model that needs a newer image may need a parser of that image.
+    if parser and parser not in registry.TOOL_PARSERS and facts.architecture in registry.ARCHITECTURES:
+        return f"vLLM has no tool parser {parser!r}. Name one of: {', '.join(registry.TOOL_PARSERS)}."
+    if "--async-scheduling" in given and options.speculative and options.speculative.method == "ngram":
+        return "vLLM refuses --async-scheduling with ngram speculation. Remove the flag."
+    return None
 
 
 def _flags(serving: Serving) -> list[str]:

@@ -64,8 +64,9 @@ SIGNATURES = [
     *signatures(
         "UnsupportedGpu",
         "vLLM has no attention kernel for this model on this GPU. Name a newer one in spec.gpu.products, or "
-        "remove spec.engine.quantization.kvCache.",
+        "remove spec.engine.quantization.kvCache, or --attention-backend or --block-size in spec.serving.extraArgs.",
         "No valid attention backend found",
+        "this configuration. Reason:",
         "FP8 KV cache is not supported by the Triton attention backend",
     ),
     *signatures(
