@@ -90,13 +90,24 @@ def refusal(
     option, obstacle = max(refused, key=nearness)
     verdict = "Nothing meets spec.objective" if obstacle.reason == "ObjectiveUnmet" else "Nothing fits"
     verdict += " on one node" if obstacle.reason in _WOULD_FIT else ""
-    advice = _what_would_fit(legal, runtime, spec) if obstacle.reason == "ModelTooLarge" else obstacle.advice
+    advice = (
+        _what_would_fit(legal, option.recipe, runtime, spec)
+        if obstacle.reason == "ModelTooLarge"
+        else obstacle.advice
+    )
     nearest = f"{verdict}. The nearest, {option.name}, {obstacle.message}."
     objection = Objection(obstacle.reason, f"{nearest} {advice}".rstrip())
     return PlanResult(objection, why_no_gpu=f"{option.name} {obstacle.message}", left_out_note=note)
 
 
-def _what_would_fit(legal: Sequence[Recipe], runtime: Runtime, spec: DeploymentSpec) -> str:
+def _adapters_share(recipe: Recipe, runtime: Runtime, spec: DeploymentSpec) -> str:
+    if not spec.adapters:
+        return ""
+    mib, _ = memory.adapter_cache(recipe, runtime.name, len(spec.adapters))
+    return f" The adapters take {mib:,} MiB per GPU, and less with a lower spec.engine.lora.maxRank."
+
+
+def _what_would_fit(legal: Sequence[Recipe], nearest: Recipe, runtime: Runtime, spec: DeploymentSpec) -> str:
     needs: dict[int, int] = {}
     one_unit = spec.gpu.mig_profile or spec.gpu.partition in ("MIG", "Shared")
     for recipe in sorted(legal, key=lambda recipe: (recipe.ranks, recipe.pipeline_parallel)):
@@ -110,8 +121,7 @@ def _what_would_fit(legal: Sequence[Recipe], runtime: Runtime, spec: DeploymentS
         f"{ranks} x {mib:,} MiB" for ranks, mib in list(needs.items())[: 1 if one_unit else 4]
     )
     if not runtime.capabilities.compiles:
-        return (
-            f"It would run on {sizes}. To need less, take a quantized copy of the model, or lower maxSeqLen."
-        )
+        smaller = "To need less, take a quantized copy of the model, or lower maxSeqLen."
+        return f"It would run on {sizes}. {smaller}{_adapters_share(nearest, runtime, spec)}"
     smaller = "To need less, set spec.engine.quantization, or lower maxSeqLen or maxBatchSize."
     return f"It would build and run on {sizes}. {smaller}"

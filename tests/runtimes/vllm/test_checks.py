@@ -1,5 +1,6 @@
 """What the vllm backend admits and refuses at planning."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from llm_operator.planning.sizing import memory
 from llm_operator.runtimes.protocol import Recipe
 from llm_operator.runtimes.vllm import RUNTIME, extra_flags
 from tests.support import real_models
-from tests.support.vllm_commands import facts_of, flags_of, plan_of
+from tests.support.vllm_commands import ADAPTERS, facts_of, flags_of, plan_of
 
 FP8_CACHE = Quantization(kv_cache="fp8")
 GPTQ = {"published_quantization": "gptq", "published_bits": 4, "published_group_size": 128}
@@ -163,3 +164,24 @@ def test_mtp_layers_count_in_the_weights_and_the_cache():
         memory.least_kv_cache_mib(recipe_of(facts, plan(each)), "vllm") for each in ("mtp", "ngram")
     )
     assert with_mtp / without == pytest.approx(62 / 61, abs=0.003)
+
+
+def test_a_refusal_says_when_adapters_take_the_room():
+    facts = facts_of("qwen3-30b-a3b")
+    adapters = [{"name": f"a{number}", "uri": "hf://org/a"} for number in range(8)]
+    message = plan_of(facts, {"adapters": adapters}, gpus=1).message
+    assert re.search(
+        r"adapters take 5\d,\d{3} MiB per GPU, and less with a lower spec.engine.lora.maxRank", message
+    )
+    assert plan_of(facts, {"adapters": adapters, "engine.lora.maxRank": 8}, gpus=1).backend == "vllm"
+
+
+def test_with_expert_parallelism_a_gpu_has_room_only_for_its_own_experts_adapters():
+    facts = facts_of("qwen3-30b-a3b")
+
+    def runtime_mib(whole):
+        edits = {"adapters": ADAPTERS, "gpu.tensorParallel": 4, "gpu.expertParallel": whole}
+        return plan_of(facts, edits).memory.runtime_mib
+
+    others = len(ADAPTERS) * 48 * 96 * 3 * 64 * (2048 + 768) * 2
+    assert runtime_mib(False) - runtime_mib(True) == pytest.approx(others / 2**20, abs=1)

@@ -93,11 +93,11 @@ def least_kv_cache_mib(recipe: Recipe, backend: Backend = "tensorrt") -> int:
     return 0 if recipe.facts.encoder else _mib(layout_of(backend).least_bytes(recipe))
 
 
-def _adapter_cache(recipe: Recipe, backend: Backend, adapters: int) -> tuple[int, float]:
+def adapter_cache(recipe: Recipe, backend: Backend, adapters: int) -> tuple[int, float]:
     """Its least size in MiB, and its share of the memory that is free after loading."""
     if CAPABILITIES[backend].pages_adapters:
         return _mib(lora.cache_page_bytes(recipe)), lora.gpu_fraction(recipe)
-    return _mib(adapters * weights.adapter_bytes(recipe) / recipe.pipeline_parallel), 0
+    return _mib(adapters * weights.adapter_bytes(recipe, on_gpu=True) / recipe.pipeline_parallel), 0
 
 
 def serving_needs_mib(
@@ -110,7 +110,7 @@ def serving_needs_mib(
 ) -> int:
     loaded = weights_mib(recipe) + runtime_mib(recipe, backend, eager=eager)
     cache_mib = least_kv_cache_mib(recipe, backend)
-    cached, share = _adapter_cache(recipe, backend, adapters)
+    cached, share = adapter_cache(recipe, backend, adapters)
     if CAPABILITIES[backend].budgets_whole_gpu:
         return math.ceil((loaded + cached + cache_mib) / kv_cache_fraction) + 1
     free = math.ceil(cache_mib / kv_cache_fraction) + 1
@@ -150,7 +150,7 @@ def gpu_memory(
 ) -> MemoryPlan:
     """The adapters' cache counts as runtime."""
     loaded, runtime = weights_mib(recipe), runtime_mib(recipe, backend, eager=eager)
-    cached, share = _adapter_cache(recipe, backend, adapters)
+    cached, share = adapter_cache(recipe, backend, adapters)
     runtime += max(cached, math.ceil(share * (available_mib - loaded - runtime)), 0)
     if recipe.facts.encoder:
         cache_mib = 0

@@ -140,14 +140,15 @@ def _mtp_bytes(recipe: Recipe, layer_bytes: float) -> float:
     return max(facts.unloaded_bytes / recipe.tensor_parallel, facts.mtp_layers * layer_bytes)
 
 
-def adapter_bytes(recipe: Recipe) -> int:
-    """Room for a whole adapter on all seven modules, at the engine's rank rounded up as vLLM rounds it."""
+def adapter_bytes(recipe: Recipe, *, on_gpu: bool = False) -> int:
+    """Room for an adapter on all seven modules, at the engine's rank rounded up as vLLM rounds it."""
     facts, lora = recipe.facts, recipe.options.lora
     if lora is None:
         return 0
     rank = max(8, 2 ** math.ceil(math.log2(lora.max_rank)))
     attention = 2 * (facts.attention_heads + facts.kv_heads) * facts.head_size
     rows = 7 * facts.hidden_size + attention + 3 * facts.intermediate_size
-    # Each expert has its own three.
-    rows += 3 * facts.experts * (facts.hidden_size + (facts.expert_size or 0))
+    # Each expert has its own three, on the GPUs that hold it.
+    holders = recipe.tensor_parallel if on_gpu and recipe.expert_parallel else 1
+    rows += 3 * math.ceil(facts.experts / holders) * (facts.hidden_size + (facts.expert_size or 0))
     return facts.layers * rank * rows * DTYPE_BYTES[recipe.options.dtype]
