@@ -98,6 +98,12 @@ def test_a_guess_does_not_replace_a_backend_that_lists_the_model():
     assert "Set spec.backend to vllm" in refusal.message
 
 
+def test_a_named_backend_that_lacks_the_model_points_at_the_one_that_has_it():
+    edits = {"backend": "pytorch"}
+    assert plan(facts_of(IN_VLLM), edits).message.endswith("Set spec.backend to vllm.")
+    assert plan(facts_of(IN_VLLM), edits, listing(NEWER_PYTORCH)).image == NEWER_PYTORCH
+
+
 @pytest.mark.parametrize("backend", ["vllm", "pytorch"])
 def test_no_image_gets_an_encoder_decoder(backend):
     refusal = plan(read_facts(models.config("t5-small")), {"backend": backend}, listing(NEWER, NEWER_PYTORCH))

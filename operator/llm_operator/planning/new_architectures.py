@@ -1,6 +1,7 @@
 """Models that this release does not know. They need no new release of the operator, only an image that loads them."""
 
 import re
+from collections.abc import Iterable
 
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import Backend, Plan
@@ -34,6 +35,12 @@ def _lists(backend: Backend, facts: ModelFacts) -> bool:
     return not known or facts.architecture in known
 
 
+def _that_lists(facts: ModelFacts, backends: Iterable[Backend]) -> Backend | None:
+    return next(
+        (each for each in backends if facts.architecture in runtime_for(each).listed_architectures), None
+    )
+
+
 def images_for(
     backend: Backend, permitted: list[RuntimeImage], request: Request
 ) -> list[RuntimeImage] | Objection:
@@ -47,11 +54,14 @@ def images_for(
         return Objection("UnsupportedArchitecture", f"{cause} Set spec.backend to tensorrt or cpu.")
     if facts.encoder and facts.model_type in encoder_config.MODEL_TYPES:
         return Objection("UnsupportedArchitecture", f"{cause} Set spec.backend to cpu.")
-    others = (each for each in backend_order.backends(request) if runtime_for(each).listed_architectures)
     # A guess must not win over a backend that is known to load it.
-    if sure := next((each for each in others if _lists(each, facts)), None):
+    if sure := _that_lists(facts, backend_order.backends(request)):
         return Objection("UnsupportedArchitecture", f"{cause} Set spec.backend to {sure}.")
-    return [entry for entry in permitted if may_be_newer(entry.image, backend)] or Objection(
+    if newer := [entry for entry in permitted if may_be_newer(entry.image, backend)]:
+        return newer
+    if able := _that_lists(facts, backend_order.AUTOMATIC):
+        return Objection("UnsupportedArchitecture", f"{cause} Set spec.backend to {able}.")
+    return Objection(
         "UnsupportedArchitecture",
         f"{cause} If an image newer than {default} does, the platform team can add it to the chart's "
         "platform.runtimeImages, or to platform.allowedImages for spec.image. Otherwise point spec.model.uri "
