@@ -9,7 +9,7 @@ from llm_operator.api.settings import Platform, RuntimeImage
 from llm_operator.models.encoders import config as encoder_config
 from llm_operator.planning import backend_order
 from llm_operator.planning.request import Request
-from llm_operator.runtimes import runtime_for
+from llm_operator.runtimes import AUTOMATIC, runtime_for
 from llm_operator.runtimes.protocol import Objection
 
 _VERSION = re.compile(r"v?(\d{1,9})\.(\d{1,9})(?:\.(\d{1,9}))?")
@@ -59,7 +59,7 @@ def images_for(
         return Objection("UnsupportedArchitecture", f"{cause} Set spec.backend to {sure}.")
     if newer := [entry for entry in permitted if may_be_newer(entry.image, backend)]:
         return newer
-    if able := _that_lists(facts, backend_order.AUTOMATIC):
+    if able := _that_lists(facts, AUTOMATIC):
         return Objection("UnsupportedArchitecture", f"{cause} Set spec.backend to {able}.")
     return Objection(
         "UnsupportedArchitecture",
