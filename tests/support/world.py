@@ -14,6 +14,7 @@ from llm_operator.api.settings import Platform
 from llm_operator.controller import reconciler
 from llm_operator.controller.apply import is_due
 from llm_operator.controller.decisions.snapshot import Snapshot, owner_uid, timestamp
+from llm_operator.controller.informer.cache import trimmed
 from llm_operator.hardware.nodes import read_node
 from llm_operator.kube import drift
 from llm_operator.kube.kinds import OWN_KINDS
@@ -105,8 +106,12 @@ class World:
         raise AssertionError(f"the controller never stops writing: {self.writes[-6:]}")
 
     def _pass(self, resource):
+        cached = {
+            kind: {name: trimmed(item) for name, item in items.items()}
+            for kind, items in self.objects.items()
+        }
         snapshot = Snapshot(
-            self.objects,
+            cached,
             self.nodes,
             self.platform,
             self.now,
@@ -116,7 +121,7 @@ class World:
             metrics_outage=self.metrics_outage,
             measured_seconds=self.measured_seconds,
         )
-        decision = reconciler.decide(resource, snapshot)
+        decision = reconciler.decide(trimmed(resource), snapshot)
         if decision.status not in (None, resource.get("status")):
             resource["status"] = decision.status
             check_status(resource)
@@ -126,7 +131,8 @@ class World:
             self.delete(item)
             self.writes.append(("delete", item["kind"], item["metadata"]["name"]))
         for item in decision.objects:
-            if is_due(item, self.get(item["kind"], item["metadata"]["name"])):
+            live = self.get(item["kind"], item["metadata"]["name"])
+            if is_due(item, live and trimmed(live)):
                 self.put(drift.with_applied_hash(item))
                 self.writes.append(("write", item["kind"], item["metadata"]["name"]))
 

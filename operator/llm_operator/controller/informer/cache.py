@@ -25,7 +25,7 @@ def _trimmed_container(container: Object) -> Object:
     return {"resources": container.get("resources", {})} | ({"ports": ports} if ports else {})
 
 
-def _trimmed(item: Object) -> Object:
+def trimmed(item: Object) -> Object:
     """Without the large fields that no decision reads."""
     metadata = dict(item["metadata"])
     if not has_kubectl_edits(item):
@@ -109,7 +109,7 @@ class Cache:
         if item["kind"] == "Event" and item.get("reason") not in EVENT_REASONS:
             return
         kinds = self._objects.setdefault(reference.namespace, {})
-        kinds.setdefault(reference.kind, {})[reference.name] = _compact(_trimmed(item), known or {})
+        kinds.setdefault(reference.kind, {})[reference.name] = _compact(trimmed(item), known or {})
         if reference.kind == "Node":
             before, self.nodes[reference.name] = self.nodes.get(reference.name), read_node(item)
             if before == self.nodes[reference.name]:
