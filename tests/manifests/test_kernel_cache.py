@@ -29,6 +29,18 @@ def writable(container):
     return {each["name"] for each in container["volumeMounts"] if not each.get("readOnly")}
 
 
+@pytest.mark.parametrize("backend", ["vllm", "pytorch"])
+def test_a_pod_asks_for_disk_for_its_kernels_packed_and_unpacked(backend):
+    def requested(made):
+        return container_of(made, "server")["resources"]["requests"]["ephemeral-storage"]
+
+    assert requested(workload(backend=backend)) == "4096Mi"
+    on_volume = workload({"pod.scratch.storageClassName": "fast"}, backend)
+    (claim,) = (each["ephemeral"] for each in pod_of(on_volume)["volumes"] if "ephemeral" in each)
+    size = claim["volumeClaimTemplate"]["spec"]["resources"]["requests"]["storage"]
+    assert (requested(on_volume), size) == ("2048Mi", "3Gi")
+
+
 @pytest.mark.parametrize("backend", ["tensorrt", "cpu"])
 def test_a_built_engine_has_no_sidecar(backend):
     assert sidecar(workload(backend=backend)) is None

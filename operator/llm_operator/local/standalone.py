@@ -181,7 +181,7 @@ class Standalone(contextlib.ExitStack):
         """Returns once requests are answered."""
         self._progress("Starting")
         spec, entry = self._deployment.spec, f"{self._store}/{engine_entry(engine)}"
-        compiles_kernels = CAPABILITIES[engine.plan.backend].runs_in_python
+        compiles_kernels = CAPABILITIES[engine.plan.backend].stores_kernels
         workspace = (
             self.enter_context(stable_workspace())
             if compiles_kernels

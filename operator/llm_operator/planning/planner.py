@@ -113,12 +113,14 @@ def _plan_on_cpu(runtime: Runtime, image: str, recipe: Recipe, request: Request)
         spec, sizes, host.build_memory_mib, host_limits.build_disk_mib(request, host)
     )
     shorter = "" if objection else " A lower spec.engine.maxSeqLen needs less memory."
-    if objection := objection or host_limits.check_server(request, sizes, host):
+    if objection := objection or host_limits.check_server(request, runtime.name, sizes, host):
         message = f"On the largest node it {objection.message}. {objection.advice}{shorter}"
         return Objection(objection.reason, message)
-    if objection := host_limits.check_scratch(request, host) or host_limits.check_memory_quota(request, host):
+    if objection := host_limits.check_scratch(request, host) or host_limits.check_memory_quota(
+        request, runtime.name, host
+    ):
         return Objection(objection.reason, f"It {objection.message}. {objection.advice}")
-    within_quota = cpu_requests.within_quota(request, host)
+    within_quota = cpu_requests.within_quota(request, runtime.name, host)
     if isinstance(within_quota, Objection):
         return Objection(within_quota.reason, f"It {within_quota.message}. {within_quota.advice}")
     node = None

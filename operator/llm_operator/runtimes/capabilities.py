@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Self
 
 from llm_operator.api.facts import Task
-from llm_operator.api.frontend import LOADED_PATH, Ports
+from llm_operator.api.frontend import Ports
 from llm_operator.api.plan import Backend, Dtype, SpeculativeMethod
-from llm_operator.portable.launch import ENGINE_PATH
 
 # What a request may ask for: the fields of Sampling, and those of Generation that have a default.
 Feature = Literal[
@@ -54,10 +53,6 @@ class Capabilities:
     tasks: tuple[Task, ...] = ("Generate",)
     # Otherwise its server speaks OpenAI's API, to the frontend alone.
     runs_in_triton: bool = True
-    # The server container's probes, on the frontend's admin port. The kubelet cannot reach a server on
-    # loopback, and a server stays live while its engine hangs.
-    startup_path: str = LOADED_PATH
-    liveness_path: str = ENGINE_PATH
     # Otherwise there is no build Job, and `workspace.engine` does not exist.
     compiles: bool = False
     spans_nodes: bool = False
@@ -83,6 +78,11 @@ class Capabilities:
     @property
     def uses_gpu(self) -> bool:
         return self.min_compute_capability is not None
+
+    @property
+    def stores_kernels(self) -> bool:
+        """A server with no build behind it compiles kernels as it starts, and a sidecar stores them."""
+        return not self.compiles
 
     @property
     def native_ports(self) -> tuple[NativePort, ...]:

@@ -95,7 +95,7 @@ def test_limits_leave_room_for_the_autoscaler_and_a_rollout():
 def test_the_frontend_gives_way_before_a_plan_is_refused():
     eager = plan({}).host.replace(frontend_millicores=2000)
     granted = [
-        cpu_requests.within_quota(request({"cpu": hard}), eager, gpus=2).frontend_millicores
+        cpu_requests.within_quota(request({"cpu": hard}), "tensorrt", eager, gpus=2).frontend_millicores
         for hard in (8, "4750m")
     ]
     assert granted == [2000, 750]

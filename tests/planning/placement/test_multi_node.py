@@ -99,6 +99,13 @@ def test_a_group_is_refused_with_what_it_lacks(nodes, edits, rest, reason, words
     assert words in found.message
 
 
+def test_a_node_needs_disk_for_the_kernels():
+    (node,) = h100s(1)
+    node["status"]["allocatable"]["ephemeral-storage"] = "3Gi"
+    assert "needs 4,096 MiB of disk to serve" in plan([node], {"backend": "vllm"}, "llama-3.1-8b").message
+    assert plan([node], {"backend": "vllm", "pod.scratch": {"storageClassName": "fast"}}, "llama-3.1-8b").gpu
+
+
 def test_with_a_bucket_as_store_a_server_needs_disk_or_a_scratch_pvc():
     (node,) = h100s(1)
     node["status"]["allocatable"]["ephemeral-storage"] = "10Gi"

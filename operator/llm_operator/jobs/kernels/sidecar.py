@@ -122,6 +122,8 @@ class _Sidecar:
             return 0
         if size > kernels.MAX_MIB << 20:
             raise ValueError(f"they take {size >> 20} MiB, and the limit is {kernels.MAX_MIB} MiB")
+        # The pod's disk request has room for one archive.
+        self._folders.archive.unlink(missing_ok=True)
         kernels.pack(Path(self._folders.caches), files, packed)
         return size
 

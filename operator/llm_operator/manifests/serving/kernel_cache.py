@@ -110,7 +110,7 @@ def kernels_for(
     notes: str = f"/scratch/{NAME}",
 ) -> Kernels | None:
     """None if the server compiles nothing. The engine's own key covers the image, the GPUs and the model."""
-    if not CAPABILITIES[engine.plan.backend].runs_in_python:
+    if not CAPABILITIES[engine.plan.backend].stores_kernels:
         return None
     # With no real ports, which differ between starts. Paths count: compilers hash them, and write them into caches.
     server = launch_specs.server_spec(engine, spec, STORE, workspace, Ports(), adapters)

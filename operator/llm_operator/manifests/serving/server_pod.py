@@ -15,9 +15,9 @@ from llm_operator.manifests.pods.task_containers import sync_container
 from llm_operator.manifests.pods.templates import pod_template
 from llm_operator.manifests.pods.volumes import STAGED_STORE, STORE, Access
 from llm_operator.manifests.serving.kernel_cache import kernels_for
-from llm_operator.planning.placement.host_limits import server_disk_mib, server_memory_mib
+from llm_operator.planning.placement.host_limits import server_disk, server_memory_mib
 from llm_operator.planning.sizing import cpu_requests, frontend_workers
-from llm_operator.portable.kernels import MAX_MIB
+from llm_operator.portable.launch import ENGINE_PATH
 from llm_operator.runtimes.capabilities import CAPABILITIES, TRITON_PORTS, Capabilities, NativePort
 
 # Time for every node's kube-proxy to drop a pod that is ending.
@@ -58,7 +58,7 @@ def server_pod(
     entries = list(dict.fromkeys([engine_entry(engine.spec), *others]))
     in_bucket = Location.parse(engine.spec.store).is_bucket
     store = STAGED_STORE if in_bucket else STORE
-    staged_mib = server_disk_mib(plan.host, len(adapters), in_bucket=in_bucket)
+    disk = server_disk(plan.backend, plan.host, len(adapters), in_bucket=in_bucket)
     first = [containers.launcher_installer(platform.operator_image)]
     if kernels := kernels_for(engine.spec, spec, adapters):
         first.append(kernels.sidecar(platform, ports, access))
@@ -78,7 +78,7 @@ def server_pod(
             cpu_requests.for_server(plan.gpu.count if plan.gpu else 0),
             server_memory_mib(spec, plan.host),
             spec.pod.resources.server,
-            disk_mib=0 if spec.pod.scratch else staged_mib,
+            disk_mib=disk.on_node_mib(spec.pod.scratch),
             cpu_limit_factor=plan.host.server_cpu_limit_factor,
         ),
         gpus=plan.gpu,
@@ -101,7 +101,7 @@ def server_pod(
         gpu=plan.gpu,
         node=plan.node,
         link=plan.gpu.nvlink if plan.gpu and spec.gpu.nvlink != "Ignored" else None,
-        scratch_mib=SCRATCH_MIB * (1 + len(adapters)) + staged_mib + (MAX_MIB if kernels else 0),
+        scratch_mib=SCRATCH_MIB * (1 + len(adapters)) + disk.scratch_mib,
     )
     template["metadata"]["annotations"] |= {
         labels.ENGINE_NAME: engine.metadata.name,
@@ -133,9 +133,11 @@ def _add_multi_node_network(template: Object, network: MultiNode) -> None:
 
 def _ports_and_probes(backend: Capabilities, ports: Ports) -> Object:
     numbers = {port.name: port.number for port in backend.native_ports}
+    # The frontend answers them: the kubelet cannot reach a server on loopback, and a server stays live while
+    # its engine hangs.
     return ({"ports": _ports(numbers)} if numbers else {}) | {
-        "startupProbe": _probe(backend.startup_path, ports.admin, 1, LONGEST_LOAD_SECONDS) | _NO_DRAIN,
-        "livenessProbe": _probe(backend.liveness_path, ports.admin, 5, 6) | _NO_DRAIN,
+        "startupProbe": _probe(frontend.LOADED_PATH, ports.admin, 1, LONGEST_LOAD_SECONDS) | _NO_DRAIN,
+        "livenessProbe": _probe(ENGINE_PATH, ports.admin, 5, 6) | _NO_DRAIN,
     }
 
 

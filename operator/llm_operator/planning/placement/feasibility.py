@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from llm_operator.api.deployment import Objective
-from llm_operator.api.plan import HostPlan, Plan
+from llm_operator.api.plan import Backend, HostPlan, Plan
 from llm_operator.api.settings import RuntimeImage
 from llm_operator.hardware.offers import SHARED_KINDS
 from llm_operator.planning.fleet import drivers
@@ -62,11 +62,11 @@ def plan_option(
     if (
         obstacle := objectives.check_objective(option, on_gpu, estimate, spec, runtime.name)
         or (runtime.capabilities.compiles and _check_builders(option, image, host, request))
-        or _check_servers(option, host, request)
+        or _check_servers(option, runtime.name, host, request)
         or host_limits.check_quota(request, offer.resource, int(runtime.capabilities.compiles), job=True)
     ):
         return obstacle
-    within_quota = cpu_requests.within_quota(request, host, option.count, recipe.nodes)
+    within_quota = cpu_requests.within_quota(request, runtime.name, host, option.count, recipe.nodes)
     if isinstance(within_quota, Obstacle):
         return within_quota
     calibrating = calibration_gpus.choose(option, image, host, runtime, request) if calibrates else None
@@ -132,12 +132,12 @@ def _check_builders(option: Option, image: RuntimeImage, host: HostPlan, request
     )
 
 
-def _check_servers(option: Option, host: HostPlan, request: Request) -> Obstacle | None:
+def _check_servers(option: Option, backend: Backend, host: HostPlan, request: Request) -> Obstacle | None:
     spec, offer = request.spec, option.offer
     return (
-        host_limits.check_server(request, option.fleet.servers[offer], host)
+        host_limits.check_server(request, backend, option.fleet.servers[offer], host)
         or host_limits.check_scratch(request, host)
-        or host_limits.check_memory_quota(request, host)
+        or host_limits.check_memory_quota(request, backend, host)
         or host_limits.check_quota(
             request, offer.resource, option.recipe.ranks * max(spec.least_replicas, 1), job=False
         )

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from llm_operator.api.deployment import DeploymentSpec
-from llm_operator.api.plan import HostPlan
-from llm_operator.api.pods import Resources
+from llm_operator.api.plan import Backend, HostPlan
+from llm_operator.api.pods import Resources, Scratch
 from llm_operator.api.quantities import to_mib
 from llm_operator.api.sources import Location
 from llm_operator.planning.fleet.gpu_kinds import Host
 from llm_operator.planning.placement.obstacles import Obstacle
 from llm_operator.planning.request import Request
 from llm_operator.planning.sizing import frontend_workers, kernel_sidecar
+from llm_operator.portable import kernels
+from llm_operator.runtimes.capabilities import CAPABILITIES
 from llm_operator.runtimes.protocol import Objection
 
 # The planned memory is an estimate: the scheduler reserves that, and the container may take more.
@@ -79,8 +82,19 @@ def build_disk_mib(request: Request, plan: HostPlan) -> int:
     return plan.scratch_mib and plan.scratch_mib + (plan.store_mib if _is_in_a_bucket(request) else 0)
 
 
-def server_disk_mib(plan: HostPlan, adapters: int, *, in_bucket: bool) -> int:
-    return (plan.served_mib if in_bucket else 0) + adapters * plan.adapter_disk_mib
+class ServerDisk(NamedTuple):
+    scratch_mib: int
+    # The packed kernels are on the node's disk even if the scratch space is a volume.
+    archive_mib: int
+
+    def on_node_mib(self, scratch: Scratch | None) -> int:
+        return self.archive_mib + (0 if scratch else self.scratch_mib)
+
+
+def server_disk(backend: Backend, plan: HostPlan, adapters: int, *, in_bucket: bool) -> ServerDisk:
+    staged = (plan.served_mib if in_bucket else 0) + adapters * plan.adapter_disk_mib
+    kernels_mib = kernels.MAX_MIB if CAPABILITIES[backend].stores_kernels else 0
+    return ServerDisk(staged + kernels_mib, kernels_mib)
 
 
 def server_memory_mib(spec: DeploymentSpec, plan: HostPlan) -> int:
@@ -100,11 +114,14 @@ def check_offload(spec: DeploymentSpec) -> Objection | None:
     return None
 
 
-def check_server(request: Request, hosts: Iterable[Host], plan: HostPlan) -> Obstacle | None:
+def check_server(
+    request: Request, backend: Backend, hosts: Iterable[Host], plan: HostPlan
+) -> Obstacle | None:
     pod = request.spec.pod
-    staged = server_disk_mib(plan, len(request.spec.adapters), in_bucket=_is_in_a_bucket(request))
+    use = server_disk(backend, plan, len(request.spec.adapters), in_bucket=_is_in_a_bucket(request))
+    planned = use.on_node_mib(pod.scratch)
     memory = _requested(pod.resources.server, "memory", server_memory_mib(request.spec, plan))
-    disk = _requested(pod.resources.server, "ephemeral_storage", staged) if staged and not pod.scratch else 0
+    disk = _requested(pod.resources.server, "ephemeral_storage", planned) if planned else 0
     return _check_hosts(request.spec, hosts, "serve", memory, disk)
 
 
@@ -118,7 +135,7 @@ def check_scratch(request: Request, plan: HostPlan) -> Obstacle | None:
     return Obstacle("HostTooSmall", f"needs {needed:,} MiB of disk to build, and {given}", advice)
 
 
-def check_memory_quota(request: Request, plan: HostPlan) -> Obstacle | None:
+def check_memory_quota(request: Request, backend: Backend, plan: HostPlan) -> Obstacle | None:
     """Each pod by itself, against the hard limit."""
     build, serve = request.spec.build.resources, request.spec.pod.resources
     pods = {
@@ -127,7 +144,7 @@ def check_memory_quota(request: Request, plan: HostPlan) -> Obstacle | None:
         "serve": [
             (serve.server, server_memory_mib(request.spec, plan)),
             (serve.frontend, frontend_workers.memory_mib(plan, serve.frontend)),
-            *([(kernel_sidecar.RESOURCES, 0)] if kernel_sidecar.is_needed(plan) else []),
+            *([(kernel_sidecar.RESOURCES, 0)] if CAPABILITIES[backend].stores_kernels else []),
         ],
     }
     for part in ("requests", "limits"):

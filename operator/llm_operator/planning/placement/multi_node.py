@@ -68,7 +68,7 @@ def check_nodes(option: Option, image: RuntimeImage, host: HostPlan, request: Re
         if (
             obstacle := driver
             if isinstance(driver, Obstacle)
-            else host_limits.check_server(request, [size], host)
+            else host_limits.check_server(request, image.backend, [size], host)
         ):
             found -= count
             obstacles.append(obstacle)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from llm_operator.api.plan import HostPlan
+from llm_operator.api.plan import Backend, HostPlan
 from llm_operator.api.pods import Resources
 from llm_operator.api.quantities import to_millicores
 from llm_operator.api.sources import Location
@@ -11,6 +11,7 @@ from llm_operator.planning.placement.obstacles import Obstacle
 from llm_operator.planning.request import Request
 from llm_operator.planning.sizing import kernel_sidecar
 from llm_operator.planning.sizing.frontend_workers import CPUS_PER_RANK, LEAST_MILLICORES, STEP_MILLICORES
+from llm_operator.runtimes.capabilities import CAPABILITIES
 
 GPU_BUILD_CPUS = 4
 # Of the containers that users cannot size. They always have a limit, as a quota may demand one.
@@ -45,25 +46,27 @@ class _Container(NamedTuple):
         return request * factor if limit is None else limit
 
 
-def within_quota(request: Request, plan: HostPlan, gpus: int = 0, nodes: int = 1) -> HostPlan | Obstacle:
+def within_quota(
+    request: Request, backend: Backend, plan: HostPlan, gpus: int = 0, nodes: int = 1
+) -> HostPlan | Obstacle:
     """`gpus` are one pod's, and `nodes` the pods of one replica. Only hard limits count."""
     if not any(limit.resource in ("requests.cpu", "limits.cpu") for limit in request.quota_limits):
         return plan
-    while obstacle := _check_servers(request, plan, gpus, nodes):
+    while obstacle := _check_servers(request, backend, plan, gpus, nodes):
         if plan.frontend_millicores <= LEAST_MILLICORES:
             return obstacle
         # The frontend's request is only for speed, so it is lowered before the plan is refused.
         plan = plan.replace(frontend_millicores=plan.frontend_millicores - STEP_MILLICORES)
-    return _check_jobs(request, plan, gpus) or with_limits(request, plan, gpus, nodes)
+    return _check_jobs(request, plan, gpus) or with_limits(request, backend, plan, gpus, nodes)
 
 
-def with_limits(request: Request, plan: HostPlan, gpus: int, nodes: int) -> HostPlan:
+def with_limits(request: Request, backend: Backend, plan: HostPlan, gpus: int, nodes: int) -> HostPlan:
     """Under a quota on limits.cpu, Kubernetes refuses a pod with a container that has no limit."""
     # Limits are generous only if that leaves room for a rollout, which runs a second set of pods.
     if quota_limit := request.quota_limit("limits.cpu", job=False):
         scaling = request.spec.autoscaling
         replicas = max(scaling.max_replicas if scaling else request.spec.least_replicas, 1)
-        needed = 2 * replicas * _replica(request, plan, gpus, nodes, "limits", LIMIT_FACTOR)
+        needed = 2 * replicas * _replica(request, backend, plan, gpus, nodes, "limits", LIMIT_FACTOR)
         plan = plan.replace(server_cpu_limit_factor=LIMIT_FACTOR if needed <= quota_limit.hard else 1)
     if quota_limit := request.quota_limit("limits.cpu", job=True):
         needed = 2 * _builder(request, gpus).amount("limits", LIMIT_FACTOR)
@@ -75,23 +78,28 @@ def _builder(request: Request, gpus: int) -> _Container:
     return _Container(1000 * for_build(gpus), request.spec.build.resources)
 
 
-def _replica(request: Request, plan: HostPlan, gpus: int, nodes: int, part: str, factor: int = 1) -> int:
+def _replica(
+    request: Request, backend: Backend, plan: HostPlan, gpus: int, nodes: int, part: str, factor: int = 1
+) -> int:
     """A pod counts as the sum of its containers, or as its largest init container, plus its sidecar."""
     chosen, store = request.spec.pod.resources, request.platform.store_for(request.spec.store)
     server = _Container(1000 * for_server(gpus), chosen.server).amount(part, factor)
     frontend = _Container(plan.frontend_millicores, chosen.frontend).amount(part, factor)
     first = TRANSFER_LIMIT if Location.parse(store.uri).is_bucket else INSTALLING_LIMIT
     least = 1000 * first if part == "limits" else 0
-    sidecar = (
-        _Container(0, kernel_sidecar.RESOURCES).amount(part, factor) if kernel_sidecar.is_needed(plan) else 0
-    )
+    has_sidecar = CAPABILITIES[backend].stores_kernels
+    sidecar = _Container(0, kernel_sidecar.RESOURCES).amount(part, factor) if has_sidecar else 0
     return max(server + frontend, least) + (nodes - 1) * max(server, least) + nodes * sidecar
 
 
-def _check_servers(request: Request, plan: HostPlan, gpus: int, nodes: int) -> Obstacle | None:
+def _check_servers(
+    request: Request, backend: Backend, plan: HostPlan, gpus: int, nodes: int
+) -> Obstacle | None:
     replicas = max(request.spec.least_replicas, 1)
     task = "serve" if replicas == 1 else f"serve {replicas} replicas"
-    needs = [replicas * _replica(request, plan, gpus, nodes, part) for part in ("requests", "limits")]
+    needs = [
+        replicas * _replica(request, backend, plan, gpus, nodes, part) for part in ("requests", "limits")
+    ]
     return _check_quota(request, task, needs, "spec.pod.resources.server", job=False)
 
 

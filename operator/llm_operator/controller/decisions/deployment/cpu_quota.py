@@ -18,7 +18,7 @@ def with_demanded_limits(deployment: LLMDeployment, snapshot: Snapshot) -> LLMDe
     quota_limits = read_quota_limits(snapshot.all("ResourceQuota"), {})
     request = Request(deployment.spec, status.model.facts, (), snapshot.platform, quota_limits)
     host = cpu_requests.with_limits(
-        request, plan.host, *((plan.gpu.count, plan.gpu.nodes) if plan.gpu else (0, 1))
+        request, plan.backend, plan.host, *((plan.gpu.count, plan.gpu.nodes) if plan.gpu else (0, 1))
     )
     return deployment.replace(status=status.replace(plan=plan.replace(host=host)))
 
