@@ -116,6 +116,20 @@ def test_a_lost_store_entry_is_fetched_again_to_where_the_pods_read_it(lost):
     assert world.ready()["status"] == "True"
 
 
+def test_it_is_repaired_while_a_leftover_flag_fails_the_next_plan():
+    world = Upgraded("vllm")
+    world.apply(world.spec, annotations=RESTART)
+    world.delete(world.all("LLMEngine")[0])
+    world.wait(10)
+    world.find_weights()
+    loss = Report(False, "StoreEntryMissing", f"No /store/adapters/{ADAPTER['key']}.", True)
+    world.crash(world.all("Deployment")[0], loss)
+    world.end_job("adapter", Report(True, result=ADAPTER))
+    world.start_pods()
+    world.assert_untouched()
+    assert "--log-verbose" in world.ready()["message"]
+
+
 def test_it_scales_to_zero_and_wakes():
     world = Upgraded("vllm")
     world.wait(60)

@@ -3893,6 +3893,11 @@ spec:
                 - choice
                 - plan
                 type: object
+              dependencies:
+                description: Internal, may change. The active revision's engine, store and adapters, from which
+                  they are restored if lost.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               rollout:
                 description: The rollout that is in progress, or was rolled back.
                 properties:

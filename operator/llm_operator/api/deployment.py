@@ -1,11 +1,12 @@
 """LLMDeployment: the resource that users write."""
 
 import re
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from llm_operator.api.adapters import MAX_ADAPTERS, Adapter, AdapterStatus
+from llm_operator.api.engine import EngineSpec
 from llm_operator.api.facts import InspectedModel, Task
 from llm_operator.api.gateway import GatewayOptions, GatewayStatus, Offer
 from llm_operator.api.peers import Peer
@@ -295,6 +296,27 @@ class ServedPlan(Schema):
     plan: Plan = Field(description="That plan, with the same fields as status.plan.")
 
 
+class ServedAdapter(Schema):
+    spec: Adapter
+    status: AdapterStatus
+    # The store entry that the pods read.
+    entry: str
+
+
+class Dependencies(Schema):
+    """What the active revision's pods read, and where it came from. The spec may no longer say."""
+
+    engine_name: ObjectName
+    engine: EngineSpec
+    # None if spec.store has named another store for as long as this was recorded.
+    store: Store | None = None
+    adapters: list[ServedAdapter] = []
+
+
+# Spelled out, it would repeat most of the LLMEngine's CRD.
+_OPAQUE = WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})
+
+
 class Activity(Schema):
     """The scale-to-zero timer's state. Request activity is read from the pods instead."""
 
@@ -358,6 +380,11 @@ class DeploymentStatus(Status):
     plan: Plan | None = None
     planned: PlanRecord | None = Field(None, json_schema_extra=INTERNAL)
     served: ServedPlan | None = Field(None, json_schema_extra=INTERNAL)
+    dependencies: Annotated[Dependencies, _OPAQUE] | None = Field(
+        None,
+        description="The active revision's engine, store and adapters, from which they are restored if lost.",
+        json_schema_extra=INTERNAL,
+    )
     rollout: RolloutStatus | None = None
     gate: GateStatus | None = None
     group_crashes: GroupCrashes | None = None

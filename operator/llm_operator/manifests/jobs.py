@@ -4,7 +4,7 @@ from typing import Literal
 
 from llm_operator.api import LLMDeployment, LLMEngine, labels, tasks
 from llm_operator.api.adapters import Adapter
-from llm_operator.api.engine import JobSettings
+from llm_operator.api.engine import EngineSpec, JobSettings
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import Gpus, Quantization
 from llm_operator.api.pods import BuildSettings
@@ -119,10 +119,16 @@ def adapter_job(
     source: str,
     attempt: int,
     node: str | None = None,
+    *,
+    served: EngineSpec | None = None,
 ) -> Object:
-    """`source` is the digest in the adapter's status."""
-    settings, access = job_settings(deployment, platform), Access()
-    store = store_folder(deployment.spec.store, deployment.metadata.namespace, platform)
+    """`source` is the digest in the adapter's status. With `served`, the Job is for that engine, not the spec."""
+    settings, access = served.jobs if served else job_settings(deployment, platform), Access()
+    store = (
+        served.store
+        if served
+        else store_folder(deployment.spec.store, deployment.metadata.namespace, platform)
+    )
     task = tasks.AdapterTask(
         name=adapter.name,
         store=access.open("store", store, settings.store_secret_name, write=True),
@@ -130,7 +136,7 @@ def adapter_job(
         source=adapter.source,
         folder=access.folder_of(adapter.uri, adapter.secret_name),
         base=base,
-        base_uri=str(deployment.spec.model.location),
+        base_uri=str((served.source if served else deployment.spec.model).location),
     )
     name = f"{child_name(deployment.metadata.name, adapter.name, source)}-adapter-{attempt}"
     return _task_job(deployment, name, "adapter", task, access, settings, platform, node)

@@ -42,13 +42,10 @@ def engine_for(deployment: LLMDeployment, model: InspectedModel, plan: Plan, pla
     source, namespace = deployment.spec.model, deployment.metadata.namespace
     store = store_folder(deployment.spec.store, namespace, platform)
     key = store_keys.engine_key(source, model, plan)
-    return LLMEngine(
-        api_version=API_VERSION,
-        kind="LLMEngine",
-        metadata=Metadata(
-            name=engine_name(source, key, store), namespace=namespace, labels=common_labels("engine")
-        ),
-        spec=EngineSpec(
+    return engine_resource(
+        engine_name(source, key, store),
+        namespace,
+        EngineSpec(
             key=key,
             store=store,
             source=source,
@@ -58,6 +55,11 @@ def engine_for(deployment: LLMDeployment, model: InspectedModel, plan: Plan, pla
             requested_by=deployment.metadata.name,
         ),
     )
+
+
+def engine_resource(name: str, namespace: str | None, spec: EngineSpec) -> LLMEngine:
+    metadata = Metadata(name=name, namespace=namespace, labels=common_labels("engine"))
+    return LLMEngine(api_version=API_VERSION, kind="LLMEngine", metadata=metadata, spec=spec)
 
 
 def engine_entry(spec: EngineSpec) -> str:

@@ -67,7 +67,8 @@ def _store_users(item: Object, cache: Cache) -> Iterator[Reference]:
 
 
 def _needs_space(resource: Object) -> bool:
-    return condition_of(resource, "Ready").get("reason") in (FULL, MAKING_ROOM)
+    reasons = (condition_of(resource, kind).get("reason") for kind in ("Ready", "AdaptersAvailable"))
+    return any(reason in (FULL, MAKING_ROOM) for reason in reasons)
 
 
 def _deployments_and_engines(item: Object, cache: Cache) -> Iterator[Reference]:

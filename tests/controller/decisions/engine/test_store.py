@@ -80,6 +80,8 @@ def test_a_revision_whose_llmengine_was_deleted_keeps_its_files(world):
     world.serve(KEPT)
     world.apply(KEPT | OTHER)
     world.finish_fetch()
+    # An earlier release's status has nothing to restore it from.
+    del world.status()["dependencies"]
     world.delete(world.all("LLMEngine")[0])
     world.apply(KEPT | {"gpu": {"tensorParallel": 3}})
     world.wait(100)

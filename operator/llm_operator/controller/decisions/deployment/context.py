@@ -22,6 +22,7 @@ ConditionType = Literal[
     "ModelInspected",  # inspection.py, only while false
     "PinnedToNode",  # planning.py, only while true
     "StoreAvailable",  # store_pvc.py, only while false
+    "AdaptersAvailable",  # repairs.py, only while false
     "GatewayConfigured",  # gateway_settings.py, only with spec.gateway
     "Available",  # rollout/reconcile.py
     "Autoscaling",  # rollout/reconcile.py, only with spec.autoscaling
@@ -37,6 +38,8 @@ class Context:
     conditions: dict[ConditionType, State] = field(default_factory=dict)
     # The names of the Jobs that are still needed. The others are deleted.
     jobs: set[str] = field(default_factory=set)
+    # The name and source digest of each adapter that a step has seen to.
+    adapters: set[tuple[str, str]] = field(default_factory=set)
 
     def record(self, **changes: Any) -> None:
         self.status = self.status.replace(**changes)

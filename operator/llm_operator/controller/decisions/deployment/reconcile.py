@@ -8,6 +8,7 @@ from llm_operator.controller.decisions.deployment import (
     gateway_settings,
     inspection,
     planning,
+    repairs,
     store_pvc,
 )
 from llm_operator.controller.decisions.deployment.context import Context
@@ -23,6 +24,7 @@ def decide_deployment(deployment: LLMDeployment, snapshot: Snapshot) -> Decision
     stage, state, engine = _prepare(ctx)
     # Whatever became of the new spec, the revision in service is kept and repaired.
     stage, state = reconcile.roll_out(ctx, engine, stage, state)
+    repairs.repair(ctx)
     if deployment.spec.suspend and state.level != "stalled":
         stage, state = "Suspending", _suspension(ctx)
     if unusable and state.done:

@@ -111,3 +111,5 @@ def _requested_removals(snapshot: Snapshot) -> Iterator[object]:
     for deployment in snapshot.all("LLMDeployment"):
         for adapter in deployment.get("status", {}).get("adapters", []):
             yield lookup(adapter, "progress", "roomFrom")
+        for adapter in deployment.get("status", {}).get("dependencies", {}).get("adapters", []):
+            yield lookup(adapter, "status", "progress", "roomFrom")

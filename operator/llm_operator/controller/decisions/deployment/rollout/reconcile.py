@@ -107,12 +107,12 @@ def _find_revisions(ctx: Context, engine: LLMEngine | None, engine_state: State)
     routed = service.routed_revision(ctx)
     # After a restore without the status, the Service tells what was in service.
     was_serving = not ctx.deployment.status.conditions or ctx.ready_pods(routed)
-    active = _existing(ctx, ctx.status.revision or (routed if was_serving else None))
+    active = existing(ctx, ctx.status.revision or (routed if was_serving else None))
     if engine is None:
         return Progress(engine_state, routed, active, None, None)
     spelled, adapters = quantity_spelling.as_for_its_revision(ctx, engine), stored_adapters(ctx)
     wanted = revisions.revision_name(spelled, engine, adapters)
-    target = _existing(ctx, wanted)
+    target = existing(ctx, wanted)
     can_render = engine_state.done and not triton_revisions.is_outdated(engine.spec.plan)
     if can_render and (not target or _is_unrecorded_and_edited(ctx, target)):
         target = revisions.new_revision(spelled, engine, ctx.snapshot.platform, adapters)
@@ -123,7 +123,7 @@ def _find_revisions(ctx: Context, engine: LLMEngine | None, engine_state: State)
     return Progress(engine_state, routed, active, wanted, target)
 
 
-def _existing(ctx: Context, name: str | None) -> Revision | None:
+def existing(ctx: Context, name: str | None) -> Revision | None:
     if record := ctx.own("ControllerRevision", name):
         return revisions.from_record(record)
     workload = ctx.workload(name)
@@ -184,7 +184,7 @@ def _take_over(ctx: Context, progress: Progress) -> Progress:
 def _keep_revisions(ctx: Context, progress: Progress) -> Progress:
     """The revision that the Service selects stays until the switch away from it is seen."""
     deployment, active, autoscaler = ctx.deployment, progress.active, None
-    routed = _existing(ctx, progress.routed) if active else None
+    routed = existing(ctx, progress.routed) if active else None
     kept = {each.name: each for each in (routed, active, _incoming(progress)) if each}
     for revision in kept.values():
         size = _size(ctx, progress, revision)
@@ -218,9 +218,9 @@ def _size(ctx: Context, progress: Progress, revision: Revision) -> int:
 def _announce_new_revision(ctx: Context, progress: Progress) -> Progress:
     """Says why pods are replaced, in the reconcile that creates the new revision."""
     new, superseded = _incoming(progress), ctx.deployment.status.rollout
-    if not new or _existing(ctx, new.name):
+    if not new or existing(ctx, new.name):
         return progress
-    old = progress.previous or _existing(ctx, superseded.revision if superseded else None)
+    old = progress.previous or existing(ctx, superseded.revision if superseded else None)
     if old:
         changed = ", ".join(revisions.changed_inputs(old, new))
         cause = (
