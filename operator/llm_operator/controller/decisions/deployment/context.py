@@ -22,7 +22,7 @@ ConditionType = Literal[
     "ModelInspected",  # inspection.py, only while false
     "PinnedToNode",  # planning.py, only while true
     "StoreAvailable",  # store_pvc.py, only while false
-    "AdaptersAvailable",  # repairs.py, only while false
+    "AdaptersAvailable",  # rollout/repairs.py, only while false
     "GatewayConfigured",  # gateway_settings.py, only with spec.gateway
     "Available",  # rollout/reconcile.py
     "Autoscaling",  # rollout/reconcile.py, only with spec.autoscaling

@@ -8,12 +8,11 @@ from llm_operator.controller.decisions.deployment import (
     gateway_settings,
     inspection,
     planning,
-    repairs,
     store_pvc,
 )
 from llm_operator.controller.decisions.deployment.context import Context
 from llm_operator.controller.decisions.deployment.engine_build import ensure_engine, release_engine
-from llm_operator.controller.decisions.deployment.rollout import reconcile, triton_revisions
+from llm_operator.controller.decisions.deployment.rollout import reconcile, repairs, triton_revisions
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot
 from llm_operator.manifests.serving import services
 
