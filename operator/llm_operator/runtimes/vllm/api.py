@@ -33,6 +33,8 @@ API = ServerApi(
     own_fields=_own_fields,
     # It refuses `auto` unless it has a tool parser.
     unparsed_tool_choice="none",
+    # In a stream they drop text after a call, and Llama's takes any answer that starts with "{" for a call.
+    lossy_parsers=("hermes", "llama3_json"),
     forces_calls=True,
     too_long=re.compile("maximum (context|model) length"),
     exact_statuses=True,

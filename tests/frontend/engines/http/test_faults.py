@@ -82,7 +82,7 @@ async def test_reasoning_has_both_names_and_requests_share_a_connection(start, s
 
 
 async def test_calls_come_whole_and_a_malformed_one_as_text(start, server):
-    frontend, name = await start(HERMES, tool_parser="hermes"), CALL[0]
+    frontend, name = await start(HERMES, tool_parser="glm47"), CALL[0]
     calls = [call(0, name, '{"a":'), call(0, name, " 1}"), call(1, name, None), call(2, name, '{"cut')]
     server.script = [opening(), *calls, end()]
     choice = (await chat(frontend, "a", tools=[WEATHER])).choices[0]
@@ -91,6 +91,14 @@ async def test_calls_come_whole_and_a_malformed_one_as_text(start, server):
     assert choice.message.content == '{"name": "weather", "arguments": {"cut'
     single = await chat(frontend, "a", tools=[WEATHER], parallel_tool_calls=False)
     assert len(single.choices[0].message.tool_calls) == 1
+
+
+async def test_llama_s_answer_in_json_is_not_taken_for_a_call(start, server):
+    frontend, text = await start(HERMES, tool_parser="llama3_json"), '{"name": "Ada", "born": 1815}'
+    server.script = [opening(), chunk(text), end()]
+    choice = (await chat(frontend, "a", tools=[WEATHER])).choices[0]
+    assert server.requests[0]["tool_choice"] == "none"
+    assert (choice.message.content, choice.finish_reason) == (text, "stop")
 
 
 async def test_without_a_parser_the_call_tags_are_kept_and_other_special_tokens_are_not(start, server):

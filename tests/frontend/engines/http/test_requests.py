@@ -83,6 +83,9 @@ def test_each_server_gets_its_own_spelling_of_adapters_and_penalties(builder):
     [
         (HERMES, {"tool_parser": "a"}, "auto", "auto", False, False),
         (HERMES, {}, "auto", "none", False, True),
+        (HERMES, {"tool_parser": "hermes"}, "auto", "none", False, True),
+        (FOREIGN, {"tool_parser": "llama3_json"}, "auto", "none", False, True),
+        (FOREIGN, {"tool_parser": "hermes"}, "required", "required", False, False),
         (HERMES, {"backend": "pytorch"}, "auto", "auto", False, True),
         (HERMES, {"tool_parser": "a"}, "required", "none", True, True),
         (FOREIGN, {"tool_parser": "a"}, "required", "required", False, False),

@@ -203,7 +203,8 @@ async def test_logprobs_have_exact_bytes_and_the_likeliest_tokens_and_an_adapter
     assert [len(top) for top in counted.logprobs.top_logprobs] == [2, 2, 2]
 
 
-@pytest.mark.parametrize("tool_parser", ["hermes", None])
+# With any name but that of a lossy parser, the frontend leaves the calls to the server.
+@pytest.mark.parametrize("tool_parser", ["hermes", "another"])
 async def test_schemas_and_tool_calls(start, tool_parser):
     frontend, options = await start(tool_parser=tool_parser), {"temperature": 0, "max_tokens": 60}
     answer_format = {"type": "json_schema", "json_schema": {"name": "city", "schema": CITY}}

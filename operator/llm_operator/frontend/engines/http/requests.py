@@ -107,9 +107,7 @@ class RequestBuilder:
         if schema and (cause := check_schema(schema)):
             raise schema_error(cause)
         generation = self._builder.with_schema(self._builder.without_prompt(conversation), chat, schema)
-        server_parses = bool(self._config.tool_parser) and (
-            schema is None or (self._api.forces_calls and not known)
-        )
+        server_parses = self._server_parses(is_guided=schema is not None)
         # Some servers' parsers rely on getting one token at a time.
         fields = self._options(generation, streamed=conversation.stream or bool(chat.tools))
         fields["messages"] = [_message(message, urls) for message in chat.messages]
@@ -152,6 +150,13 @@ class RequestBuilder:
             "stop": generation.stop,
             "stop_token_ids": generation.end_ids,
         } | self._api.own_fields(generation, streamed)
+
+    def _server_parses(self, *, is_guided: bool) -> bool:
+        if not (parser := self._config.tool_parser):
+            return False
+        if is_guided:
+            return self._api.forces_calls and not self._vocabulary.tool_template
+        return parser not in self._api.lossy_parsers
 
     def _unparsed_tools(self, chat: Chat) -> dict[str, Any]:
         if not chat.tools:
