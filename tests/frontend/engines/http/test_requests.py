@@ -111,6 +111,26 @@ def test_the_server_enforces_only_a_schema_that_was_checked(builder):
         sent(ready, messages=HELLO, tools=[slow, TIME], tool_choice="required")
 
 
+@pytest.mark.parametrize(
+    ("parser", "ids"),
+    [
+        ("mistral", ["call00000", "call00001", "call00002"]),
+        ("kimi_k2", ["functions.time:0", "functions.weather:1", "functions.time:2"]),
+        ("hermes", ["call_a", "call_b", "call_a"]),
+    ],
+)
+def test_past_calls_and_their_results_get_the_ids_of_the_model_s_format(builder, parser, ids):
+    def turn(**names):
+        calls = [{"id": id_, "function": {"name": name, "arguments": "{}"}} for id_, name in names.items()]
+        results = [{"role": "tool", "tool_call_id": id_, "content": "a"} for id_ in reversed(names)]
+        return [{"role": "assistant", "tool_calls": calls}, *results]
+
+    history = [*HELLO, *turn(call_a="time", call_b="weather"), *turn(call_a="time")]
+    messages = sent(builder(tool_parser=parser), messages=history)["messages"]
+    assert [call["id"] for each in messages for call in each.get("tool_calls", ())] == ids
+    assert [each["tool_call_id"] for each in messages if each["role"] == "tool"] == [ids[1], ids[0], ids[2]]
+
+
 def test_a_past_call_has_an_id_and_its_arguments_as_text(builder):
     call = {"function": {"name": "time", "arguments": '{"a": "é"}'}}
     [message] = sent(builder(), messages=[{"role": "assistant", "tool_calls": [call]}])["messages"]

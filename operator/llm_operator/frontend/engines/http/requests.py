@@ -7,6 +7,7 @@ import msgspec
 
 from llm_operator.api.frontend import FrontendConfig
 from llm_operator.frontend.conversation import Chat, Conversation, Image, Message, PastToolCall
+from llm_operator.frontend.engines.http.call_ids import with_model_ids
 from llm_operator.frontend.engines.http.connection import Body
 from llm_operator.frontend.engines.http.defusing import Defuser
 from llm_operator.frontend.engines.http.pixels import MAX_PIXELS, count_pixels
@@ -71,7 +72,7 @@ class RequestBuilder:
             # As ids, so the server does not tokenize, and every backend reads the same ones.
             return self._completion(self._builder.build(conversation), streamed=conversation.stream)
         try:
-            return self._chat(conversation, given)
+            return self._chat(conversation, with_model_ids(given, self._config.tool_parser))
         except RecursionError:
             raise too_deep(conversation.input_field) from None
 
@@ -240,5 +241,5 @@ def _part(part: str | Image, urls: dict[str, str]) -> dict[str, Any]:
 
 def _call(call: PastToolCall, index: int) -> dict[str, Any]:
     function = {"name": call.name, "arguments": msgspec.json.encode(call.arguments).decode()}
-    # Both servers require an id, and Mistral's templates one of nine characters.
+    # Both servers require an id.
     return {"id": call.id or f"call{index:05}", "type": "function", "function": function}
