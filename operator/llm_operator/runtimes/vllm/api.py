@@ -8,6 +8,7 @@ from llm_operator.runtimes.server_api import ServerApi
 
 # Tokens in each chunk, after the first, if the client waits for the whole answer.
 UNSTREAMED_INTERVAL = 8
+KV_CACHE_METRIC = "vllm:kv_cache_usage_perc"
 
 
 def _own_fields(generation: Generation, streamed: bool) -> dict[str, Any]:
@@ -25,9 +26,10 @@ API = ServerApi(
     health_path="/health",
     metrics_path="/metrics",
     active_metrics=("vllm:num_requests_running", "vllm:num_requests_waiting"),
-    progress_metrics=("vllm:prompt_tokens_total", "vllm:generation_tokens_total"),
+    # A prompt's tokens are counted only at its end. Until then, only the cache shows each chunk.
+    progress_metrics=("vllm:prompt_tokens_total", "vllm:generation_tokens_total", KV_CACHE_METRIC),
     request_metrics=("vllm:request_success_total",),
-    kv_cache_metric="vllm:kv_cache_usage_perc",
+    kv_cache_metric=KV_CACHE_METRIC,
     draft_tokens_metric="vllm:spec_decode_num_draft_tokens_total",
     accepted_tokens_metric="vllm:spec_decode_num_accepted_tokens_total",
     own_fields=_own_fields,

@@ -191,6 +191,17 @@ async def test_a_hang_ends_the_requests_in_flight_and_a_late_probe_ends_the_hang
     await reaches(frontend, READY_PATH, 200)
 
 
+async def test_a_prompt_that_takes_longer_than_the_stall_limit_is_no_hang(start, server):
+    frontend, read = await start(stall_seconds=1), asyncio.Event()
+    server.script, server.probe_script = [read, *server.script], [read, *server.probe_script]
+    asking = asyncio.create_task(chat(frontend, "a"))
+    for chunks in range(30):
+        server.metrics = f"vllm:prompt_tokens_total 1e9\nvllm:kv_cache_usage_perc {chunks / 1000}\n"
+        await asyncio.sleep(0.1)
+    read.set()
+    assert (await asking).choices[0].message.content == "Hi"
+
+
 async def test_the_first_probe_samples_and_may_outlast_the_stall_limit(start, server):
     compiled = asyncio.Event()
     server.probe_script.insert(0, compiled)
