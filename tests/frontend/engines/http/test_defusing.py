@@ -108,6 +108,14 @@ def test_a_defused_tool_keeps_its_name_for_the_client(family):
     assert request.tool_names == {"<\N{ZERO WIDTH SPACE}think>": "<think>"}
 
 
+def test_a_forced_call_follows_the_client_s_schema_and_not_the_defused_one(family):
+    schema = {"type": "object", "properties": {"tag": {"enum": ["<think>", "</"]}}}
+    tool = {"type": "function", "function": {"name": "find", "parameters": schema}}
+    body = sent(family["chatml"].builder, messages=[user("a")], tools=[tool], tool_choice="required")
+    assert body["tools"][0]["function"]["parameters"] != schema
+    assert body["response_format"]["json_schema"]["schema"]["$defs"] == {"tool0": schema}
+
+
 def test_a_token_of_one_character_cannot_be_defused_and_is_refused(tmp_path):
     settings = {"chat_template": "{{ messages[0].content }}", "additional_special_tokens": ["§"]}
     folder = write_tokenizer(tmp_path, tokenizer_config=settings)

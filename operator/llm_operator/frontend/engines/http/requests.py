@@ -104,7 +104,10 @@ class RequestBuilder:
         self._check_size(conversation, given)
         chat = self._defuser.chat(given, self._template(given), conversation.input_field)
         known = self._vocabulary.tool_template
-        schema = guided_schema(chat, known.arguments_key if known else "arguments")
+        pairs = [*zip(chat.tools, given.tools, strict=True)]
+        # The model does not read this schema, and the arguments must match the client's.
+        exact = [sent._replace(parameters=tool.parameters) for sent, tool in pairs]
+        schema = guided_schema(replace(chat, tools=exact), known.arguments_key if known else "arguments")
         if schema and (cause := check_schema(schema)):
             raise schema_error(cause)
         generation = self._builder.with_schema(self._builder.without_prompt(conversation), chat, schema)
@@ -120,7 +123,7 @@ class RequestBuilder:
             # vLLM puts the chosen token among them, even if it is not one of the likeliest.
             top = generation.top_logprobs and min(generation.top_logprobs + 1, MAX_TOP_LOGPROBS)
             fields |= {"logprobs": True, "top_logprobs": top}
-        names = {sent.name: tool.name for sent, tool in zip(chat.tools, given.tools, strict=True)}
+        names = {sent.name: tool.name for sent, tool in pairs}
         return ServerRequest(
             CHAT_PATH,
             msgspec.json.encode(fields),
