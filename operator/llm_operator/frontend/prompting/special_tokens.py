@@ -12,8 +12,9 @@ from llm_operator.frontend.prompting.chat_template import ChatTemplate
 # They stay in the text even where they are special tokens.
 CALL_TAGS = ("<tool_call>", "</tool_call>")
 THINK_TAGS = ("<think>", "</think>")
-# Such as <|user|>, also with DeepSeek's wide bars.
-PIPE_DELIMITED = re.compile(r"<[|\N{FULLWIDTH VERTICAL LINE}].*>")
+# Such as <|user|>, also with DeepSeek's wide bars, which its DSML token has without brackets.
+WIDE_BAR = "\N{FULLWIDTH VERTICAL LINE}"
+PIPE_DELIMITED = re.compile(rf"<[|{WIDE_BAR}].*>|{WIDE_BAR}\w+{WIDE_BAR}")
 # Tokenizers also add words, numbers and runs of spaces or punctuation, which are ordinary text.
 TAG = re.compile(r"(?=.*[^\W\d_])([^\w\s].*|.*[^\w\s])", re.DOTALL)
 
@@ -33,6 +34,9 @@ class SpecialTokens:
         added: dict[int, AddedToken] = tokenizer.get_added_tokens_decoder()
         plain_chats = "".join(template.plain_chats for template in templates)
         written = plain_chats + "".join(template.source for template in templates)
+        if not templates:
+            # A server may have code in place of one, as vLLM has for DeepSeek V3.2 and V4.
+            written = "".join((*CALL_TAGS, *THINK_TAGS))
         self._tokenizer = tokenizer
         self.spellings = {
             id_: token.content.strip()

@@ -116,6 +116,17 @@ def test_a_forced_call_follows_the_client_s_schema_and_not_the_defused_one(famil
     assert body["response_format"]["json_schema"]["schema"]["$defs"] == {"tool0": schema}
 
 
+def test_a_model_whose_prompts_the_server_s_own_code_writes_has_its_tags_defused(tmp_path):
+    tags = ["<think>", "</think>", "\N{FULLWIDTH VERTICAL LINE}DSML\N{FULLWIDTH VERTICAL LINE}"]
+    added = {id_: {"content": tag, "special": False} for id_, tag in enumerate([*tags, "<table>"], 900)}
+    folder = write_tokenizer(tmp_path, tokenizer_config={"added_tokens_decoder": added})
+    [message] = sent(builder_for(folder), messages=[user(" ".join([*tags, "<table>"]))])["messages"]
+    assert message["content"].split() == [
+        *(f"{tag[0]}\N{ZERO WIDTH SPACE}{tag[1:]}" for tag in tags),
+        "<table>",
+    ]
+
+
 def test_a_token_of_one_character_cannot_be_defused_and_is_refused(tmp_path):
     settings = {"chat_template": "{{ messages[0].content }}", "additional_special_tokens": ["§"]}
     folder = write_tokenizer(tmp_path, tokenizer_config=settings)
