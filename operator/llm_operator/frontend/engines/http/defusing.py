@@ -39,7 +39,8 @@ class Defuser:
         self._normalizes = vocabulary.tokenizer.normalizer is not None
         spellings = sorted({text for text in special_tokens.spellings.values() if len(text) > 1})
         self._opening = _opening_pattern(spellings)
-        self._listed = "".join(f"\0{text}\0" for text in spellings)
+        self._starts = {text[:end] for text in spellings for end in range(1, len(text) + 1)}
+        self._ends = {text[start:] for text in spellings for start in range(len(text))}
         self._delimits = functools.lru_cache(CACHED_CHARACTERS)(self._syntax.delimits)
         self._unbreakable = {*special_tokens.spellings.values()} - {*spellings}
         self._delimiter = re.compile("|".join(map(re.escape, sorted(self._syntax.delimiters))) or "(?!)")
@@ -104,9 +105,9 @@ class Defuser:
         if not any(map(self._delimits, {*head, *tail})):
             return False
         heads, tails = ({each, normalized(each).strip(SPACE_SIGN)} for each in (head, tail))
-        parts = [f"{each[:end]}\0" for each in heads for end in range(1, len(each) + 1)]
-        parts += [f"\0{each[start:]}" for each in tails for start in range(len(each))]
-        return any(part in self._listed for part in parts)
+        ends = (each[:end] for each in heads for end in range(1, len(each) + 1))
+        starts = (each[start:] for each in tails for start in range(len(each)))
+        return not (self._ends.isdisjoint(ends) and self._starts.isdisjoint(starts))
 
     def _is_safe(self, chat: Chat, template: ChatTemplate) -> bool:
         messages, tools = chat_variables(chat, in_parts=template.needs_parts)
