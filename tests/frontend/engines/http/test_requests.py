@@ -8,7 +8,7 @@ from tests.support.tokenizer_files import BOS, END, EOS, write_tokenizer
 
 HELLO = [{"role": "user", "content": "Hello"}]
 # Shows tools, in no format that the frontend knows.
-FOREIGN = "{{ tools }}{% for message in messages %}{{ message.content }}{% endfor %}"
+FOREIGN = "{{ tools }}{% for message in messages %}{{ message.name }}{{ message.content }}{% endfor %}"
 
 
 @pytest.fixture
@@ -146,6 +146,8 @@ def test_a_past_call_has_an_id_and_its_arguments_as_text(builder):
         ({"target_language": "de"}, "target_language"),
         ({"max_tokens": 2000}, r"max_tokens: 2000 and the prompt's \d+ tokens exceed"),
         ({"messages": [{"role": "user", "content": "x" * 20_000}]}, "over the limit of 1999"),
+        ({"messages": [{"role": "user", "content": "x" * 900}], "max_tokens": 1900}, "max_tokens: 1900 and"),
+        ({"messages": [{"role": "user", "content": "", "name": "x" * 20_000}]}, "over the limit of 1999"),
         ({"messages": HELLO * 500}, r"the prompt has \d+ tokens"),
     ],
 )

@@ -181,10 +181,10 @@ class RequestBuilder:
         """The server runs the template without limits, in the process that serves every stream."""
         texts = [part for message in chat.messages for part in message.content if isinstance(part, str)]
         calls = [call for message in chat.messages for call in message.tool_calls]
+        texts += (text for message in chat.messages for text in (message.name, message.tool_call_id) if text)
         size = sum(map(len, texts)) + len(msgspec.json.encode([chat.tools, calls]))
-        context = self._config.max_seq_len
-        is_large = len(chat.messages) + len(calls) > SHORT_CHAT or size > CHARACTERS_PER_TOKEN * context
-        if is_large or (conversation.max_tokens or 0) >= context:
+        room = self._config.max_seq_len - (conversation.max_tokens or 0)
+        if len(chat.messages) + len(calls) > SHORT_CHAT or size > CHARACTERS_PER_TOKEN * room:
             self.count_rendered(conversation, chat)
 
     def _images(self, chat: Chat) -> tuple[dict[str, str], int]:
