@@ -37,7 +37,7 @@ class EncoderTokenizer:
             for name in ("config", "tokenizer_config", "sentence_bert_config")
         )
         _set_normalizer(self._tokenizer, settings, lowercase=bool(sentence_bert.get("do_lower_case")))
-        self._size = min(self.vocabulary.size, config.get("vocab_size") or self.vocabulary.size)
+        self._size = self.vocabulary.embedded
         self._has_types = config.get("type_vocab_size", 2) > 1 and "token_type_ids" in settings.get(
             "model_input_names", ["token_type_ids"]
         )

@@ -58,6 +58,7 @@ class GenerationBuilder:
             prompt = self._framed(text, self._direction(conversation), param, raw=raw)
         else:
             prompt = self._encode(text, param, add_special_tokens=True, raw=raw)
+            self._check_embedded(prompt, param)
         return self._generation(conversation, prompt)
 
     def resolved_input(self, conversation: Conversation) -> Chat | RawPrompt | PlainText:
@@ -158,8 +159,8 @@ class GenerationBuilder:
         return vocabulary.tool_template
 
     def _from_ids(self, conversation: Conversation, ids: list[int], param: str) -> list[int]:
-        if not all(0 <= token < self._vocabulary.size for token in ids):
-            raise invalid(param, f"token ids must be from 0 to {self._vocabulary.size - 1}.")
+        if not all(0 <= token < self._vocabulary.embedded for token in ids):
+            raise invalid(param, f"token ids must be from 0 to {self._vocabulary.embedded - 1}.")
         for name in self._seq2seq.written_into_prompt() if self._seq2seq else ():
             if getattr(conversation, name) is not None:
                 raise invalid(name, "token ids reach the model as they are. Leave it out, or send text.")
@@ -179,6 +180,12 @@ class GenerationBuilder:
             )
         encode = self._vocabulary.encode if raw else self._special_tokens.encode
         return encode(text, add_special_tokens=add_special_tokens)
+
+    def _check_embedded(self, ids: list[int], param: str) -> None:
+        """vLLM takes any id that the tokenizer has, and its engine dies of one that the model lacks."""
+        if (highest := max(ids, default=0)) >= self._vocabulary.embedded:
+            token = self._vocabulary.tokenizer.id_to_token(highest)
+            raise invalid(param, f"the model has no embedding for the token {token}. Remove it.")
 
     def _check_length(self, length: int, param: str) -> None:
         if not length:

@@ -31,6 +31,8 @@ _BYTE_OF = {256 + index: byte for index, byte in enumerate(sorted({*range(256)} 
 class Vocabulary:
     tokenizer: Tokenizer
     size: int
+    # The model has no embedding for ids from here on, which its tokenizer may have all the same.
+    embedded: int
     special_ids: frozenset[int]
     end_ids: tuple[int, ...]
     bos_id: int | None
@@ -113,6 +115,7 @@ def _load(folder: Path) -> Vocabulary:
     return Vocabulary(
         tokenizer=tokenizer,
         size=size,
+        embedded=min(size, vocab_size or size),
         special_ids=frozenset(
             id_ for id_, token in added.items() if token.special and token.content not in CALL_TAGS
         ),

@@ -4,7 +4,7 @@ from llm_operator.api.serving import SamplingDefaults
 from llm_operator.openai_api.errors import ApiError
 from tests.frontend.engines.http.built import builder_for, built, fields_of, sent
 from tests.frontend.output.test_tool_calls import HERMES, TIME, WEATHER
-from tests.support.tokenizer_files import BOS, END, EOS, write_tokenizer
+from tests.support.tokenizer_files import BOS, END, EOS, small_tokenizer, write_tokenizer
 
 HELLO = [{"role": "user", "content": "Hello"}]
 # Shows tools, in no format that the frontend knows.
@@ -57,6 +57,21 @@ def test_each_choice_has_its_own_seed_and_none_is_negative(builder):
 def test_a_raw_prompt_goes_as_ids_with_its_special_tokens(builder):
     body = sent(builder(), prompt="<s><|end|>", logprobs=0)
     assert (body["prompt"], body["max_tokens"], body["logprobs"]) == ([BOS, END], 1998, 1)
+
+
+def test_a_token_that_only_the_tokenizer_has_is_refused(tmp_path):
+    tokenizer = small_tokenizer()
+    size = tokenizer.get_vocab_size()
+    tokenizer.add_special_tokens(["<image>"])
+    tokenizer.save(str(write_tokenizer(tmp_path, config={"vocab_size": size}) / "tokenizer.json"))
+    ready = builder_for(tmp_path)
+    assert sent(ready, prompt=[size - 1])["prompt"] == [size - 1]
+    for prompt, words in (
+        ([size], f"from 0 to {size - 1}"),
+        ("a<image>", "no embedding for the token <image>"),
+    ):
+        with pytest.raises(ApiError, match=words):
+            sent(ready, prompt=prompt)
 
 
 def test_only_a_client_that_waits_for_the_whole_answer_gets_longer_chunks(builder):
