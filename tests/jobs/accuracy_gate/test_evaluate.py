@@ -13,7 +13,7 @@ from aiohttp.test_utils import TestServer as Server
 from llm_operator.api import tasks
 from llm_operator.frontend.dialects.chat import ChatWriter
 from llm_operator.frontend.dialects.completions import CompletionWriter
-from llm_operator.frontend.events import End, Text, Usage
+from llm_operator.frontend.events import End, Reasoning, Text, Usage
 from llm_operator.frontend.prompting.generation import GenerationBuilder
 from llm_operator.frontend.prompting.tokenizer import load_vocabulary
 from llm_operator.jobs.accuracy_gate import client
@@ -33,6 +33,7 @@ class Revision:
     """Echoes the prompt. `troubles` maps a prompt to the statuses that it gets first; 0 cuts the connection."""
 
     def __init__(self):
+        self.only_reasons = False
         self.troubles, self.prompts, self.bodies, self.running, self.most = {}, None, [], 0, 0
 
     async def handle(self, request):
@@ -54,7 +55,10 @@ class Revision:
         except ApiError as error:
             return web.Response(body=error.body(), status=error.status)
         writer = (ChatWriter if chat else CompletionWriter)(body.model)
-        return web.Response(body=writer.body([Text(0, text), End(0, "stop"), Usage(1, 1)]))
+        events = (
+            [Reasoning(0, text), End(0, "length")] if self.only_reasons else [Text(0, text), End(0, "stop")]
+        )
+        return web.Response(body=writer.body([*events, Usage(1, 1)]))
 
 
 @pytest.fixture
@@ -138,6 +142,14 @@ async def test_a_model_with_no_chat_template_continues_prompts_and_fails_on_mess
     assert (result["score"], result["baselineScore"]) == (0.9091, 1)
     assert "no chat template" in result["worst"][0]["answer"]
     assert {type(body) for body in revisions[1].bodies} == {ChatRequest}
+
+
+async def test_reasoning_that_leaves_no_room_for_an_answer_fails_the_case(task, revisions):
+    for revision in revisions:
+        revision.only_reasons = True
+    result = await run(task)
+    assert (result["score"], result["baselineScore"]) == (0, 1)
+    assert "Raise spec.rollout.gate.maxTokens" in result["worst"][0]["answer"]
 
 
 async def test_a_busy_or_starting_revision_is_asked_again(task, revisions):

@@ -90,6 +90,9 @@ def _read(status: int, data: bytes) -> Answer:
     except ValueError:
         body = None
     match status, body:
+        # Otherwise both revisions would score 0, which maxDrop passes.
+        case 200, {"choices": [{"message": {"content": "", "reasoning": str()}, "finish_reason": "length"}]}:
+            return Answer("Its reasoning used every token. Raise spec.rollout.gate.maxTokens.", failed=True)
         case 200, {"choices": [{"message": {"content": str(text)}} | {"text": str(text)}]}:
             return Answer(text)
         case _, {"error": {"message": str(message)}} if status in _CASE_FAILURES:
