@@ -41,6 +41,16 @@ def test_a_pod_asks_for_disk_for_its_kernels_packed_and_unpacked(backend):
     assert (requested(on_volume), size) == ("2048Mi", "3Gi")
 
 
+def test_the_sidecar_and_the_container_that_pulls_both_have_the_buckets_secret():
+    having = [
+        container["name"]
+        for container in pod_of(workload(BUCKET))["initContainers"]
+        for each in container["volumeMounts"]
+        if each["mountPath"] == "/secrets/s3"
+    ]
+    assert having == ["kernels", "pull"]
+
+
 @pytest.mark.parametrize("backend", ["tensorrt", "cpu"])
 def test_a_built_engine_has_no_sidecar(backend):
     assert sidecar(workload(backend=backend)) is None

@@ -38,8 +38,9 @@ class Access:
             return str(PurePosixPath("/", name, location.path))
         if secret and location.is_bucket:
             volume = f"secret-{digest(secret, 8)}"
-            if volume not in self.volumes:
-                self.volumes[volume] = {"secret": {"secretName": secret}}
+            self.volumes[volume] = {"secret": {"secretName": secret}}
+            # The pod may have the volume already, for a container with mounts of its own.
+            if all(each["name"] != volume for each in self.mounts):
                 self.mounts.append(mount(volume, f"{tasks.SECRETS_FOLDER}/{secret}", read_only=True))
         elif secret:
             self.env.append(
