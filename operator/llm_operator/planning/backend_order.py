@@ -4,17 +4,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from llm_operator.api.deployment import DeploymentSpec
 from llm_operator.api.facts import ModelFacts
 from llm_operator.api.plan import Backend, Plan
 from llm_operator.hardware.offers import Offer
-from llm_operator.planning import backend_features, refusals, runtime_images, spec_edits
+from llm_operator.planning import backend_features, refusals, runtime_images
 from llm_operator.planning.request import Request
 from llm_operator.planning.result import PlanResult
 from llm_operator.portable.reasons import Reason
 from llm_operator.runtimes import AUTOMATIC, runtime_for
 from llm_operator.runtimes.capabilities import CAPABILITIES, Feature
-from llm_operator.runtimes.protocol import Objection, Runtime
+from llm_operator.runtimes.protocol import Objection
 
 # A backend refused for a later reason came nearer to a plan. Other reasons are nearer still.
 _FAR_TO_NEAR: tuple[Reason, ...] = (
@@ -79,17 +78,6 @@ def withheld_from(
     return frozenset().union(
         *(refused[each].withheld for each in order[: order.index(attempt)] if each in refused)
     )
-
-
-def check_scaling(runtime: Runtime, spec: DeploymentSpec) -> Objection | None:
-    if (
-        spec_edits.scales_on_kv_cache(spec)
-        and runtime.capabilities.uses_gpu
-        and not runtime.capabilities.reports_kv_cache
-    ):
-        cause = f"spec.autoscaling.metrics has KVCache, which the {runtime.name} backend does not report"
-        return Objection("UnsupportedOption", f"{cause}. Scale on Concurrency.")
-    return None
 
 
 def with_backend_reason(plan: Plan, refused: Mapping[Attempt, PlanResult], request: Request) -> Plan:

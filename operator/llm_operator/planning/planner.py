@@ -71,7 +71,6 @@ def _try(attempt: Attempt, request: Request, withheld: frozenset[Offer]) -> Plan
         runtime.check_model(facts, engine, spec.serving)
         or backend_features.check(runtime.name, spec)
         or host_limits.check_offload(spec)
-        or backend_order.check_scaling(runtime, spec)
         or _check_limits(engine, spec, facts)
     ):
         return None if attempt.across_nodes else PlanResult(objection)
