@@ -2,7 +2,6 @@
 
 import pytest
 
-from llm_operator.api.plan import Plan
 from scripts import model_table
 from tests.support import real_models
 from tests.support.model_plans import plan_on
@@ -37,7 +36,9 @@ def test_deepseek_r1_spans_two_nodes_of_h100s():
 
 
 def test_gpt_oss_120b_fits_one_h100():
-    assert isinstance(plan_on(real_models.facts("openai--gpt-oss-120b"), H100), Plan)
+    plan = plan_on(real_models.facts("openai--gpt-oss-120b"), H100)
+    # vLLM logs 64.4 GiB for the published 60.8, as its kernels pad the experts.
+    assert 64.4 <= plan.memory.weights_mib / 1024 <= 64.4 * 1.03
 
 
 @pytest.mark.parametrize(

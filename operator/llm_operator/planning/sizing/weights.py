@@ -10,6 +10,7 @@ from llm_operator.runtimes.protocol import Recipe
 DEFAULT_GROUP_SIZE = 128
 # Bytes per weight with its scales. nvfp4 has an 8-bit scale for every 16 weights.
 _WIDTHS = {"fp8": 1.0, "int8_sq": 1.0, "int8_wo": 1.0, "nvfp4": 0.5 + 1 / 16}
+_MXFP4_WIDTH = 0.5 + 1 / 32
 # The other formats have 4 bits, and at most a 16-bit scale and a 16-bit zero point for each group.
 _GROUP_BYTES = 4
 _NUMBERED_LAYER = re.compile(r"(?:layers|\bh)\.(\d+)([.*]|$)")
@@ -108,6 +109,19 @@ def _further_replicated_bytes(recipe: Recipe, width: float) -> float:
     return further * (1 - 1 / recipe.tensor_parallel) / recipe.pipeline_parallel
 
 
+def _padding_bytes(recipe: Recipe) -> float:
+    """MXFP4 kernels pad each expert to whole tiles. These are the largest, of Marlin and TensorRT-LLM."""
+    facts = recipe.facts
+    if facts.published_quantization != "mxfp4" or not facts.experts:
+        return 0
+    slices = 1 if recipe.expert_parallel else recipe.tensor_parallel
+    inner = (facts.expert_size or facts.intermediate_size) / slices
+    growth = math.prod(
+        math.ceil(size / tile) * tile / size for size, tile in ((facts.hidden_size, 256), (inner, 128))
+    )
+    return rank_expert_parameters(recipe) * _stage_share(recipe) * (growth - 1) * _MXFP4_WIDTH
+
+
 def rank_bytes(recipe: Recipe) -> float:
     """On the fullest rank. The input embedding is not split, and an engine holds a tied one twice."""
     facts, layers = recipe.facts, recipe.stage_layers
@@ -121,6 +135,7 @@ def rank_bytes(recipe: Recipe) -> float:
         + plain * DTYPE_BYTES[recipe.options.dtype]
         + _mtp_bytes(recipe, body / layers)
         + draft_bytes(recipe)
+        + _padding_bytes(recipe)
     )
 
 
