@@ -133,6 +133,16 @@ def test_a_workers_cause_wins_over_the_connection_error_that_ended_the_leader_fi
     assert shared_report([leader, worker])["reason"] == "GpuOutOfMemory"
 
 
+@pytest.mark.parametrize("then", ["exit 0", "sleep 600"])
+def test_a_workers_unknown_error_wins_over_the_leaders_connection_error(start, then):
+    traceback = "echo 'Traceback (most recent call last):'"
+    leader, worker = serving(start)
+    end(leader, f"{traceback}; echo RuntimeError: Connection closed by peer; exit 0")
+    leader.wait_for("\nRuntimeError: Connection")
+    end(worker, f"{traceback}; echo KeyError: 7; {then}")
+    assert shared_report([leader, worker])["message"].endswith("Cause: KeyError: 7")
+
+
 @pytest.mark.parametrize(("lost", "name"), [(0, "chat-0"), (1, "chat-0-1")])
 @pytest.mark.parametrize(
     ("number", "cause"),

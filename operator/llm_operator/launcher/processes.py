@@ -5,13 +5,18 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
+from llm_operator.launcher.causes import Causes
 from llm_operator.portable.launch import Signature
 from llm_operator.portable.report import Failure
 
 LOG_LINES = 20
 LOG_LINE_LENGTH = 240
 MAX_READ_BYTES = 1 << 16
+# Libraries list their leaks at exit, at such length that nothing else would be left.
+NOISE = ("nanobind: ", " - leaked ", " - ... skipped remainder")
+CAUSE = "Cause: "
 KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 
 
@@ -21,6 +26,7 @@ class Program:
         self._signatures = signatures
         self._matched: set[Signature] = set()
         self._log: collections.deque[str] = collections.deque(maxlen=LOG_LINES)
+        self._causes = Causes()
         print(f"launcher: {name}: {command}", flush=True)
         try:
             self.process = subprocess.Popen(
@@ -39,7 +45,8 @@ class Program:
             sys.stdout.buffer.flush()
             line = data.decode(errors="replace").rstrip()
             self._matched.update(known for known in self._signatures if known.fragment in line)
-            if line:
+            self._causes.read(line.rpartition("\r")[2], time.monotonic())
+            if line and not line.startswith(NOISE):
                 # A progress bar redraws itself after a carriage return.
                 self._log.append(line.rpartition("\r")[2][:LOG_LINE_LENGTH])
 
@@ -57,8 +64,23 @@ class Program:
         for known in self._signatures:
             if known in self._matched:
                 message = f"{self._name} failed. {known.advice}"
-                return Failure(known.reason, message, retry=known.retry, log=self.log)
+                error = self._causes.root(time.monotonic())
+                log = list(error.lines) if error and known.fragment in error.summary else self.log
+                return Failure(known.reason, message, retry=known.retry, log=log)
         return None
+
+    def logged_failure(self, ending: str = "failed") -> Failure | None:
+        """A server's error that no signature knows. Its log ends with that error, not with what followed."""
+        if not (error := self._causes.root(time.monotonic())):
+            return None
+        message = f"{self._name} {ending}. {CAUSE}{error.summary}"
+        return Failure("ProgramFailed", message, retry=True, log=list(error.lines))
+
+    def server_failure(self) -> Failure:
+        failure = self.failure()
+        if failure.reason != "ProgramFailed":
+            return failure
+        return self.logged_failure(f"exited with code {self.process.returncode}") or failure
 
     def failure(self) -> Failure:
         code, log = self.process.returncode, self.log

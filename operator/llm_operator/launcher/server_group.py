@@ -9,9 +9,10 @@ import threading
 import time
 from collections.abc import Iterator
 
+from llm_operator.launcher.causes import FOLLOW_ON
 from llm_operator.launcher.group_link import Link, await_leader, call_workers
 from llm_operator.launcher.multi_node import Group
-from llm_operator.launcher.processes import Program
+from llm_operator.launcher.processes import CAUSE, Program
 from llm_operator.launcher.serving import SERVER, supervise
 from llm_operator.portable import launch
 from llm_operator.portable.launch import LaunchSpec, Server
@@ -60,7 +61,7 @@ def work(group: Group, spec: LaunchSpec, server: Server) -> None:
     def report_exit() -> None:
         program.wait()
         # Whatever the code: vLLM exits with 0 after a rank has died.
-        link.send(program.failure().report)
+        link.send(program.server_failure().report)
 
     program = _start(
         f"The server of worker {group.index}", server.command + server.worker_flags, spec, values
@@ -69,7 +70,7 @@ def work(group: Group, spec: LaunchSpec, server: Server) -> None:
     outcome = link.receive()
     if outcome.reason == UNKNOWN_CAUSE:
         time.sleep(LOG_SECONDS)
-        known = program.known_failure()
+        known = program.known_failure() or program.logged_failure()
         link.send(known.report if known else outcome)
         outcome = link.receive()
     program.process.terminate()
@@ -87,7 +88,7 @@ def _start(name: str, command: list[str], spec: LaunchSpec, values: dict[str, st
 def _root_cause(
     program: Program, own: Report, reports: queue.SimpleQueue[Report], links: list[Link]
 ) -> Report:
-    """When one rank dies the others fail too, with connection errors. So a recognized cause wins, or else the first."""
+    """When one rank dies the others fail too, with connection errors. So the first clear cause wins."""
     if known := program.known_failure():
         return known.report
     first = own if reports.empty() else reports.get()
@@ -97,7 +98,17 @@ def _root_cause(
     for link in links:
         link.send(first)
     later = _arriving(reports, len(links) - (first is not own))
-    return next((each for each in later if each.reason != UNKNOWN_CAUSE), first)
+    best = first
+    for each in later:
+        if each.reason != UNKNOWN_CAUSE:
+            return each
+        if _names_a_cause(each) and not _names_a_cause(best):
+            best = each
+    return best
+
+
+def _names_a_cause(report: Report) -> bool:
+    return CAUSE in report.message and not FOLLOW_ON.search(report.message)
 
 
 def _arriving(reports: queue.SimpleQueue[Report], most: int) -> Iterator[Report]:

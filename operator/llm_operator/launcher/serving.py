@@ -36,7 +36,7 @@ def supervise(program: Program, drain_port: int) -> None:
         message = "The engine failed, or made no step, for spec.serving.stallSeconds, so it was killed."
         raise Failure("EngineHung", message, retry=True, log=program.log)
     if not stopping.is_set():
-        raise program.failure()
+        raise program.server_failure()
 
 
 def _frontend_state(port: int) -> Literal["draining", "hung", "gone"]:
