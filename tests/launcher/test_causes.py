@@ -17,6 +17,7 @@ LEAKS = [
     "nanobind: leaked 60 types!",
     *(f' - leaked type "bindings.Type{number}"' for number in range(60)),
     "nanobind: this is likely caused by a reference counting issue in the binding code.",
+    "See https://nanobind.readthedocs.io/en/latest/refleaks.html",
 ]
 
 

@@ -15,7 +15,7 @@ LOG_LINES = 20
 LOG_LINE_LENGTH = 240
 MAX_READ_BYTES = 1 << 16
 # Libraries list their leaks at exit, at such length that nothing else would be left.
-NOISE = ("nanobind: ", " - leaked ", " - ... skipped remainder")
+NOISE = ("nanobind: ", "See https://nanobind.", " - leaked ", " - ... skipped remainder")
 CAUSE = "Cause: "
 KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 

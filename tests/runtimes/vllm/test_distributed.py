@@ -1,6 +1,8 @@
 """The pods of a vllm replica that spans nodes, and the group that real vLLM forms from their commands."""
 
+import contextlib
 import json
+import subprocess
 import urllib.request
 
 import numpy as np
@@ -43,6 +45,14 @@ TINY = {
 # A later stage allocates its input in the warm-up, which only the CPU build skips when it compiles nothing.
 WARM_UP_FLAG = '--compilation-config={"mode": 1}'
 WARM_UP = {"TORCH_COMPILE_DISABLE": "0", "TORCHDYNAMO_DISABLE": "1"}
+REFERENCE = """
+import sys, torch, transformers
+model = transformers.AutoModelForCausalLM.from_pretrained(sys.argv[1])
+tokens = [1, 2, 3]
+for _ in range(8):
+    tokens.append(int(model(torch.tensor([tokens])).logits[0, -1].argmax()))
+print(*(f"w{token}" for token in tokens[3:]))
+"""
 
 
 def spec_of(template):
@@ -109,9 +119,14 @@ def complete(port):
         return json.load(answer)["choices"][0]["text"].split()
 
 
-def run_group(folder, addresses, **split):
-    """Returns the answer to one prompt, once the group has stopped."""
-    folder.mkdir()
+def undivided_answer(folder):
+    command = [vllm.python(), "-I", "-c", REFERENCE, folder / "model"]
+    return subprocess.check_output(command, env=vllm.variables(folder), text=True).split()
+
+
+@contextlib.contextmanager
+def running_group(folder, flags=(), env=None, **split):
+    """Yields the two pods and the leader's port. Both pods must stop cleanly afterwards."""
     workspace, ports, serving = (
         Workspace(str(folder)),
         Ports(server_http=free_port()),
@@ -125,23 +140,31 @@ def run_group(folder, addresses, **split):
     assert RUNTIME.check_split(recipe) is None
     script = RUNTIME.prepare_server(recipe, serving, workspace, kv_cache_tokens=4096)
     command = RUNTIME.server_command(recipe, serving, workspace, ports, kv_cache_tokens=4096)
-    server = Server(
-        [*command, WARM_UP_FLAG, f"--master-port={free_port()}"], free_port(), 2, script.worker_flags
-    )
+    server = Server([*command, *flags, f"--master-port={free_port()}"], free_port(), 2, script.worker_flags)
     spec = LaunchSpec("", env=script.env, server=server, signatures=RUNTIME.signatures)
     with pods_in(folder) as start:
-        pods = [start(spec, addresses, index, vllm.variables(folder) | WARM_UP) for index in range(2)]
+        pods = [start(spec, IPV4[:2], index, vllm.variables(folder) | (env or {})) for index in range(2)]
         pods[0].wait_for("Application startup complete", seconds=400)
-        words = complete(ports.server_http)
+        yield pods, ports.server_http
         for pod in pods:
             pod.process.terminate()
         assert [pod.report()["ok"] for pod in pods] == [True, True]
-    return words
 
 
 @pytest.mark.vllm
 @pytest.mark.long
-def test_real_vllm_answers_alike_in_uneven_stages_and_with_whole_experts(tmp_path):
-    staged = run_group(tmp_path / "staged", IPV4[:2], pipeline_parallel=2)
-    assert len(staged) == 8
-    assert run_group(tmp_path / "experts", IPV4[:2], tensor_parallel=2, expert_parallel=True) == staged
+def test_real_vllm_in_uneven_stages_answers_as_transformers_does(tmp_path):
+    with running_group(tmp_path, [WARM_UP_FLAG], WARM_UP, pipeline_parallel=2) as (_, port):
+        words = complete(port)
+    assert len(words) == 8
+    assert words == undivided_answer(tmp_path)
+
+
+@pytest.mark.vllm
+@pytest.mark.long
+def test_real_vllm_gives_each_node_half_of_the_experts(tmp_path):
+    """No request is sent: the CPU build's kernel ignores which experts a rank holds."""
+    with running_group(tmp_path, tensor_parallel=2, expert_parallel=True) as (pods, _):
+        for rank, pod in enumerate(pods):
+            assert f"[EP Rank {rank}/2] Expert parallelism is enabled" in pod.log
+            assert f"Local/global number of experts: {EXPERTS // 2}/{EXPERTS}" in pod.log
