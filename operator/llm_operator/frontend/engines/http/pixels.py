@@ -1,4 +1,7 @@
-"""Limits the pixels that the server decodes at once. A small file can hold more than its memory does."""
+"""Limits the pixels that the server decodes at once. A small file can hold more than its memory does.
+
+Only headers are read, and in Python, so that no native image decoder in the frontend sees a client's bytes.
+"""
 
 import asyncio
 import contextlib
