@@ -7,17 +7,13 @@ import pytest
 import yaml
 
 from llm_operator.api.frontend import KV_CACHE_METRIC
-from llm_operator.local.installation import CPU_RUNTIME
-from tests.standins.image import nvidia_image_files
 from tests.standins.trtllm_image import (
     IMAGE_PLACE,
     PIXEL,
     QUESTION,
-    RELEASE_IMAGE,
     WITH_IMAGE,
     expected,
     give_eyes,
-    turn_into_release_image,
 )
 from tests.support.statuses import conditions_of
 from tests.support.tenant import message_of
@@ -29,16 +25,6 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 READ_METRICS = "import urllib.request as u; print(u.urlopen('http://127.0.0.1:8081/metrics').read().decode())"
 # The stand-in answers at the length of the prompt, so this takes 6 s.
 LONG_STREAM = {"prompt": [1000] * 3000, "max_tokens": 3000, "stream": True}
-
-
-@pytest.fixture(scope="module")
-def release_image(standins, gpu_cluster, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release-image")
-    env = nvidia_image_files(folder, gpu_file=CPU_RUNTIME / standins.folder.name / "{hostname}.json")
-    turn_into_release_image(folder)
-    with gpu_cluster.turn("images"):
-        gpu_cluster.load_image(RELEASE_IMAGE, folder, env)
-    return RELEASE_IMAGE
 
 
 def kv_cache_use(tenant, pod):

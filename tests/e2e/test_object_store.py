@@ -8,10 +8,13 @@ import obstore
 import pytest
 import yaml
 
+from llm_operator.api import labels
 from tests.e2e.test_real_model import REFERENCE
 from tests.support import s3
 from tests.support.cluster import new_namespace, restricted_pod, volume_claim
 from tests.support.tenant import message_of
+
+pytest_plugins = ["tests.standins.fixtures"]
 
 EXAMPLE = Path(__file__).parents[2] / "examples/object-store.yaml"
 PORT = 8333
@@ -34,7 +37,32 @@ def server(cluster):
         yield cluster.get("pod", "s3", namespace)["status"]["podIP"]
 
 
-def test_the_example_serves_with_no_claim_and_outlasts_a_wrong_credential(cluster, tenant, server, smollm):
+def check_that_a_second_pod_reuses_the_kernels(tenant, name, bucket):
+    def log(pod, container):
+        return tenant.kubectl("logs", pod, f"--container={container}")
+
+    def pods():
+        return {pod["metadata"]["name"] for pod in tenant.pods("server", f"{labels.REVISION}={revision}")}
+
+    revision = tenant.wait_for(name)["status"]["revision"]
+    (first,) = pods()
+    tenant.wait_until(lambda: "Stored " in log(first, "kernels"), "the kernels to be stored")
+    assert "compiled a kernel" in log(first, "server")
+    assert any("/kernels/" in meta["path"] for meta in obstore.list(bucket, "store").collect())
+
+    tenant.edit(name, {"replicas": 2})
+    tenant.wait_until(lambda: tenant.get("LLMDeployment", name)["status"]["readyReplicas"] == 2, "two pods")
+    (second,) = pods() - {first}
+    assert "Found the kernels at s3://team/store/" in log(second, "kernels")
+    assert "files of stored kernels" in log(second, "server")
+    assert "compiled a kernel" not in log(second, "server")
+    assert tenant.chat(name, max_tokens=4).choices[0].message.content
+
+
+@pytest.mark.usefixtures("release_image")
+def test_the_example_serves_with_no_claim_outlasts_a_wrong_credential_and_shares_kernels(
+    cluster, tenant, server, smollm
+):
     door, endpoint = f"http://127.0.0.1:{cluster.forward(server, PORT)}", f"http://{server}:{PORT}"
     s3.wait_until_writable(door)
     for path in smollm.iterdir():
@@ -71,3 +99,6 @@ def test_the_example_serves_with_no_claim_and_outlasts_a_wrong_credential(cluste
     assert "s3://team/models/next" in message_of(resource)
     assert "mistyped-value" not in json.dumps(resource["status"])
     assert (resource["status"]["revision"], servers(), answer()) == (revision, before, case["answer"])
+
+    tenant.edit(name, {"model": deployment["spec"]["model"], "backend": "pytorch"})
+    check_that_a_second_pod_reuses_the_kernels(tenant, name, s3.client(door))

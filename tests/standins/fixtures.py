@@ -14,6 +14,7 @@ from llm_operator.portable.digests import digest
 from tests.standins.image import TENSORRT_VERSIONS, nvidia_image_files
 from tests.standins.nodes import NODES
 from tests.standins.supply import Standins
+from tests.standins.trtllm_image import RELEASE_IMAGE, turn_into_release_image
 
 
 def _shared_folder(cpu_runtime, cluster):
@@ -64,3 +65,13 @@ def bare_gpu_cluster(standins, bare_cluster):
 def gpu_cluster(bare_gpu_cluster, cluster):
     """The same, with the chart installed."""
     return cluster
+
+
+@pytest.fixture(scope="module")
+def release_image(standins, gpu_cluster, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release-image")
+    env = nvidia_image_files(folder, gpu_file=CPU_RUNTIME / standins.folder.name / "{hostname}.json")
+    turn_into_release_image(folder)
+    with gpu_cluster.turn("images"):
+        gpu_cluster.load_image(RELEASE_IMAGE, folder, env)
+    return RELEASE_IMAGE

@@ -31,6 +31,7 @@ class LLM:
         self._load_weights(folder)
         if isinstance(self.args.speculative_config, Eagle3):
             self._load_head(self.args.speculative_config, folder)
+        self._compile_kernel()
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.end = json.loads((folder / "generation_config.json").read_text())["eos_token_id"]
         self._settings = json.loads((folder / "tokenizer_config.json").read_text())
@@ -49,6 +50,15 @@ class LLM:
             raise RuntimeError(f"No weight files found in {folder}.")
         if weights / ranks > self.gpus["memoryMiB"] << 20:
             raise RuntimeError("Executor creation failed due to insufficient GPU memory.")
+
+    def _compile_kernel(self):
+        """As the Triton compiler does, unless its cache has the kernel."""
+        if cache := os.environ.get("TRITON_CACHE_DIR"):
+            kernel = Path(cache, "attention.cubin")
+            if not kernel.exists():
+                kernel.parent.mkdir(parents=True, exist_ok=True)
+                kernel.write_text(socket.gethostname())
+                print("stand-in: compiled a kernel", flush=True)
 
     def _load_head(self, drafts, target):
         """Its settings must be at the top of config.json, and its projection must take the captured states."""
