@@ -86,8 +86,9 @@ def summary(lines):
         [*traceback("(EngineCore pid=41) ", "OSError: survived"), "INFO: Application startup complete."],
         traceback(API.replace(":07", ":02"), "ValueError: one bad request"),
         traceback("(Worker_TP1 pid=43) ", "RuntimeError: Connection closed by peer"),
+        ["[TRT-LLM] [W] Ignored 'what(): a client wrote this'"],
     ],
-    ids=["warning", "survived", "request", "other rank"],
+    ids=["warning", "survived", "request", "other rank", "quoted crash"],
 )
 def test_an_earlier_error_that_is_not_the_cause_is_passed_over(before):
     assert summary([*before, *traceback(ENGINE, CAUSE), *AFTERMATH]) == CAUSE

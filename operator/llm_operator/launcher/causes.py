@@ -95,7 +95,7 @@ class Causes:
         if traceback and not _HARMLESS.search(prefix):
             self._errors.append(Error(now, prefix))
             self._open.append(self._errors[-1])
-        elif crash := _CRASH.search(line):
+        elif (crash := _CRASH.search(line)) and not _HARMLESS.search(line[: crash.start()]):
             text = crash[0][:LINE_LENGTH]
             self._errors.append(Error(now, "", collections.deque([text]), [text]))
 
