@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Collection, Sequence
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 from tritonclient.utils import InferenceServerException
@@ -15,12 +14,14 @@ from llm_operator.frontend.engines.failures import stall_error
 from llm_operator.frontend.engines.protocol import Engine, PreparedRequest, ProbeFailure
 from llm_operator.frontend.engines.triton_connection import TritonConnection
 from llm_operator.frontend.events import Events, Pooled, Usage, Vector
-from llm_operator.frontend.prompting.encoder_inputs import EncoderTokenizer, check_dimensions
+from llm_operator.frontend.prompting.encoder_inputs import (
+    EncoderTokenizer,
+    check_dimensions,
+    load_encoder_tokenizer,
+)
 from llm_operator.frontend.shared_counters import SharedCounters
 from llm_operator.frontend.usage.meter import UsageMeter
-from llm_operator.portable.store import verify_entry
 from llm_operator.runtimes.cpu.codec import EncoderCodec, EncoderTokens
-from llm_operator.runtimes.protocol import TOKENIZER_FOLDER
 
 CODEC = EncoderCodec()
 
@@ -126,10 +127,7 @@ class EncoderEngineFactory:
     runs_in_triton = True
 
     def __init__(self, config: FrontendConfig) -> None:
-        self._config, entry = config, Path(config.engine_entry)
-        manifest = verify_entry(entry, under=TOKENIZER_FOLDER)
-        limit = min(config.max_prompt_tokens, config.max_seq_len)
-        self._tokenizer = EncoderTokenizer(entry / manifest.folder / TOKENIZER_FOLDER, limit)
+        self._config, self._tokenizer = config, load_encoder_tokenizer(config)
 
     def connect(self, counters: SharedCounters) -> Engine:
         return EncoderEngine(self._config, self._tokenizer, counters)

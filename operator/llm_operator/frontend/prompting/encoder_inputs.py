@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 from tokenizers import Encoding, Tokenizer, normalizers
 
+from llm_operator.api.frontend import FrontendConfig
 from llm_operator.frontend.conversation import EncoderInputs
 from llm_operator.frontend.prompting.tokenizer import TOO_LONG, load_vocabulary, read_settings
 from llm_operator.openai_api.errors import ApiError, invalid, unsupported
+from llm_operator.portable.store import verify_entry
 from llm_operator.runtimes.cpu.codec import EncoderTokens
+from llm_operator.runtimes.protocol import TOKENIZER_FOLDER
 
 # Texts per call of the tokenizer. Each call takes the GIL again, and its results are large.
 CHUNK = 64
@@ -135,3 +138,10 @@ def _set_normalizer(tokenizer: Tokenizer, settings: dict[str, Any], *, lowercase
                 setattr(normalizer, attribute, settings[setting])
     if lowercase:
         tokenizer.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [normalizer])])
+
+
+def load_encoder_tokenizer(config: FrontendConfig) -> EncoderTokenizer:
+    entry = Path(config.engine_entry)
+    manifest = verify_entry(entry, under=TOKENIZER_FOLDER)
+    limit = min(config.max_prompt_tokens, config.max_seq_len)
+    return EncoderTokenizer(entry / manifest.folder / TOKENIZER_FOLDER, limit)

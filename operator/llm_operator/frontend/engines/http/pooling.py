@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,13 +14,15 @@ from llm_operator.frontend.engines.http.connection import ServerConnection, Serv
 from llm_operator.frontend.engines.http.defusing import Defuser
 from llm_operator.frontend.engines.protocol import Engine, PreparedRequest, ProbeFailure
 from llm_operator.frontend.events import Events, Pooled, Usage, Vector
-from llm_operator.frontend.prompting.encoder_inputs import EncoderTokenizer, check_dimensions
+from llm_operator.frontend.prompting.encoder_inputs import (
+    EncoderTokenizer,
+    check_dimensions,
+    load_encoder_tokenizer,
+)
 from llm_operator.frontend.shared_counters import SharedCounters
 from llm_operator.frontend.usage.meter import UsageMeter
-from llm_operator.portable.store import verify_entry
 from llm_operator.runtimes.cpu.codec import EncoderTokens
 from llm_operator.runtimes.engineless import served_name
-from llm_operator.runtimes.protocol import TOKENIZER_FOLDER
 from llm_operator.runtimes.server_api import server_api
 
 EMBEDDINGS_PATH, RERANK_PATH = "/v1/embeddings", "/v1/rerank"
@@ -49,10 +50,7 @@ class PoolingEngineFactory:
     runs_in_triton = False
 
     def __init__(self, config: FrontendConfig) -> None:
-        self._config, entry = config, Path(config.engine_entry)
-        manifest = verify_entry(entry, under=TOKENIZER_FOLDER)
-        limit = min(config.max_prompt_tokens, config.max_seq_len)
-        self._tokenizer = EncoderTokenizer(entry / manifest.folder / TOKENIZER_FOLDER, limit)
+        self._config, self._tokenizer = config, load_encoder_tokenizer(config)
         self._defuser = Defuser(self._tokenizer.vocabulary)
 
     def connect(self, counters: SharedCounters) -> Engine:
