@@ -5,6 +5,7 @@ import json
 import pytest
 
 from llm_operator.api import labels
+from llm_operator.api.settings import RuntimeImage
 from llm_operator.controller.decisions.deployment.rollout import image_pull
 from llm_operator.manifests.serving import revisions
 from llm_operator.portable.report import Report
@@ -77,6 +78,34 @@ def test_a_change_of_the_frontends_settings_is_named_and_defaults_of_the_api_ser
     monkeypatch.setattr("llm_operator.manifests.serving.server_pod.DRAIN_DELAY_SECONDS", 9.0)
     world.upgrade()
     assert "differ in: containers.frontend.env.LLM_FRONTEND_CONFIG.drainDelaySeconds. " in outdated(world)
+
+
+def test_a_new_runtime_image_is_named_and_takes_a_new_plan(world, run, rolling):
+    world.serve()
+    old = world.status()["plan"]["image"]
+    world.upgrade(
+        operator_image=NEW, runtime_images=[RuntimeImage(backend="tensorrt", image="example.com/new:1")]
+    )
+    advice = (
+        f"The pods run {old}, and the chart now lists example.com/new:1. Give the annotation {labels.REPLAN}"
+    )
+    assert f"is active. {advice}" in run("renew").stdout
+    again = run("renew", "chat")
+    assert (again.exit_code, f"skipped: {advice}" in again.stdout, len(rolling)) == (0, True, 1)
+
+    world.apply({}, annotations={labels.REPLAN: "1"})
+    world.finish_inspection()
+    world.finish_fetch()
+    world.finish_build()
+    world.finish_pulls()
+    world.start_pods()
+    assert (world.status()["plan"]["image"], outdated(world)) == ("example.com/new:1", None)
+
+
+def test_an_image_that_the_spec_names_is_never_outdated(world):
+    world.serve({"image": "nvcr.io/nvidia/tritonserver:26.06-trtllm-python-py3"})
+    world.upgrade()
+    assert outdated(world) is None
 
 
 def test_what_changed_during_a_pause_is_seen_when_it_ends(world):

@@ -110,7 +110,8 @@ def _reason_to_skip(each: Glance, *, is_named: bool) -> str | None:
         return None
     if not each.is_ready:
         return f"it is not ready ({ready.get('reason') if each.is_current else 'an edit is pending'})."
-    if each.condition("PodsUpToDate")["reason"] == "RunsInTriton" and not is_named:
+    reason = each.condition("PodsUpToDate")["reason"]
+    if reason == "RuntimeImageOutdated" or (reason == "RunsInTriton" and not is_named):
         return each.outdated
     return None
 
@@ -133,7 +134,10 @@ class _Run:
             for each, deadline in list(running):
                 now = self._read(each)
                 if now.status.get("revision") != each.status["revision"] and now.is_ready:
-                    _say(now, f"renewed. Revision {now.status.get('revision')} is active.")
+                    _say(
+                        now,
+                        f"renewed. Revision {now.status.get('revision')} is active. {now.outdated or ''}".rstrip(),
+                    )
                     running.remove((each, deadline))
                     renewed += 1
                 elif failure := self._failure(each, now, deadline):

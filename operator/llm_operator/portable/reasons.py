@@ -39,7 +39,7 @@ Reason = Literal[
     "PullingImage",
     "NewRevision", "Starting", "Evaluating", "Canary", "Stopping", "Switching", "Serving", "NoReadyPod",
     "GateFailed", "NoBaseline", "DatasetNotFound", "DatasetUnreadable", "RevisionUnreachable",
-    "CanaryFailed", "CanaryUnmeasured", "Undoing", "PodsOutdated", "RunsInTriton",
+    "CanaryFailed", "CanaryUnmeasured", "Undoing", "PodsOutdated", "RunsInTriton", "RuntimeImageOutdated",
     # Scaling
     "MetricFound", "NoMetric", "MetricsApiUnavailable", "Idle", "IdleUnmeasured", "Waking", "WakeFailed",
     "ScaledToZero", "Suspending", "Suspended", "Paused",

@@ -1,6 +1,7 @@
 """The condition PodsUpToDate: whether the revision in service differs from what would be rendered now."""
 
-from llm_operator.api import LLMEngine
+from llm_operator.api import LLMEngine, labels
+from llm_operator.api.plan import Plan
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.deployment.adapters import stored_adapters
 from llm_operator.controller.decisions.deployment.context import Context
@@ -45,7 +46,19 @@ def _compared(ctx: Context, active: Revision, engine: LLMEngine) -> State | None
         return _IN_TRITON
     served = isolation.as_served(ctx, engine)
     fresh = revisions.new_revision(served, engine, ctx.snapshot.platform, stored_adapters(ctx))
-    return _state(template_differences.between(active, fresh))
+    return _state(template_differences.between(active, fresh)) or _of_runtime_image(ctx, engine.spec.plan)
+
+
+def _of_runtime_image(ctx: Context, plan: Plan) -> State | None:
+    """A plan keeps its image, so renewed pods would have the old one too."""
+    listed = [each.image for each in ctx.snapshot.platform.runtime_images if each.backend == plan.backend]
+    if ctx.deployment.spec.image or not listed or plan.image in listed:
+        return None
+    cause = f"The pods run {plan.image}, and the chart now lists {listed[0]}."
+    fix = (
+        f"Give the annotation {labels.REPLAN} a new value, which pins the model anew and rebuilds the engine."
+    )
+    return State("waiting", "RuntimeImageOutdated", f"{cause} {fix}")
 
 
 def _state(differences: list[str]) -> State | None:
