@@ -92,6 +92,15 @@ def test_a_model_that_cannot_be_read_again_keeps_serving_and_says_so(world, befo
     assert "ModelInspected" not in conditions_of(world.get("LLMDeployment"))
 
 
+def test_an_inspection_by_an_older_image_is_repeated_only_after_a_pause(world, before):
+    world.end_job("inspect", Report(True, result=before["LLMDeployment"]["status"]["model"]))
+    assert_untouched(world, before)
+    assert conditions_of(world.get("LLMDeployment"))["ModelInspected"]["reason"] == "InvalidReport"
+    assert len(world.jobs_made("inspect")) == 1
+    world.wait(5)
+    assert len(world.jobs_made("inspect")) == 2
+
+
 def test_a_second_inspection_never_moves_the_pin(world, before):
     world.finish_inspection(content="b" * 40, amendments=Amendments(rope=DIGEST))
     assert world.status()["model"] == before["LLMDeployment"]["status"]["model"]

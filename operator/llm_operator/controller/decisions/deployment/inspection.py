@@ -85,6 +85,9 @@ def _run_job(
             raise ValueError("the report and the spec disagree on whether there is a draft model")
         if content not in (None, found.content):
             raise ValueError("the report is about other content")
+        # A node may have an older image under the same tag. Taking its report would repeat the Job at once.
+        if pinned and not only_companions and found.version < INSPECTION_VERSION:
+            raise ValueError("the report is from an earlier release")
         return found
 
     task = job_attempts.Task(
