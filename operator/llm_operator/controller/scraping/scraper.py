@@ -6,11 +6,10 @@ import time
 from abc import ABC, abstractmethod
 
 import aiohttp
-from yarl import URL
 
 from llm_operator.api.batch import PROGRESS_PATH, WorkerProgress
 from llm_operator.controller.informer.cache import Cache
-from llm_operator.controller.scraping import parsing
+from llm_operator.controller.scraping import parsing, pod_pages
 from llm_operator.controller.scraping.samples import SampleStore
 from llm_operator.controller.scraping.targets import Target, canary_steps, targets
 
@@ -38,13 +37,7 @@ class Poller(ABC):
     def record(self, target: Target, page: bytes) -> None: ...
 
     async def run(self) -> None:
-        session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"Accept-Encoding": "identity"},
-            auto_decompress=False,
-        )
+        session = pod_pages.new_session(TIMEOUT_SECONDS, keep_alive=True)
         async with session, asyncio.TaskGroup() as group:
             while True:
                 self._begin_round()
@@ -75,15 +68,7 @@ class Poller(ABC):
 
     async def _read(self, session: aiohttp.ClientSession, target: Target) -> bytes:
         path = "/metrics" if target.revision else PROGRESS_PATH
-        url = URL.build(scheme="http", host=target.address, port=self._port, path=path)
-        async with session.get(url, allow_redirects=False) as response:
-            if response.status != 200:
-                return b""
-            try:
-                await response.content.readexactly(LARGEST_PAGE + 1)
-            except asyncio.IncompleteReadError as whole:
-                return whole.partial
-            return b""
+        return await pod_pages.read(session, target.address, self._port, path, LARGEST_PAGE)
 
 
 class Scraper(Poller):

@@ -9,12 +9,12 @@ from collections.abc import Callable
 
 import aiohttp
 from prometheus_client import Histogram
-from yarl import URL
 
 from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions.snapshot import is_terminating
 from llm_operator.controller.informer.cache import Cache
+from llm_operator.controller.scraping import pod_pages
 from llm_operator.controller.scraping.targets import is_reachable
 from llm_operator.controller.starts import phases
 from llm_operator.kube.client import REQUEST_ERRORS, Client
@@ -52,12 +52,7 @@ class StartRecorder:
             self._queue.put_nowait(Reference.to(item))
 
     async def run(self, listeners: list[Callable[[Object], None]]) -> None:
-        session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(force_close=True),
-            timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
-        )
+        session = pod_pages.new_session(TIMEOUT_SECONDS, keep_alive=False)
         listeners.append(self._note_change)
         try:
             for pod in self._cache.all("Pod"):
@@ -91,12 +86,8 @@ class StartRecorder:
         # Whatever a tenant's port does, the controller goes on.
         with contextlib.suppress(Exception):
             if is_reachable(pod):
-                url = URL.build(
-                    scheme="http", host=pod["status"]["podIP"], port=self._port, path=start_times.PATH
+                address = pod["status"]["podIP"]
+                return await pod_pages.read(
+                    session, address, self._port, start_times.PATH, phases.LARGEST_REPORT
                 )
-                async with session.get(url, allow_redirects=False) as response:
-                    try:
-                        await response.content.readexactly(phases.LARGEST_REPORT + 1)
-                    except asyncio.IncompleteReadError as whole:
-                        return whole.partial
         return b""
