@@ -29,7 +29,7 @@ class Observed(World):
         super().__init__()
         self.registry = CollectorRegistry()
         self.outcomes = Outcomes(self.registry)
-        self.registry.register(StateCollector(self.all, lambda: self.now))
+        self.registry.register(StateCollector(self.all, lambda _: (), lambda: self.now))
 
     def _pass(self, resource):
         before, pods = copy.deepcopy(resource), dict(self.objects.get("Pod", {}))
@@ -42,7 +42,7 @@ class Observed(World):
         return samples(self.registry, f"llm_operator_{name}")
 
     def held(self):
-        return gpu_usage.by_tenant(self.all("Pod"), self.nodes, self.now)
+        return gpu_usage.by_tenant(gpu_usage.held(self.all("Pod"), lambda _: (), self.now), self.nodes)
 
 
 @pytest.fixture

@@ -32,10 +32,13 @@
 - apiGroups: [leaderworkerset.x-k8s.io]
   resources: [leaderworkersets]
   verbs: [get, list, create, patch, delete]
-# For pods that take GPUs through DRA. Kubernetes creates the ResourceClaims.
+# For pods that take GPUs through DRA. Kubernetes creates the ResourceClaims, by which GPU time is counted.
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaimtemplates]
   verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaims]
+  verbs: [list, watch]
 - apiGroups: [resource.nvidia.com]
   resources: [computedomains]
   verbs: [get, list, create, patch, delete]

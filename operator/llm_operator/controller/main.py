@@ -76,7 +76,7 @@ class Replica:
         self.listed = asyncio.Event()
         definitions.QUEUE_DEPTH.set_function(lambda: len(self._reconciler.queue))
         definitions.LEADER.set_function(lambda: self._election.is_leader)
-        REGISTRY.register(StateCollector(cache.all))
+        REGISTRY.register(StateCollector(cache.all, cache.allocated_to))
 
     def _use_gateway_key(self, public: str) -> None:
         self._reconciler.platform = self._reconciler.platform.replace(gateway_key=public)

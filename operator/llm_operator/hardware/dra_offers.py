@@ -71,7 +71,7 @@ def _offers(pool: Sequence[Slice], labels: Mapping[str, str], in_a_fabric: bool)
     current = sorted((each for each in pool if each.generation == newest), key=lambda each: each.name)
     if len(current) != (expected := max(each.slices_in_pool for each in current)):
         cause = f"has an incomplete DRA pool, with {len(current)} of {expected} ResourceSlices"
-        return [_offer(Model(problem=Problem(cause, f"list them again, or {_CHECK_DRIVER}")), 0)]
+        return [offer_of(Model(problem=Problem(cause, f"list them again, or {_CHECK_DRIVER}")), 0)]
     devices = [device for each in current for device in each.devices]
     counter_sets = dict(entry for each in current for entry in each.counter_sets)
     partitioned = {device.card for device in devices if device.model.profile and not device.consumes} - {""}
@@ -85,7 +85,7 @@ def _offers(pool: Sequence[Slice], labels: Mapping[str, str], in_a_fabric: bool)
         by_model[device.model._replace(problem=problem) if problem else device.model].append(device)
     cards, offers = len({device.card for device in devices}), []
     for model, alike in by_model.items():
-        offer = _offer(model, _most_at_once(alike, counter_sets))
+        offer = offer_of(model, _most_at_once(alike, counter_sets))
         assert offer.claim
         claim = offer.claim._replace(on_demand=any(device.consumes for device in alike))
         if offer.kind == "Whole":
@@ -95,11 +95,11 @@ def _offers(pool: Sequence[Slice], labels: Mapping[str, str], in_a_fabric: bool)
             offer = replace(offer, nvlink_group=sizes[-1], nvlink_all=True, nvlink_assumed=False)
         offers.append(replace(offer, claim=claim))
     if not offers:
-        return [_offer(Model(problem=Problem("has a DRA pool with no devices", _CHECK_DRIVER)), 0)]
+        return [offer_of(Model(problem=Problem("has a DRA pool with no devices", _CHECK_DRIVER)), 0)]
     return sorted(offers, key=lambda offer: (offer.resource, offer.mig_profile or "", repr(offer)))
 
 
-def _offer(model: Model, count: int) -> Offer:
+def offer_of(model: Model, count: int) -> Offer:
     return Offer(
         resource=DEVICE_CLASS_PREFIX + (MIG_CLASS if model.profile else GPU_CLASS),
         # Both as GPU Feature Discovery spells them, so that an engine has one key under DRA and the device plugin.

@@ -62,6 +62,7 @@ class Slice(NamedTuple):
     generation: int = 0
     slices_in_pool: int = 0
     devices: tuple[Device, ...] = ()
+    device_names: tuple[str, ...] = ()
     counter_sets: tuple[tuple[str, Counters], ...] = ()
     unknown_attributes: tuple[str, ...] = ()
     # Why the whole slice is skipped. Follows its name.
@@ -98,6 +99,7 @@ def read_slice(item: Object) -> Slice:
         generation=int(pool.get("generation", 0)),
         slices_in_pool=int(pool["resourceSliceCount"]),
         devices=tuple(map(_device, devices, attributes)),
+        device_names=_shared(tuple(str(device.get("name")) for device in devices)),
         counter_sets=_counter_sets(spec.get("sharedCounters"), "name"),
         unknown_attributes=_shared(tuple(sorted(filter(_is_unknown, set().union(*attributes))))),
     )

@@ -36,6 +36,7 @@ KINDS = WATCHED_KINDS | {
     "LeaderWorkerSet": Kind("leaderworkerset.x-k8s.io/v1", "leaderworkersets"),
     "PodTemplate": Kind("v1", "podtemplates"),
     "DaemonSet": Kind("apps/v1", "daemonsets"),
+    "ResourceClaim": Kind("resource.k8s.io/v1", "resourceclaims"),
     "ResourceClaimTemplate": Kind("resource.k8s.io/v1", "resourceclaimtemplates"),
     "ComputeDomain": Kind("resource.nvidia.com/v1beta1", "computedomains"),
     "ResourceSlice": Kind("resource.k8s.io/v1", "resourceslices"),

@@ -1,6 +1,8 @@
 """GPU time by use, product and price."""
 
+import json
 from collections import Counter
+from datetime import UTC, datetime
 
 import pytest
 
@@ -8,6 +10,9 @@ from llm_operator.api import labels
 from llm_operator.api.settings import Platform
 from llm_operator.controller.chargeback.day import DAY_SECONDS, Holder, Served, day_of
 from llm_operator.controller.chargeback.split import DEFAULT_PROMPT_WEIGHT
+from llm_operator.controller.metrics import gpu_usage
+from tests.controller.decisions.test_resource_claims import RECORDED
+from tests.standins import slices
 from tests.standins.nodes import H100, NODES
 from tests.support.chargeback import NOON, PRICE, PRICED, Fleet, page
 
@@ -111,6 +116,55 @@ def test_a_slice_or_a_shared_gpu_costs_its_share(fleet):
         (f"{H100}-SHARED", PRICE / 4),
         ("", None),
     }
+
+
+def publish(fleet, published):
+    fleet.put("Node", "dra", {}, "")
+    return [
+        fleet.put("ResourceSlice", each["metadata"]["name"], {}, "", spec=each["spec"]) for each in published
+    ]
+
+
+def claiming_pod(fleet, *devices):
+    """Returns its ResourceClaim. Its annotation names one small slice, as a tenant might edit it to."""
+    pod, cheap = fleet.pod(node="dra"), json.loads(RECORDED) | {"migProfile": "1g.10gb"}
+    pod["metadata"] |= {"resourceVersion": "2", "annotations": {labels.CLAIM: json.dumps(cheap)}}
+    pod["spec"] |= {"containers": [], "resourceClaims": [{"name": "gpus", "resourceClaimTemplateName": "t"}]}
+    pod["status"]["resourceClaimStatuses"] = [{"name": "gpus", "resourceClaimName": "chat-0-gpus"}]
+    fleet.cache.put(pod)
+    results = [{"driver": slices.DRIVER, "pool": "dra", "device": name} for name in devices]
+    results.append({"driver": "compute-domain.nvidia.com", "pool": "dra", "device": "channel-0"})
+    return fleet.put(
+        "ResourceClaim", "chat-0-gpus", {}, status={"allocation": {"devices": {"results": results}}}
+    )
+
+
+@pytest.mark.parametrize(
+    ("devices", "device_class", "product", "price"),
+    [
+        (["gpu-0-mig-3g40gb-9-0"], "mig.nvidia.com", f"{H100}-MIG-3g.40gb", PRICE / 2),
+        (["gpu-0", "gpu-3"], "gpu.nvidia.com", H100, PRICE),
+    ],
+)
+def test_a_claim_costs_what_was_allocated_whatever_its_pod_says(fleet, devices, device_class, product, price):
+    publish(fleet, slices.dynamic_mig_slices("dra"))
+    claiming_pod(fleet, *devices)
+    fleet.run(10)
+    assert seconds(fleet, "product", "hourly_price") == {(product, price): 10 * len(devices)}
+    holdings = gpu_usage.held(fleet.cache.all("Pod"), fleet.cache.allocated_to, datetime.now(UTC))
+    series = "models", "serving", f"deviceclass.resource.kubernetes.io/{device_class}", product
+    assert gpu_usage.by_tenant(holdings, fleet.cache.nodes) == {series: len(devices)}
+
+
+def test_a_claimed_gpu_counts_before_its_slice_is_seen_and_after_it_and_the_claim_are_gone(fleet):
+    claim = claiming_pod(fleet, "gpu-1")
+    fleet.run(5)
+    published = publish(fleet, slices.whole_slices("dra"))
+    fleet.run(5)
+    for each in (claim, *published):
+        fleet.cache.remove(each)
+    fleet.run(5)
+    assert seconds(fleet, "product", "hourly_price") == {("", None): 5, (H100, PRICE): 10}
 
 
 @pytest.mark.parametrize("price", [None, 0])

@@ -1,18 +1,18 @@
 """Pods that take their GPUs through DRA: their templates' lives, their placement and their status."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 
 from llm_operator.api import LLMDeployment, LLMEngine, labels
 from llm_operator.controller.apply import Refused, apply_decision
-from llm_operator.controller.chargeback.day import Holder
 from llm_operator.controller.decisions.pod_status import final_condition
 from llm_operator.controller.decisions.snapshot import Decision
-from llm_operator.controller.informer.cache import Cache, trimmed
+from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.informer.triggers import affected_by
-from llm_operator.controller.metrics.gpu_usage import by_tenant
 from llm_operator.hardware.dra_offers import with_slices
+from llm_operator.hardware.nodes import Taint
 from llm_operator.hardware.resource_slices import read_slice
 from llm_operator.kube.client import ApiError
 from llm_operator.kube.kinds import Reference
@@ -20,8 +20,7 @@ from llm_operator.manifests.pods import claims
 from llm_operator.manifests.preview import all_objects
 from llm_operator.manifests.serving.image_pull import has_gpus
 from tests.standins import slices
-from tests.standins.nodes import H100, whole_gpu_node
-from tests.support.chargeback import PRICE, Fleet
+from tests.standins.nodes import whole_gpu_node
 from tests.support.deployments import pod_of
 
 MIG = "deviceclass.resource.kubernetes.io/mig.nvidia.com"
@@ -166,15 +165,21 @@ def test_the_status_quotes_a_quota_until_the_claim_exists_and_then_the_scheduler
 
 
 @pytest.mark.parametrize(
-    "published", [[], slices.whole_slices("node-1")], ids=["the driver is down", "other devices"]
+    ("published", "taints"),
+    [
+        pytest.param([], (), id="the driver is down"),
+        pytest.param(slices.whole_slices("node-1"), (), id="other devices"),
+        pytest.param(slices.static_mig_slices("node-1"), (Taint("repair", "", "NoSchedule"),), id="a taint"),
+    ],
 )
-def test_recreate_stops_the_old_pods_for_a_build_only_if_its_device_is_offered(world, published):
+def test_recreate_stops_the_old_pods_for_a_build_only_if_its_device_is_offered(world, published, taints):
     recreate = {"rollout": {"strategy": "Recreate"}}
     world.serve(recreate)
     world.apply(recreate | {"engine": {"maxBatchSize": 8}})
     world.finish_fetch()
     (job,) = (each for each in world.all("Job", "build") if not final_condition(each))
     offer(world, published)
+    world.nodes = {name: replace(node, taints=taints) for name, node in world.nodes.items()}
     cause = "0/1 nodes are available: 1 cannot allocate all claims."
     verdict = {"conditions": [{"type": "PodScheduled", "status": "False", "message": cause}]}
     world.put_pod(job, PENDING | CLAIMED | verdict, scheduled=False)
@@ -234,33 +239,14 @@ def test_an_image_is_pulled_only_onto_nodes_with_the_claimed_profile(world):
     assert not has_gpus(world.nodes["node-1"], gpus.replace(mig_profile="4g.40gb"))
 
 
-def test_a_deployments_own_claims_count_in_metrics_and_not_against_its_next_plan(world):
+def test_a_deployments_own_claims_do_not_count_against_its_next_plan(world):
     world.serve()
     (pod,) = world.all("Pod", "server")
     pod["status"] |= CLAIMED
-    counts = by_tenant(map(trimmed, world.all("Pod")), world.nodes, world.now)
-    assert counts == {("team", "serving", MIG, f"{H100}-MIG-3g.40gb"): 1}
-
     full = {"spec": {"hard": {QUOTA: "1"}}, "status": {"used": {QUOTA: "1"}}}
     world.put({"kind": "ResourceQuota", "metadata": {"name": "slices"}} | full)
     world.apply({"engine": {"maxBatchSize": 8}})
     assert world.status()["plan"]["engine"]["maxBatchSize"] == 8
-
-
-def test_a_claimed_slice_costs_what_it_does_through_the_device_plugin(world):
-    world.serve()
-    (pod,) = world.all("Pod", "server")
-    fleet = Fleet()
-    fleet.cache.nodes["dra"] = world.nodes["node-1"]
-    fleet.pod("plugin", node="node-1", resource="mig-3g.40gb")
-    claiming = fleet.put("Pod", "dra", pod["metadata"]["labels"], spec=pod["spec"], status=pod["status"])
-    claiming["metadata"] |= {"annotations": pod["metadata"]["annotations"], "resourceVersion": "2"}
-    fleet.cache.put(claiming | {"spec": pod["spec"] | {"nodeName": "dra"}})
-    fleet.run(10)
-    (period,) = fleet.meter.take()
-    assert dict(period.gpus) == {
-        Holder("platform", "models", "chat", "idle", f"{H100}-MIG-3g.40gb", PRICE / 2): (20_000,)
-    }
 
 
 def test_the_preview_has_each_template_before_the_object_that_names_it(world):

@@ -45,12 +45,12 @@ async def test_templates_are_listed_once_and_then_watched(monkeypatch, namespace
     task = asyncio.create_task(watches.Watches(server, cache, namespaces).follow(None))
     try:
         await server.wait_for_polls()
-        assert server.lists[TEMPLATE] == 0
+        assert server.lists[TEMPLATE] == server.lists["ResourceClaim"] == 0
 
         server.templates = [stored(ITEM)]
         cache.put(server.templates[0])
         await server.wait_for_polls()
-        assert (server.lists[TEMPLATE], len(cache.all(TEMPLATE))) == (1, 1)
+        assert (server.lists[TEMPLATE], server.lists["ResourceClaim"], len(cache.all(TEMPLATE))) == (1, 1, 1)
 
         server.templates = []
         server.events.put_nowait(ApiError(410, "too old") if has_gap else ("DELETED", stored(ITEM)))

@@ -43,7 +43,7 @@ class Activity(Poller):
 
     def choose(self) -> dict[str, Target]:
         chosen = {}
-        for pod, _, _ in held(self._cache.all("Pod"), datetime.now(UTC)):
+        for pod, *_ in held(self._cache.all("Pod"), self._cache.allocated_to, datetime.now(UTC)):
             metadata = pod["metadata"]
             uid, marks = metadata["uid"], metadata["labels"]
             if marks.get(labels.COMPONENT) == COMPONENT and is_reachable(pod):

@@ -22,13 +22,12 @@ from llm_operator.controller.chargeback.day import (
 from llm_operator.controller.chargeback.split import DEFAULT_PROMPT_WEIGHT, prompt_weight
 from llm_operator.controller.decisions.snapshot import lookup
 from llm_operator.controller.informer.cache import Cache
-from llm_operator.controller.metrics.gpu_usage import claimed_product, held, product_of
+from llm_operator.controller.metrics.gpu_usage import HeldGpus, held, offer_for, product_of
 from llm_operator.hardware.catalogue import Catalogue
 from llm_operator.hardware.nodes import Node
 from llm_operator.hardware.offers import Offer, with_catalogue_data
 from llm_operator.hardware.pools import catalogue_of, pool_as_node
 from llm_operator.kube.kinds import Reference
-from llm_operator.manifests.pods.claims import ClaimedGpus, claimed_by
 
 
 def hourly_price(offer: Offer, catalogue: Catalogue) -> float | None:
@@ -72,7 +71,7 @@ class GpuTime:
         self._periods: dict[str, GpuPeriod] = {}
 
     def tick(self, now: float) -> None:
-        pods = [*held(self._cache.all("Pod"), datetime.fromtimestamp(now, UTC))]
+        pods = [*held(self._cache.all("Pod"), self._cache.allocated_to, datetime.fromtimestamp(now, UTC))]
         for since, until in _days(self._until, now):
             period = self._periods.setdefault(day_of(since), GpuPeriod(since, until))
             self._count(period, pods, since, until)
@@ -88,13 +87,11 @@ class GpuTime:
         deployment = self._cache.get(Reference("LLMDeployment", *name))
         return served._replace(prompt_weight=prompt_weight(deployment or {}))
 
-    def _count(
-        self, period: GpuPeriod, pods: list[tuple[Object, str, int]], since: float, until: float
-    ) -> None:
+    def _count(self, period: GpuPeriod, pods: list[HeldGpus], since: float, until: float) -> None:
         busy_shares: dict[tuple[str, str], list[float]] = defaultdict(list)
         # A multi-node replica's workers have no metrics. They are as busy as their revision's first pods.
-        for pod, resource, count in sorted(
-            pods, key=lambda each: labels.WORKER_OF in each[0]["metadata"]["labels"]
+        for pod, resource, count, allocated in sorted(
+            pods, key=lambda each: labels.WORKER_OF in each.pod["metadata"]["labels"]
         ):
             if (seconds := until - max(since, _scheduled_at(pod))) <= 0:
                 continue
@@ -109,8 +106,8 @@ class GpuTime:
                 shares = {"busy": busy_seconds / seconds, "idle": 1 - busy_seconds / seconds}
                 busy_shares[namespace, marks.get(labels.REVISION, "")].append(shares["busy"])
                 period.served.append(((namespace, deployment), Served(prompt, output, DEFAULT_PROMPT_WEIGHT)))
-            node, claimed = self._cache.nodes.get(pod["spec"]["nodeName"]), claimed_by(pod)
-            gpu = self._of_claim(node, claimed) if claimed else self._product_and_price(node, resource)
+            offer = allocated or self._offer_for(self._cache.nodes.get(pod["spec"]["nodeName"]), resource)
+            gpu = product_of(offer), self._price(offer) if offer else None
             for use, share in shares.items():
                 if milliseconds := round(1000 * count * seconds * share):
                     holder = Holder(self._team_of(namespace), namespace, deployment, use, *gpu)
@@ -123,22 +120,12 @@ class GpuTime:
         engine = self._cache.get(Reference("LLMEngine", namespace, marks[labels.ENGINE]))
         return str(lookup(engine or {}, "spec", "requestedBy") or "")
 
-    def _product_and_price(self, node: Node | None, resource: str) -> tuple[str, float | None]:
+    def _offer_for(self, node: Node | None, resource: str) -> Offer | None:
         """A pool names the GPUs of nodes that have no labels for that."""
-        if node is None:
-            return "", None
+        if product_of(own := offer_for(node, resource)) or node is None:
+            return own
         pools = (pool for pool in self._pools if pool.node_selector.items() <= node.labels.items())
-        for each in (node,) if product_of(node, resource) else (pool_as_node(pool, ()) for pool in pools):
-            if offer := next((offer for offer in each.offers if offer.resource == resource), None):
-                return product_of(each, resource), self._price(offer)
-        return "", None
-
-    def _of_claim(self, node: Node | None, claimed: ClaimedGpus) -> tuple[str, float | None]:
-        wanted = claimed.resource, claimed.product, claimed.mig_profile
-        for offer in node.offers if node else ():
-            if (offer.resource, self._catalogue.canonical(offer.product), offer.mig_profile) == wanted:
-                return claimed_product(claimed), self._price(offer)
-        return claimed_product(claimed), None
+        return next(filter(None, (offer_for(pool_as_node(pool, ()), resource) for pool in pools)), None)
 
     def _price(self, offer: Offer) -> float | None:
         if offer not in self._prices:

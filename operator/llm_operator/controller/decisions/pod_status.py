@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from llm_operator.api import labels
+from llm_operator.api.pods import Toleration
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.kubernetes_messages import (
@@ -109,9 +110,11 @@ def _claim_wait(pod: Object, snapshot: Snapshot) -> State | None:
 
 
 def _claims_absent_devices(pod: Object, snapshot: Snapshot) -> bool:
-    """The scheduler says the same whether the devices are taken, do not exist, or have lost their driver."""
+    """The scheduler says the same whether the devices are taken, on a tainted node, or not offered at all."""
     if not (claimed := claimed_by(pod)):
         return False
+    # Not validated: the API server has done that, and a webhook may add what the spec's type refuses.
+    tolerations = [Toleration.model_construct(**each) for each in pod["spec"].get("tolerations", ())]
     return not any(
         (offer.resource, offer.product, offer.mig_profile)
         == (claimed.resource, claimed.product, claimed.mig_profile)
@@ -119,7 +122,7 @@ def _claims_absent_devices(pod: Object, snapshot: Snapshot) -> bool:
         and offer.count >= claimed.count
         and offer.device_mib >= (claimed.claim.min_memory_mib or 0)
         for node in snapshot.nodes.values()
-        if not node.cordoned
+        if not node.obstacle({}, tolerations)
         for offer in node.offers
     )
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable, Mapping
 
 from llm_operator.api.schema import Object
 from llm_operator.controller.decisions.pod_status import EVENT_REASONS
-from llm_operator.controller.informer import node_store
+from llm_operator.controller.informer import allocations, node_store
 from llm_operator.controller.informer.interning import interned
+from llm_operator.hardware.offers import Offer
 from llm_operator.kube.drift import has_kubectl_edits
 from llm_operator.kube.index import Indexed, Indexer
 from llm_operator.kube.kinds import OWN_KINDS, Reference
@@ -15,7 +16,15 @@ from llm_operator.kube.kinds import OWN_KINDS, Reference
 # Longer than any request or list can be in flight.
 TOMBSTONE_SECONDS = 600
 _NONE = Indexed()
-_POD_FIELDS = ("nodeName", "volumes", "activeDeadlineSeconds", "hostNetwork", "resourceClaims")
+_IDENTITY = {"namespace", "name", "uid", "resourceVersion"}
+_POD_FIELDS = (
+    "nodeName",
+    "volumes",
+    "activeDeadlineSeconds",
+    "hostNetwork",
+    "resourceClaims",
+    "tolerations",
+)
 
 
 def _version(item: Object) -> int:
@@ -25,6 +34,13 @@ def _version(item: Object) -> int:
 def _trimmed_container(container: Object) -> Object:
     ports = [{"name": port.get("name")} for port in container.get("ports", [])]
     return {"resources": container.get("resources", {})} | ({"ports": ports} if ports else {})
+
+
+def _identity(item: Object) -> Object:
+    return {
+        "kind": item["kind"],
+        "metadata": {key: item["metadata"][key] for key in _IDENTITY & item["metadata"].keys()},
+    }
 
 
 def trimmed(item: Object) -> Object:
@@ -41,10 +57,9 @@ def trimmed(item: Object) -> Object:
         case "Job":
             return item | {"metadata": metadata, "spec": {"suspend": item["spec"].get("suspend")}}
         case "Node" | "ResourceSlice":
-            return {
-                "kind": item["kind"],
-                "metadata": {key: metadata[key] for key in ("name", "uid", "resourceVersion")},
-            }
+            return _identity(item)
+        case allocations.KIND:
+            return _identity(item) | {"gpus": allocations.gpu_names(item)}
     return item | {"metadata": metadata}
 
 
@@ -60,6 +75,7 @@ class Cache:
         self._tombstones: collections.OrderedDict[str, tuple[int, float]] = collections.OrderedDict()
         self._node_store = node_store.NodeStore()
         self.nodes = self._node_store.nodes
+        self._allocations = allocations.Allocations(self._node_store)
         self.has_leader_worker_set = False
         self.metrics_outage: str | None = None
         # Namespaces that answered 403 and have not been listed in full since. They are not reconciled.
@@ -102,6 +118,11 @@ class Cache:
     def find(self, collection: Reference, indexer: Indexer, key: Hashable) -> list[Object]:
         return self._objects.get(collection.namespace, {}).get(collection.kind, _NONE).find(indexer, key)
 
+    def allocated_to(self, pod: Object) -> list[Offer]:
+        return self._allocations.of(
+            pod, self.namespace(pod["metadata"]["namespace"]).get(allocations.KIND, {})
+        )
+
     def put(self, item: Object) -> None:
         """Ignores a state older than the one known: a watch lags behind our own writes."""
         reference = Reference.to(item)
@@ -119,6 +140,8 @@ class Cache:
             if self._node_store.put(item):  # not for a heartbeat
                 self._on_change({"kind": "Node"})
             return
+        if reference.kind == allocations.KIND:
+            return  # only the GPU meters read it
         if known:
             self._on_change(known)
         self._on_change(item)
@@ -141,10 +164,12 @@ class Cache:
         # An object that only left a label selector may have been written back into it since.
         if known and known["metadata"]["uid"] == uid and _version(known) <= _version(item):
             del self._objects[reference.namespace][reference.kind][reference.name]
-            if reference.kind not in node_store.KINDS:
+            self._allocations.forget(known)
+            if reference.kind in node_store.KINDS:
+                if self._node_store.remove(known):
+                    self._on_change({"kind": "Node"})
+            elif reference.kind != allocations.KIND:
                 self._on_change(known)
-            elif self._node_store.remove(known):
-                self._on_change({"kind": "Node"})
 
     def mark_deleted(self, item: Object) -> None:
         """We deleted it, and the watch has not yet reported that."""

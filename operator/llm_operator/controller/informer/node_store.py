@@ -3,7 +3,7 @@
 from llm_operator.api.schema import Object
 from llm_operator.hardware.dra_offers import with_own_slices
 from llm_operator.hardware.nodes import Node, read_node
-from llm_operator.hardware.resource_slices import Slice, read_slice
+from llm_operator.hardware.resource_slices import Model, Slice, read_slice
 
 KINDS = ("Node", "ResourceSlice")
 
@@ -39,6 +39,11 @@ class NodeStore:
         if not self._slices[node]:
             del self._slices[node]
         return self._merge(node)
+
+    def model_of(self, node: str, device: str) -> Model | None:
+        newest_first = sorted(self._slices.get(node, {}).values(), key=lambda each: -each.generation)
+        listing = next((each for each in newest_first if device in each.device_names), None)
+        return listing.devices[listing.device_names.index(device)].model if listing else None
 
     def _merge(self, name: str) -> bool:
         if (node := self._without_slices.get(name)) is None:

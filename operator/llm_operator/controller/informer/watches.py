@@ -4,13 +4,14 @@ import asyncio
 import logging
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 
 from kubernetes.client import Configuration
 
 from llm_operator.api import labels
 from llm_operator.api.schema import Object
+from llm_operator.controller.informer import allocations
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.informer.kopf_watch import KopfWatcher
 from llm_operator.controller.informer.slice_watch import SliceWatch
@@ -30,12 +31,17 @@ RELIST_SECONDS = 300
 # Polled, not watched: the CRD may be installed or removed at any time, and the pods take minutes to start.
 LEADER_WORKER_SET, POLL_SECONDS = "LeaderWorkerSet", 5
 # The API server may not serve these.
-_OPTIONAL = (LEADER_WORKER_SET, *claims.KINDS)
+_OPTIONAL = (LEADER_WORKER_SET, *claims.KINDS, allocations.KIND)
 _NODES = Reference("Node")
 
 
 def _collections(namespace: str) -> list[Reference]:
     return [Reference(kind, namespace) for kind in SELECTORS if kind != _NODES.kind]
+
+
+def _selectors(collection: Reference) -> Mapping[str, str]:
+    # Kubernetes creates the claims.
+    return {} if collection.kind == allocations.KIND else SELECTORS.get(collection.kind, _OURS)
 
 
 class Watches:
@@ -70,7 +76,8 @@ class Watches:
             group.create_task(self._poll())
             group.create_task(self._slices.follow())
             for namespace in self._namespaces:
-                group.create_task(self._follow_templates(namespace))
+                for kind in (claims.TEMPLATE, allocations.KIND):
+                    group.create_task(self._follow_with_dra(Reference(kind, namespace)))
             for collection, gap in gaps.items():
                 group.create_task(self._relist_after_gaps(collection, gap))
             await KopfWatcher(configuration, SELECTORS, allowed, on_event, on_gap).run()
@@ -95,18 +102,25 @@ class Watches:
                     if self._has_any(domains := Reference(claims.COMPUTE_DOMAIN, namespace)):
                         await self._list(domains)
 
-    async def _follow_templates(self, namespace: str) -> None:
+    async def _follow_with_dra(self, collection: Reference) -> None:
         """Not through kopf, as the cluster may lack the API. While the watch fails, this is a poll."""
-        templates, cache = Reference(claims.TEMPLATE, namespace), self._cache
+        templates, cache = collection._replace(kind=claims.TEMPLATE), self._cache
         while True:
             await asyncio.sleep(POLL_SECONDS)
             if not self._has_any(templates):
                 continue
             try:
-                listing = await self._read(templates)
-                await watch_from(self._client, templates, _OURS, listing, put=cache.put, remove=cache.remove)
+                listing = await self._read(collection)
+                await watch_from(
+                    self._client,
+                    collection,
+                    _selectors(collection),
+                    listing,
+                    put=cache.put,
+                    remove=cache.remove,
+                )
             except REQUEST_ERRORS as error:
-                log.info("The watch of %ss ended, and will restart: %r", templates.kind, error)
+                log.info("The watch of %ss ended, and will restart: %r", collection.kind, error)
 
     def _has_any(self, collection: Reference) -> bool:
         """For kinds that only we create: all that the API server can tell is that one is gone."""
@@ -140,7 +154,7 @@ class Watches:
                 await asyncio.sleep(RETRY_SECONDS)
 
     async def _read(self, collection: Reference) -> Listing:
-        selectors, is_installed = SELECTORS.get(collection.kind, _OURS), True
+        selectors, is_installed = _selectors(collection), True
         try:
             listing = await list_all(self._client, collection, selectors, put=self._cache.put)
         except ApiError as error:

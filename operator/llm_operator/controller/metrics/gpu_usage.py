@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry
 
@@ -14,52 +15,58 @@ from llm_operator.controller.decisions.snapshot import timestamp
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.metrics.counters import CounterFromZero
 from llm_operator.hardware.nodes import Node
-from llm_operator.hardware.offers import RESOURCE, SHARED_KINDS
-from llm_operator.manifests.pods.claims import ClaimedGpus, claimed_by
+from llm_operator.hardware.offers import RESOURCE, SHARED_KINDS, Offer
 
 TICK_SECONDS = 5
 # A replica that paused for longer may have lost leadership, and another has counted that time.
 LONGEST_TICK_SECONDS = 10
 FORGET_SECONDS = 600
 
+AllocatedTo = Callable[[Object], Iterable[Offer]]
 
-def held(pods: Iterable[Object], now: datetime) -> Iterator[tuple[Object, str, int]]:
-    """Pod, resource and count. On a lost node, a deleted pod stops counting with its grace period."""
+
+class HeldGpus(NamedTuple):
+    pod: Object
+    resource: str
+    number: int
+    # With DRA the resource does not tell, as all MIG profiles have one DeviceClass.
+    offer: Offer | None = None
+
+
+def held(pods: Iterable[Object], allocated_to: AllocatedTo, now: datetime) -> Iterator[HeldGpus]:
+    """On a lost node, a deleted pod stops counting with its grace period."""
     moment = timestamp(now)
     for pod in pods:
         spec, ended = pod["spec"], pod["status"].get("phase") in ("Succeeded", "Failed")
         if ended or not spec.get("nodeName") or pod["metadata"].get("deletionTimestamp", "9") <= moment:
             continue
-        if claimed := claimed_by(pod):
-            yield pod, claimed.resource, claimed.count
+        for offer in allocated_to(pod) if "resourceClaims" in spec else ():
+            yield HeldGpus(pod, offer.resource, offer.count, offer)
         # A build for a bucket runs in an init container. No pod of ours gives GPUs to two containers.
         for container in (*spec.get("initContainers", ()), *spec["containers"]):
             for resource, amount in container.get("resources", {}).get("limits", {}).items():
                 # The API server writes every count below 1,000 in plain digits.
                 if "/" in resource and RESOURCE.fullmatch(resource) and str(amount).isdecimal():
-                    yield pod, resource, int(amount)
+                    yield HeldGpus(pod, resource, int(amount))
 
 
-def product_of(node: Node | None, resource: str) -> str:
+def offer_for(node: Node | None, resource: str) -> Offer | None:
+    return next((offer for offer in node.offers if offer.resource == resource), None) if node else None
+
+
+def product_of(offer: Offer | None) -> str:
     """As GPU Feature Discovery spells it, since `nvidia.com/gpu` may be a whole GPU, a MIG slice or a shared GPU."""
-    for offer in node.offers if node else ():
-        if offer.resource == resource:
-            part = f"-MIG-{offer.mig_profile}" if offer.mig_profile else ""
-            return offer.product + part + ("-SHARED" if offer.kind in SHARED_KINDS else "")
-    return ""
+    if offer is None:
+        return ""
+    part = f"-MIG-{offer.mig_profile}" if offer.mig_profile else ""
+    return offer.product + part + ("-SHARED" if offer.kind in SHARED_KINDS else "")
 
 
-def claimed_product(claimed: ClaimedGpus) -> str:
-    """Spelled likewise. The node cannot tell, as all MIG profiles have one DeviceClass."""
-    return claimed.product + (f"-MIG-{claimed.mig_profile}" if claimed.mig_profile else "")
-
-
-def by_tenant(pods: Iterable[Object], nodes: Mapping[str, Node], now: datetime) -> Counter[tuple[str, ...]]:
+def by_tenant(holdings: Iterable[HeldGpus], nodes: Mapping[str, Node]) -> Counter[tuple[str, ...]]:
     counts = Counter[tuple[str, ...]]()
-    for pod, resource, count in held(pods, now):
+    for pod, resource, count, offer in holdings:
         use = "build" if labels.ENGINE in pod["metadata"]["labels"] else "serving"
-        node, claimed = nodes.get(pod["spec"]["nodeName"]), claimed_by(pod)
-        product = claimed_product(claimed) if claimed else product_of(node, resource)
+        product = product_of(offer or offer_for(nodes.get(pod["spec"]["nodeName"]), resource))
         counts[pod["metadata"]["namespace"], use, resource, product] += count
     return counts
 
@@ -86,5 +93,6 @@ class GpuMeter:
 
     async def run(self, cache: Cache, is_leader: Callable[[], bool]) -> None:
         while True:
-            self.tick(by_tenant(cache.all("Pod"), cache.nodes, datetime.now(UTC)), leading=is_leader())
+            holdings = held(cache.all("Pod"), cache.allocated_to, datetime.now(UTC))
+            self.tick(by_tenant(holdings, cache.nodes), leading=is_leader())
             await asyncio.sleep(TICK_SECONDS)

@@ -29,9 +29,12 @@ def _name(item: Object, label: str | None = None) -> tuple[str, str]:
 
 class StateCollector(Collector):
     def __init__(
-        self, all_of: Callable[[str], list[Object]], now: Callable[[], datetime] = lambda: datetime.now(UTC)
+        self,
+        all_of: Callable[[str], list[Object]],
+        allocated_to: gpu_usage.AllocatedTo,
+        now: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
-        self._all, self._now = all_of, now
+        self._all, self._allocated_to, self._now = all_of, allocated_to, now
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield from self._deployments()
@@ -43,7 +46,7 @@ class StateCollector(Collector):
         ready = _per_deployment("ready_replicas", "Ready replicas of the revision in service.")
         held = _per_deployment("gpus", "GPUs, slices or shares that the pods of all its revisions hold.")
         counts = Counter[tuple[str, str]]()
-        for pod, _, count in gpu_usage.held(self._all("Pod"), self._now()):
+        for pod, _, count, _ in gpu_usage.held(self._all("Pod"), self._allocated_to, self._now()):
             counts[_name(pod, labels.DEPLOYMENT)] += count
         for deployment in self._all("LLMDeployment"):
             series, status = _name(deployment), deployment.get("status", {})

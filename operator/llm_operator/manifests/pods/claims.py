@@ -74,7 +74,7 @@ def claimed_by(pod: Object) -> ClaimedGpus | None:
 
 @functools.lru_cache(maxsize=128)
 def _read(annotation: str) -> ClaimedGpus:
-    """The GPU meters read every pod every few seconds, and few of the annotations differ."""
+    """Each reconcile reads them, and few differ."""
     return ClaimedGpus.from_any_release(json.loads(annotation))
 
 
