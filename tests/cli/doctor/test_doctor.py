@@ -48,7 +48,7 @@ def daemon_set(name, *containers, ready=3, wanted=3):
 def controller(*flags, namespace="llm-operator", platform="{}", ready=2, **status):
     container = {"name": "controller", "command": flags, "env": [{"name": "LLM_PLATFORM", "value": platform}]}
     template = {
-        "metadata": {"labels": {"app.kubernetes.io/component": "controller"}},
+        "metadata": {"labels": OURS | {"app.kubernetes.io/component": "controller"}},
         "spec": {"containers": [container]},
     }
     spec = {"replicas": 2, "template": template}
@@ -171,6 +171,9 @@ DRA = {
     "resourceslices": slices.whole_slices("bare"),
     "deviceclasses": [item("gpu.nvidia.com")],
 }
+OPENSHIFT = {"security.openshift.io/v1": ["securitycontextconstraints"]}
+BETA_DEFAULT = {"storageclass.beta.kubernetes.io/is-default-class": "true"}
+ON_EBS = {"storageclasses": [EBS], "llmdeployments": [deployment()]}
 CASES = [
     ("", {}),
     ("error KubernetesTooOld", {"version": "v1.29.15-eks-1"}),
@@ -268,6 +271,27 @@ CASES = [
     ("warning OtherReleases", {"deployments": [controller(namespace="ai")]}),
     ("unknown ValuesUnknown", installed(platform="?")),
     ("warning PodsNotReady", installed(ready=1)),
+    ("", {"storageclasses": [item("efs", annotations=BETA_DEFAULT, provisioner="efs.csi.aws.com")]}),
+    ("error NoReadWriteMany", {"storageclasses": [storage_class("kubernetes.io/gce-pd")]}),
+    ("", {"storageclasses": [storage_class("kubernetes.io/azure-file")]}),
+    ("error NoReadWriteMany", ON_EBS),
+    ("warning NoReadWriteMany", ON_EBS | {"llmdeployments": [deployment(store={"uri": "s3://engines"})]}),
+    ("warning NoReadWriteMany, unknown NotReadable", ON_EBS | {"forbidden": ["persistentvolumeclaims"]}),
+    ("", OPENSHIFT | {"namespaces": [item("team")], "llmdeployments": [deployment()]}),
+    ("unknown SccNotChecked", OPENSHIFT | {"values": IPC_LOCK}),
+    ("unknown SccNotChecked", OPENSHIFT | {"values": {"platform": {"assignedUserIds": False}}}),
+    ("", OPENSHIFT | {"values": {"platform": {"assignedUserIds": None}}}),
+    ("", {"values": {"platform": {"assignedUserIds": False}}}),
+    *(
+        (
+            "warning PoliciesNotEnforced",
+            {
+                "daemonsets": [daemon_set("cilium")],
+                "configmaps": [item("cilium-config", "kube-system", data=data)],
+            },
+        )
+        for data in ({"policy-audit-mode": "true"}, {"enable-k8s-networkpolicy": "false"})
+    ),
 ]
 
 
@@ -302,6 +326,9 @@ def test_a_pod_that_is_not_ready_shows_its_cause(doctor):
         ("nodes", "gpus"),
         ("storageclasses", "storage"),
         ("persistentvolumeclaims", "storage"),
+        ("csidrivers", "storage"),
+        ("daemonsets", "pod-security"),
+        ("deployments", "pod-security"),
         ("apiservices", "metrics-api"),
         ("daemonsets", "network"),
         ("namespaces", "pod-security"),
@@ -317,6 +344,23 @@ def test_what_it_may_not_read_is_unknown(doctor, plural, check):
     assert any(
         (each["check"], each["code"]) == (check, "NotReadable") and plural in each["fix"] for each in findings
     )
+
+
+def test_its_own_metrics_api_is_not_foreign_if_the_release_is_unread(doctor):
+    findings = doctor(**installed(), apiservices=[api_service(OWN_API)], forbidden=["deployments"])
+    assert set(not_ok(findings).split(", ")) == {"unknown NotReadable"}
+
+
+def test_it_finds_workloads_that_argo_cd_has_relabelled(doctor):
+    changes = installed(ready=0)
+    changes["deployments"][0]["metadata"]["labels"] = OURS | {"app.kubernetes.io/instance": "application"}
+    assert not_ok(doctor(**changes)) == "error PodsNotReady"
+
+
+def test_a_release_with_a_fixed_user_needs_an_scc_on_openshift(doctor):
+    changes = installed()
+    changes["deployments"][0]["spec"]["template"]["spec"]["securityContext"] = {"runAsUser": 1000}
+    assert not_ok(doctor(**changes | OPENSHIFT)) == "unknown SccNotChecked"
 
 
 def test_it_lists_only_the_namespaces_that_the_release_watches(doctor):

@@ -54,6 +54,8 @@ class Release:
     # The other releases that were seen, as NAMESPACE/NAME.
     others: tuple[str, ...] = ()
     has_readable_settings: bool = True
+    # Set if no values were given, and the agent's DaemonSet could not be read in their place.
+    unread_agent: Unread | None = None
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from llm_operator.cli.common import kubectl
 from llm_operator.cli.common.yaml_files import Unreadable
 from llm_operator.cli.doctor import facts, settings
 from llm_operator.cli.doctor.facts import Facts, Objects, Release, Unread, known, name_of
-from llm_operator.cli.doctor.settings import INSTANCE, Settings, component_of
+from llm_operator.cli.doctor.settings import INSTANCE, Settings, component_of, instance_of
 from llm_operator.hardware.nodes import Node, read_node
 from llm_operator.hardware.resource_slices import read_slice
 from llm_operator.kube.kinds import KINDS
@@ -105,7 +105,7 @@ def _version(reader: Reader) -> str:
 def _release(reader: Reader, namespace: str, name: str | None) -> Release:
     deployments = reader.all(_APPS, "deployments", [namespace], _OURS)
     if isinstance(deployments, Unread):
-        return Release(namespace, deployments, [], [], [])
+        return Release(namespace, deployments, [], [], [], unread_agent=deployments)
     controllers = [each for each in deployments if component_of(each) == "controller"]
     controller = next((each for each in controllers if name in (None, each["metadata"]["name"])), None)
     if controller is None:
@@ -113,18 +113,19 @@ def _release(reader: Reader, namespace: str, name: str | None) -> Release:
         others = facts.names_of(each for each in anywhere if component_of(each) == "controller")
         return Release(namespace, None, [], [], [], others)
     own = f"{_OURS},{INSTANCE}={controller['metadata']['name']}"
-    more = [reader.all(_APPS, plural, [namespace], own) for plural in ("daemonsets", "statefulsets")]
+    more = [reader.all(_APPS, plural, [namespace], _OURS) for plural in ("daemonsets", "statefulsets")]
     workloads = [
         each
         for each in (*deployments, *(item for part in more for item in known(part)))
-        if each["metadata"]["labels"].get(INSTANCE) == controller["metadata"]["name"]
+        if instance_of(each) == controller["metadata"]["name"]
     ]
     # A large cluster has a pod of the agent on each GPU node, so pods are read only to explain a fault.
     is_short = any(ready < wanted for ready, wanted in map(facts.pod_counts, workloads))
     pods = reader.all("/api/v1", "pods", [namespace], own) if is_short else []
     others = tuple(name_of(each) for each in controllers if each is not controller)
     unread = [part for part in more if isinstance(part, Unread)]
-    return Release(namespace, controller, workloads, unread, known(pods), others)
+    agent = more[0] if isinstance(more[0], Unread) else None
+    return Release(namespace, controller, workloads, unread, known(pods), others, unread_agent=agent)
 
 
 def _network(reader: Reader) -> tuple[Objects, Objects]:
@@ -150,7 +151,9 @@ def read_facts(context: str | None, namespace: str, name: str | None, values: Se
         network = pool.submit(_network, reader)
         apis = {api: pool.submit(reader.resources, api) for api in _OPTIONAL_APIS}
         release = _release(reader, namespace, name)
-        if values is None and isinstance(release.controller, dict):
+        if values is not None:
+            release = replace(release, unread_agent=None)
+        elif isinstance(release.controller, dict):
             values = settings.from_release(release.controller, release.workloads)
             release = replace(release, has_readable_settings=values is not None)
         values = values or Settings()

@@ -25,6 +25,8 @@ class Settings:
     metrics_api_port: int = 10250
     # The agent is privileged, or mounts a hostPath.
     agent_needs_host: bool = False
+    # Pods run as user 1000, even where the cluster assigns user ids.
+    has_fixed_user: bool = False
     monitoring: bool = False
     alerts: bool = False
     http_route: bool = False
@@ -51,6 +53,7 @@ def from_values(file: BinaryIO) -> Settings:
         metrics_api_port=value("controller.metricsApiPort", Settings.metrics_api_port),
         agent_needs_host=value("agent.enabled", True)
         and bool(value("agent.privileged", False) or value("agent.driverHostPath", "")),
+        has_fixed_user=not value("platform.assignedUserIds", True),
         monitoring=value("monitoring.enabled", False),
         alerts=value("monitoring.enabled", False) and value("monitoring.alerts.enabled", True),
         http_route=platform.has_gateway and value("gateway.httpRoute.enabled", False),
@@ -73,9 +76,15 @@ def component_of(workload: Object) -> str:
     return str(workload["spec"]["template"]["metadata"].get("labels", {}).get(labels.COMPONENT, ""))
 
 
+def instance_of(workload: Object) -> str:
+    """Argo CD may overwrite the workload's own label with its Application's name, but not the pods'."""
+    return str(workload["spec"]["template"]["metadata"].get("labels", {}).get(INSTANCE, ""))
+
+
 def from_release(controller: Object, workloads: list[Object]) -> Settings | None:
     """None if the release is of a version whose settings cannot be read. Helm's own record is a Secret."""
-    container = controller["spec"]["template"]["spec"]["containers"][0]
+    pod = controller["spec"]["template"]["spec"]
+    container = pod["containers"][0]
     flags = [word.partition("=") for word in container.get("command", [])]
     given = {each["name"]: each.get("value", "") for each in container.get("env", [])}
     agents = [each["spec"]["template"]["spec"] for each in workloads if component_of(each) == "agent"]
@@ -87,6 +96,7 @@ def from_release(controller: Object, workloads: list[Object]) -> Settings | None
             watch_namespaces=tuple(value for flag, _, value in flags if flag == "--watch-namespace"),
             metrics_api_port=int(ports[0]) if ports else Settings.metrics_api_port,
             agent_needs_host=any(map(_needs_host, agents)),
+            has_fixed_user="runAsUser" in pod.get("securityContext", {}),
         )
     return None
 

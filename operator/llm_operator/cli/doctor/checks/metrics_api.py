@@ -75,6 +75,8 @@ def _dead(service: Object, facts: Facts) -> Finding:
 def _provider(service: Object, facts: Facts) -> Finding:
     if _is_ours(service, facts):
         return Finding("ok", "MetricsApiServed", "The API server reaches the operator's custom metrics API.")
+    if isinstance(facts.release.controller, Unread) and _backend(service).endswith("-metrics-api"):
+        return facts.release.controller.finding(f"whether {_backend(service)} is the release's metrics API")
     return Finding(
         "warning" if facts.settings.metrics_api_port else "unknown",
         "MetricsApiForeign",

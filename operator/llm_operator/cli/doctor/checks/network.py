@@ -15,6 +15,12 @@ _ENFORCING = {
     "ovnkube-node": "OVN-Kubernetes",
     "kube-network-policies": "kube-network-policies",
 }
+# The value that stops enforcement, and the one that restores it.
+_CILIUM_SWITCHES = {
+    "enable-policy": ("never", "default"),
+    "enable-k8s-networkpolicy": ("false", "true"),
+    "policy-audit-mode": ("true", "false"),
+}
 _EXPOSURE = "The pods still authenticate callers of their API, but their other ports are open to every pod."
 
 
@@ -47,8 +53,9 @@ def _verdict(daemon_set: Object, facts: Facts) -> Finding | None:
     if name == "cilium":
         if isinstance(facts.cilium_config, Unread):
             return facts.cilium_config.finding("whether Cilium enforces NetworkPolicies")
-        if any(each.get("data", {}).get("enable-policy") == "never" for each in known(facts.cilium_config)):
-            return _ignoring("Cilium", "Set enable-policy to default in the ConfigMap cilium-config.")
+        for key, (off, on) in _CILIUM_SWITCHES.items():
+            if any(each.get("data", {}).get(key) == off for each in known(facts.cilium_config)):
+                return _ignoring("Cilium", f"Set {key} to {on} in the ConfigMap cilium-config.")
     for each in (name, *(container["name"] for container in containers)):
         if each in _ENFORCING:
             return _enforcing(_ENFORCING[each], daemon_set)

@@ -17,6 +17,7 @@ def check(facts: Facts) -> Iterator[Finding]:
         each["metadata"]["name"]: lookup(each, "metadata", "labels", ENFORCE) for each in facts.namespaces
     }
     yield _of_release(facts, levels.get(facts.release.namespace))
+    yield from _of_openshift(facts)
     watched = facts.settings.watch_namespaces
     if absent := tuple(name for name in watched if name not in levels):
         message = "watchNamespaces lists namespaces that do not exist, so Helm fails."
@@ -31,6 +32,8 @@ def check(facts: Facts) -> Iterator[Finding]:
 
 def _of_release(facts: Facts, level: object) -> Finding:
     namespace = facts.release.namespace
+    if facts.release.unread_agent:
+        return facts.release.unread_agent.finding("whether the agent is privileged or mounts a hostPath")
     if not facts.settings.agent_needs_host:
         return Finding("ok", "ReleaseAdmitted", "The release's pods meet every Pod Security level.")
     need = "The agent is privileged or mounts a hostPath"
@@ -39,7 +42,9 @@ def _of_release(facts: Facts, level: object) -> Finding:
         return Finding(
             "error", "AgentNotAdmitted", f"{need}, and namespace {namespace} enforces {level}.", fix
         )
-    if facts.apis[OPENSHIFT]:
+    if isinstance(openshift := facts.apis[OPENSHIFT], Unread):
+        return openshift.finding("whether the agent needs one of OpenShift's security context constraints")
+    if openshift:
         message = (
             f"{need}. On OpenShift that takes a security context constraint, which doctor does not check."
         )
@@ -48,6 +53,23 @@ def _of_release(facts: Facts, level: object) -> Finding:
         message = f"{need}. Namespace {namespace} sets no level, and no API shows the cluster's default."
         return Finding("unknown", "DefaultLevelUnknown", message, fix)
     return Finding("ok", "ReleaseAdmitted", f"{need}, which namespace {namespace} allows.")
+
+
+def _is_openshift(facts: Facts) -> bool:
+    served = facts.apis[OPENSHIFT]
+    return not isinstance(served, Unread) and bool(served)
+
+
+def _of_openshift(facts: Facts) -> Iterator[Finding]:
+    if not _is_openshift(facts):
+        return
+    unchecked = "On OpenShift that takes a security context constraint, which doctor does not check."
+    if facts.settings.has_fixed_user:
+        fix = "Set platform.assignedUserIds to true, or let the pods' ServiceAccounts use the nonroot-v2 SCC."
+        yield Finding("unknown", "SccNotChecked", f"Pods run as user 1000. {unchecked}", fix)
+    if facts.settings.platform.multi_node.ipc_lock:
+        fix = "Let tenants' ServiceAccounts use an SCC that allows IPC_LOCK and has MustRunAsRange."
+        yield Finding("unknown", "SccNotChecked", f"Multi-node pods add IPC_LOCK. {unchecked}", fix)
 
 
 def _of_tenants(facts: Facts, levels: dict[str, object]) -> Iterator[Finding]:
@@ -68,7 +90,8 @@ def _of_tenants(facts: Facts, levels: dict[str, object]) -> Iterator[Finding]:
         )
     elif limited:
         yield Finding("ok", "TenantsAdmitted", f"Tenants' namespaces that enforce a level: {len(limited):,}.")
-    if others:
+    # OpenShift confines pods by security context constraints, and needs no label for it.
+    if others and not _is_openshift(facts):
         message = (
             "Tenants' namespaces enforce no level by label, so whoever creates pods there may reach the node."
         )

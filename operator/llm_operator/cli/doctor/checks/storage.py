@@ -16,13 +16,14 @@ SHARED_CSI_DRIVERS = (
     *("cephfs.csi.ceph.com", "nfs.csi.k8s.io", "manila.csi.openstack.org", "beegfs.csi.netapp.com"),
     *("exa.csi.ddn.com", "spectrumscale.csi.ibm.com", "csi.juicefs.com", "csi.weka.io", "csi.vastdata.com"),
 )
-_SHARED = (*SHARED_CSI_DRIVERS, "llmoperator.dev/local")
+_SHARED = (*SHARED_CSI_DRIVERS, "kubernetes.io/azure-file", "llmoperator.dev/local")
 _SINGLE_NODE = (
     *("ebs.csi.aws.com", "ebs.csi.eks.amazonaws.com", "kubernetes.io/aws-ebs", "pd.csi.storage.gke.io"),
     *("disk.csi.azure.com", "rbd.csi.ceph.com", "dobs.csi.digitalocean.com", "csi.hetzner.cloud"),
     *("linodebs.csi.linode.com", "diskplugin.csi.alibabacloud.com", "rancher.io/local-path"),
+    *("kubernetes.io/gce-pd", "kubernetes.io/azure-disk"),
 )
-_DEFAULT = "storageclass.kubernetes.io/is-default-class"
+_DEFAULT = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
@@ -43,6 +44,27 @@ def check(facts: Facts) -> Iterator[Finding]:
         yield from _unbound(facts, claim)
 
 
+def _is_default(storage_class: Object) -> bool:
+    return any(lookup(storage_class, "metadata", "annotations", key) == "true" for key in _DEFAULT)
+
+
+def _level(facts: Facts, bound: list[Object], claim: str) -> Level:
+    """A class that cannot hold the store is an error only if a tenant is known to need it, or there is none yet."""
+    # The operator uses a PVC that is there already, whatever its class.
+    provided = {each["metadata"]["namespace"] for each in bound if each["metadata"]["name"] == claim}
+    deployments, watched = known(facts.deployments), {*facts.settings.watch_namespaces}
+    active = {each["metadata"]["namespace"] for each in deployments}
+    if not active and not watched:
+        return "warning" if provided and isinstance(facts.deployments, Unread) else "error"
+    needing = (watched - active) | {
+        each["metadata"]["namespace"]
+        for each in deployments
+        if lookup(each, "spec", "store", "uri") in (None, f"pvc://{claim}")
+        and not lookup(each, "spec", "store", "storageClassName")
+    }
+    return "warning" if needing <= provided or isinstance(facts.claims, Unread) else "error"
+
+
 def _class_of_store(facts: Facts, wanted: str | None, claim: str) -> Finding:
     classes = known(facts.storage_classes)
     shared = names_of(each for each in classes if each["provisioner"].endswith(_SHARED))
@@ -52,17 +74,11 @@ def _class_of_store(facts: Facts, wanted: str | None, claim: str) -> Finding:
         + ", or platform.store.uri to a bucket."
     )
     bound = [each for each in known(facts.claims) if lookup(each, "status", "phase") == "Bound"]
-    # The operator uses a PVC that is there already, whatever its class.
-    provided = {each["metadata"]["namespace"] for each in bound if each["metadata"]["name"] == claim}
-    tenants = {
-        *facts.settings.watch_namespaces,
-        *(d["metadata"]["namespace"] for d in known(facts.deployments)),
-    }
-    level: Level = "warning" if tenants and tenants <= provided else "error"
+    level = _level(facts, bound, claim)
     if wanted:
         candidates = [each for each in classes if each["metadata"]["name"] == wanted]
     else:
-        candidates = [each for each in classes if lookup(each, "metadata", "annotations", _DEFAULT) == "true"]
+        candidates = [each for each in classes if _is_default(each)]
     if not candidates and wanted:
         return Finding(
             level, "StorageClassMissing", f"The store's StorageClass {wanted} does not exist.", fix
@@ -83,6 +99,8 @@ def _class_of_store(facts: Facts, wanted: str | None, claim: str) -> Finding:
         and spec.get("volumeMode") != "Block"
         for spec in (each["spec"] for each in bound)
     )
+    if not is_proven and provisioner.endswith(SHARED_CSI_DRIVERS) and isinstance(facts.csi_drivers, Unread):
+        return facts.csi_drivers.finding(f"whether the store's CSI driver {provisioner} is installed")
     if is_proven or provisioner.endswith(_SHARED):
         return Finding("ok", "ReadWriteMany", f"{subject} supports ReadWriteMany.")
     if provisioner.endswith(_SINGLE_NODE):
