@@ -3,6 +3,7 @@
 import csv
 import json
 from datetime import UTC, date, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,7 +12,8 @@ from llm_operator.controller.chargeback.day import Day, Held, Holder, to_config_
 from llm_operator.controller.chargeback.split import HOUR_MILLISECONDS
 from tests.support.chargeback import RELEASE, answer_kubectl, entry, row
 
-TODAY = datetime.now(UTC).date()
+NOW = datetime(2030, 3, 10, 12, tzinfo=UTC)
+TODAY = NOW.date()
 YESTERDAY = TODAY - timedelta(days=1)
 BOTH = f"--period={YESTERDAY}..{TODAY}"
 
@@ -30,6 +32,11 @@ DAYS = [
         TODAY, row("search", 2000, 0, cached=500, charge=1), row("search", 5, 6, hit=True), busy=2, build=None
     ),
 ]
+
+
+@pytest.fixture(autouse=True)
+def fixed_clock(monkeypatch):
+    monkeypatch.setattr("llm_operator.cli.usage.datetime", SimpleNamespace(now=NOW.astimezone))
 
 
 @pytest.fixture
