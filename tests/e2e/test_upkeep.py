@@ -8,6 +8,7 @@ import pytest
 from llm_operator.local import installation
 from tests.e2e.test_gpu_path import SLICE, assert_answers, wait_until_the_build_is_held
 from tests.standins.nodes import NODES
+from tests.support.statuses import conditions_of
 
 pytest_plugins = ["tests.standins.fixtures"]
 
@@ -106,18 +107,24 @@ def test_a_suspended_or_restored_deployment_comes_back_without_a_gpu_job(tenant,
 
 @pytest.mark.alone
 @pytest.mark.long
-def test_another_operator_image_writes_nothing_and_changes_no_key(tenant, llama):
+def test_another_operator_image_writes_one_condition_and_changes_no_key(tenant, llama):
     tenant.apply("chat", llama)
     before, pods = tenant.wait_for("chat")["status"], uids(tenant.pods("server"))
     tenant.cluster._load(dataclasses.replace(installation.operator_image(), name="llm-operator:next"))
     try:
         tenant.cluster.install_chart("--set=image.tag=next")
+        outdated = tenant.wait_until(
+            lambda: conditions_of(tenant.get("LLMDeployment", "chat")).get("PodsUpToDate"), "the condition"
+        )
+        assert (outdated["status"], outdated["reason"]) == ("False", "PodsOutdated")
         tenant.wait_until(lambda: controller_writes(tenant.cluster)[0] >= 2, "a pass over both resources")
-        assert controller_writes(tenant.cluster)[1] == 0
+        assert controller_writes(tenant.cluster)[1] == 1
         tenant.apply("newer", llama | {"replicas": 0})
         newer = tenant.wait_for("newer", "ScaledToZero")["status"]
         assert "llm-operator:next" in json.dumps(tenant.get("Deployment", newer["revision"]))
         assert newer["engine"] == before["engine"]
-        assert (tenant.wait_for("chat")["status"], uids(tenant.pods("server"))) == (before, pods)
+        after = tenant.wait_for("chat")["status"]
+        after["conditions"].remove(outdated)
+        assert (after, uids(tenant.pods("server"))) == (before, pods)
     finally:
         tenant.cluster.install_chart("--reset-values")
