@@ -3,7 +3,7 @@
 NAME.partial   the file, until it is complete and verified
 NAME.ranges    a line for each range that was written
 
-A crash can lose what was not flushed, so a line has its range's CRC, unless the file has a SHA-256 to verify.
+A crash can lose what was not flushed, so a line has its range's checksum, unless the file has a SHA-256 to verify.
 """
 
 import functools
@@ -11,10 +11,11 @@ import hashlib
 import os
 import subprocess
 import sys
-import zlib
 from collections.abc import Mapping
 from concurrent.futures import Executor, as_completed
 from pathlib import Path
+
+import xxhash
 
 from llm_operator.portable.digests import file_sha256
 from llm_operator.portable.report import Failure
@@ -83,14 +84,15 @@ def _fill(blob: Blob, partial: Path, journal: Path, pool: Executor, progress: Pr
     def fill_range(span: tuple[int, int]) -> tuple[int, int]:
         start, length = span
         key = f"{start}+{length}"
-        if key in journaled and (blob.sha256 or journaled[key] == str(_crc(written(start, length)))):
+        if key in journaled and (blob.sha256 or journaled[key] == _checksum(written(start, length))):
             progress.add(skipped=length)
             return span
-        crc = 0
+        checksum = xxhash.xxh3_64()
         with partial.open("r+b") as file:
             file.seek(start)
             for chunk in blob.stream(start, length):
-                crc = 0 if blob.sha256 else zlib.crc32(chunk, crc)
+                if not blob.sha256:
+                    checksum.update(chunk)
                 progress.add(copied=file.write(chunk))
             if file.tell() != start + length:
                 raise Corrupted(partial.stem)
@@ -98,7 +100,7 @@ def _fill(blob: Blob, partial: Path, journal: Path, pool: Executor, progress: Pr
                 # This starts the writeback, so that the last fsync finds little left to do.
                 os.posix_fadvise(file.fileno(), start, length, os.POSIX_FADV_DONTNEED)
         with journal.open("a") as journal_file:
-            journal_file.write(f"\n{key}={crc}")
+            journal_file.write(f"\n{key}={checksum.hexdigest()}")
         return span
 
     digest = hashlib.sha256()
@@ -119,5 +121,8 @@ def _read_back(path: Path, start: int, length: int) -> Chunks:
             yield buffer[:count]
 
 
-def _crc(chunks: Chunks) -> int:
-    return functools.reduce(lambda crc, chunk: zlib.crc32(chunk, crc), chunks, 0)
+def _checksum(chunks: Chunks) -> str:
+    checksum = xxhash.xxh3_64()
+    for chunk in chunks:
+        checksum.update(chunk)
+    return checksum.hexdigest()
