@@ -49,7 +49,11 @@ def programs():
         "Gateway": (GATEWAY, gateway._collector_to_names),
         "Controller": (
             CONTROLLER,
-            [*REGISTRY._collector_to_names, StateCollector(lambda kind: []), Reporter(list, print, bool)],
+            [
+                *REGISTRY._collector_to_names,
+                StateCollector(lambda kind: [], lambda pod: ()),
+                Reporter(list, print, bool),
+            ],
         ),
     }
     return {

@@ -15,6 +15,7 @@ from llm_operator.manifests.pods import claims
 from llm_operator.manifests.preview import all_objects
 from llm_operator.planning.planner import make_plan
 from tests.e2e.test_gpu_path import assert_answers
+from tests.e2e.test_leadership import OPERATOR
 from tests.standins import slices
 from tests.standins.dra_plugin import API, Plugin, device_classes
 from tests.support.cluster import restricted_pod
@@ -57,6 +58,16 @@ def allocated(api, namespace):
     found = api.call("GET", f"{API}/namespaces/{namespace}/resourceclaims")["items"]
     allocations = filter(None, (claim.get("status", {}).get("allocation") for claim in found))
     return sorted((each["pool"], each["device"]) for one in allocations for each in one["devices"]["results"])
+
+
+def gpus_counted(tenant, name):
+    pods = tenant.cluster.list("pods", OPERATOR, "app.kubernetes.io/component=controller")
+    paths = (
+        f"/api/v1/namespaces/{OPERATOR}/pods/{pod['metadata']['name']}:8080/proxy/metrics" for pod in pods
+    )
+    series = f'llm_operator_deployment_gpus{{deployment="{name}",namespace="{tenant.namespace}"}} '
+    lines = (line for path in paths for line in tenant.api.call("GET", path).decode().splitlines())
+    return {float(line.removeprefix(series)) for line in lines if line.startswith(series)}
 
 
 def assert_claims_only(pod, node):
@@ -119,6 +130,7 @@ def test_llama_70b_is_served_from_one_nvlink_partition_of_whole_gpus(tenant, off
         assert_claims_only(pod, "node-2")
     assert allocated(tenant.api, tenant.namespace) == [("node-2", f"gpu-{n}") for n in (0, 4, 5, 6, 7)]
     assert_answers(tenant, "large", smollm)
+    tenant.wait_until(lambda: gpus_counted(tenant, "large") == {4}, "the controllers to count its GPUs", 30)
     assert not plugins["node-2"].refusals
 
 
