@@ -84,8 +84,8 @@ class Wire:
         await asyncio.gather(relay(reader, far_writer), relay(far_reader, writer))
 
 
-@pytest.fixture
-async def watched(cluster, tmp_path, monkeypatch):
+@pytest.fixture(params=[("ResourceQuota",), ()], ids=["through kopf", "directly"])
+async def watched(request, cluster, tmp_path, monkeypatch):
     """A cache of quotas, fed by the real watches through a wire."""
     wire = Wire(cluster.forward("127.0.0.1", API_PORT))
     server = await asyncio.start_server(wire.connect, "127.0.0.1", 0)
@@ -96,6 +96,9 @@ async def watched(cluster, tmp_path, monkeypatch):
     monkeypatch.setattr(watches, "SELECTORS", {"Node": {}, "ResourceQuota": {}})
     for name, seconds in {"WATCH_SECONDS": 2, "SILENCE_SECONDS": 3, "RETRY_SECONDS": 0.1}.items():
         monkeypatch.setattr(kopf_watch, name, seconds)
+    monkeypatch.setattr(watches, "OWN_KINDS", request.param)
+    monkeypatch.setattr("llm_operator.kube.client.WATCH_SECONDS", 2)
+    monkeypatch.setattr("llm_operator.kube.client.TIMEOUT_SECONDS", 3)
     configuration, cache = load_configuration(), Cache(lambda item: None)
     client = Client(configuration, on_write=lambda method: None)
     task = asyncio.create_task(watches.Watches(client, cache).follow(configuration))

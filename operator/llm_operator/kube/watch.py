@@ -34,8 +34,8 @@ async def watch_from(
     selectors: Mapping[str, str],
     listing: Listing,
     *,
-    put: Callable[[Object], None],
-    remove: Callable[[Object], None],
+    put: Callable[[Object], object],
+    remove: Callable[[Object], object],
 ) -> NoReturn:
     """Resumes each watch that the server ends. Raises one of REQUEST_ERRORS when it cannot."""
     version = str(listing.version)

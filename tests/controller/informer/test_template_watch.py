@@ -39,6 +39,7 @@ class Server:
 @pytest.mark.parametrize("has_gap", [False, True])
 async def test_templates_are_listed_once_and_then_watched(monkeypatch, namespaces, has_gap):
     monkeypatch.setattr(watches, "POLL_SECONDS", 0.001)
+    monkeypatch.setattr(watches, "RETRY_SECONDS", 0.001)
     monkeypatch.setattr(watches.KopfWatcher, "__init__", lambda *_: None)
     monkeypatch.setattr(watches.KopfWatcher, "run", lambda _: asyncio.Event().wait())
     server, cache = Server(), Cache(lambda _: None)

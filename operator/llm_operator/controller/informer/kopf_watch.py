@@ -1,4 +1,4 @@
-"""Runs kopf for its watches only. It has no change handler, so it writes nothing to any object.
+"""Runs kopf, only to watch the operator's own kinds. It has no change handler, so it writes nothing to any object.
 
 It has a thread and an event loop of its own, because it takes over the signals of the main thread and, when an
 error ends it, cancels every task that its loop started after it.
@@ -9,7 +9,7 @@ import itertools
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import aiohttp
@@ -61,12 +61,11 @@ class KopfWatcher:
     def __init__(
         self,
         configuration: Configuration,
-        selectors: Mapping[str, Mapping[str, str]],
         wanted: Callable[[], Sequence[Reference]],
         on_event: Callable[[str | None, Object], object],
         on_gap: Callable[[Reference], object],
     ) -> None:
-        self._configuration, self._selectors = configuration, selectors
+        self._configuration = configuration
         self._wanted, self._on_event, self._on_gap = wanted, on_event, on_gap
         self._root = URL(configuration.host).path.rstrip("/")
         self._stopping = threading.Event()
@@ -106,16 +105,11 @@ class KopfWatcher:
         async def observe(event: Any, **_: Any) -> None:
             self._on_event(event["type"], event["object"])
 
-        collections = self._wanted()
+        if not (collections := self._wanted()):
+            return
         for kind in {each.kind for each in collections}:
-            selectors = self._selectors[kind]
             group, _slash, version = KINDS[kind].api_version.rpartition("/")
-            resource = (group, version, KINDS[kind].plural)
-            kopf.on.event(*resource, id=kind, registry=registry)(observe)
-            if selector := selectors.get("labelSelector"):
-                settings.watching.label_selectors[resource] = selector
-            if selector := selectors.get("fieldSelector"):
-                settings.watching.field_selectors[resource] = selector
+            kopf.on.event(group, version, KINDS[kind].plural, id=kind, registry=registry)(observe)
         self._by_path = {each.path: each for each in collections}
         self._requested_at = dict.fromkeys(collections, time.monotonic())
         namespaces = {each.namespace for each in collections if each.namespace}

@@ -1,10 +1,11 @@
 """Feeds the cache from watches, and from lists where a watch has left a gap."""
 
 import asyncio
+import functools
 import logging
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
 
 from kubernetes.client import Configuration
@@ -32,6 +33,7 @@ RELIST_SECONDS = 300
 LEADER_WORKER_SET, POLL_SECONDS = "LeaderWorkerSet", 5
 # The API server may not serve these.
 _OPTIONAL = (LEADER_WORKER_SET, *claims.KINDS, allocations.KIND)
+_WITH_DRA = (claims.TEMPLATE, allocations.KIND)
 _NODES = Reference("Node")
 
 
@@ -59,9 +61,11 @@ class Watches:
             await self._list_namespace(namespace)
 
     async def follow(self, configuration: Configuration) -> None:
+        """kopf watches the operator's own kinds. The others have most events, and kopf makes each costly."""
         loop, cache = asyncio.get_running_loop(), self._cache
         collections = [_NODES, *(each for namespace in self._namespaces for each in _collections(namespace))]
-        gaps = {collection: asyncio.Event() for collection in collections}
+        gaps = {each: asyncio.Event() for each in collections if each.kind in OWN_KINDS}
+        collections += [Reference(kind, namespace) for namespace in self._namespaces for kind in _WITH_DRA]
 
         def on_event(change: str | None, item: Object) -> None:
             loop.call_soon_threadsafe(cache.remove if change == "DELETED" else cache.put, item)
@@ -70,17 +74,39 @@ class Watches:
             loop.call_soon_threadsafe(gaps[collection].set)
 
         def allowed() -> list[Reference]:
-            return [each for each in collections if each.namespace not in cache.closed]
+            return [each for each in gaps if each.namespace not in cache.closed]
 
         async with asyncio.TaskGroup() as group:
             group.create_task(self._poll())
             group.create_task(self._slices.follow())
-            for namespace in self._namespaces:
-                for kind in (claims.TEMPLATE, allocations.KIND):
-                    group.create_task(self._follow_with_dra(Reference(kind, namespace)))
-            for collection, gap in gaps.items():
-                group.create_task(self._relist_after_gaps(collection, gap))
-            await KopfWatcher(configuration, SELECTORS, allowed, on_event, on_gap).run()
+            for each in collections:
+                group.create_task(
+                    self._relist_after_gaps(each, gaps[each]) if each in gaps else self._watch(each)
+                )
+            await KopfWatcher(configuration, allowed, on_event, on_gap).run()
+
+    async def _watch(self, collection: Reference) -> None:
+        # As callbacks, so that an object that breaks a trigger is logged and does not end the process.
+        soon: Callable[..., object] = asyncio.get_running_loop().call_soon
+        put, remove = functools.partial(soon, self._cache.put), functools.partial(soon, self._cache.remove)
+        while True:
+            if self._is_needed(collection) and (listing := await self._list(collection)):
+                listing.uids.clear()  # of no more use, and there may be thousands
+                selectors = _selectors(collection)
+                try:
+                    async with asyncio.timeout(RELIST_SECONDS) as period:
+                        await watch_from(self._client, collection, selectors, listing, put=put, remove=remove)
+                except REQUEST_ERRORS as error:
+                    if period.expired():
+                        continue
+                    log.info("The watch of %s ended, and will restart: %r", collection.path, error)
+            await asyncio.sleep(RETRY_SECONDS)
+
+    def _is_needed(self, collection: Reference) -> bool:
+        """The cluster may lack DRA's API. A template shows that it has it, and that our pods use it."""
+        if collection.kind in _WITH_DRA:
+            return self._has_any(collection._replace(kind=claims.TEMPLATE))
+        return collection.namespace not in self._cache.closed
 
     async def _relist_after_gaps(self, collection: Reference, gap: asyncio.Event) -> None:
         while True:
@@ -102,26 +128,6 @@ class Watches:
                     if self._has_any(domains := Reference(claims.COMPUTE_DOMAIN, namespace)):
                         await self._list(domains)
 
-    async def _follow_with_dra(self, collection: Reference) -> None:
-        """Not through kopf, as the cluster may lack the API. While the watch fails, this is a poll."""
-        templates, cache = collection._replace(kind=claims.TEMPLATE), self._cache
-        while True:
-            await asyncio.sleep(POLL_SECONDS)
-            if not self._has_any(templates):
-                continue
-            try:
-                listing = await self._read(collection)
-                await watch_from(
-                    self._client,
-                    collection,
-                    _selectors(collection),
-                    listing,
-                    put=cache.put,
-                    remove=cache.remove,
-                )
-            except REQUEST_ERRORS as error:
-                log.info("The watch of %ss ended, and will restart: %r", collection.kind, error)
-
     def _has_any(self, collection: Reference) -> bool:
         """For kinds that only we create: all that the API server can tell is that one is gone."""
         kind, namespace, _ = collection
@@ -138,18 +144,18 @@ class Watches:
             log.info("Namespace %s is served again.", namespace)
             self._cache.reopen(namespace)
 
-    async def _list(self, collection: Reference) -> None:
+    async def _list(self, collection: Reference) -> Listing | None:
         """Retries until it succeeds, or the namespace answers 403."""
         while True:
             try:
-                await self._read(collection)
-                return None
+                return await self._read(collection)
             except REQUEST_ERRORS as error:
                 if is_namespace_forbidden(collection, error):
                     if collection.namespace not in self._cache.closed:
                         log.warning("Namespace %s is not served: %s", collection.namespace, error)
                     self._forbidden_counts[collection.namespace] += 1
-                    return self._cache.close(collection.namespace)
+                    self._cache.close(collection.namespace)
+                    return None
                 log.warning("%s cannot be listed: %r", collection.kind, error)
                 await asyncio.sleep(RETRY_SECONDS)
 
