@@ -300,6 +300,15 @@ def test_a_fault_gives_its_finding_and_no_other(doctor, expected, changes):
     assert not_ok(doctor(**changes)) == expected
 
 
+def test_it_never_advises_taking_the_crds_of_a_running_release(doctor):
+    def fix(**changes):
+        findings = doctor(customresourcedefinitions=definitions(), **changes)
+        return next(each["fix"] for each in findings if each["code"] == "CrdsOwnedElsewhere")
+
+    assert "--take-ownership" in fix()
+    assert "--take-ownership" not in fix(deployments=[controller(namespace="ai")])
+
+
 def test_crds_are_compared_by_their_fields(doctor):
     changed = copy.deepcopy(definitions())
     fields = changed[0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"][

@@ -35,7 +35,13 @@ def check(facts: Facts) -> Iterator[Finding]:
         yield from _crds(facts.crds)
     elif foreign := [each for each in facts.crds if _helm_namespace(each) != release.namespace]:
         message = "The operator's CRDs exist, and belong to no release of this namespace, so Helm refuses to install."
-        fix = "Set installCRDs to false, or install with --take-ownership."
+        # Helm could no longer upgrade a running release whose CRDs were taken over.
+        advice = (
+            "check that release with --namespace and --release"
+            if release.others
+            else "install with --take-ownership"
+        )
+        fix = f"Set installCRDs to false, or {advice}."
         yield Finding("error", "CrdsOwnedElsewhere", message, fix, names_of(foreign))
 
 
