@@ -1,5 +1,7 @@
 """Writing a Job that the cache does not have."""
 
+import contextlib
+
 import pytest
 
 from llm_operator.controller.apply import Refused, apply_decision
@@ -46,6 +48,21 @@ async def requests_to(server):
 
 async def test_a_new_job_takes_one_request():
     assert await requests_to(Server()) == ["create"]
+
+
+@pytest.mark.parametrize("status", [None, {"phase": "Building"}])
+async def test_no_job_is_made_for_an_owner_whose_deletion_the_cache_has_not_seen(status):
+    class Emptied(Server):
+        async def get(self, reference):
+            return None
+
+        async def replace_status(self, item, status):
+            raise ApiError(404, "not found")
+
+    server = Emptied()
+    with pytest.raises(ApiError) if status else contextlib.nullcontext():
+        await apply_decision(Decision(status, [job()]), RESOURCE, server, Cache(lambda _: None))
+    assert server.requests == []
 
 
 @pytest.mark.parametrize("status", [403, 409])

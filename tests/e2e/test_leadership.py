@@ -96,7 +96,7 @@ async def watched(request, cluster, tmp_path, monkeypatch):
     monkeypatch.setattr(watches, "SELECTORS", {"Node": {}, "ResourceQuota": {}})
     for name, seconds in {"WATCH_SECONDS": 2, "SILENCE_SECONDS": 3, "RETRY_SECONDS": 0.1}.items():
         monkeypatch.setattr(kopf_watch, name, seconds)
-    monkeypatch.setattr(watches, "OWN_KINDS", request.param)
+    monkeypatch.setattr(watches, "KOPF_KINDS", request.param)
     monkeypatch.setattr("llm_operator.kube.client.WATCH_SECONDS", 2)
     monkeypatch.setattr("llm_operator.kube.client.TIMEOUT_SECONDS", 3)
     configuration, cache = load_configuration(), Cache(lambda item: None)

@@ -206,4 +206,5 @@ class Platform(Schema):
         """The deployment's store settings, with the platform's as defaults."""
         # The platform's credentials are for the platform's store.
         defaults = self.store.replace(secret_name=None) if wanted.uri else self.store
-        return ResolvedStore.from_json(defaults.to_json() | wanted.to_json())
+        fields = (*vars(defaults).items(), *vars(wanted).items())
+        return ResolvedStore(**{name: value for name, value in fields if value is not None})

@@ -36,9 +36,11 @@ def is_due(desired: Object, live: Object | None) -> bool:
 
 
 async def apply_decision(decision: Decision, resource: Object, client: Client, cache: Cache) -> None:
+    is_fresh = False
     if decision.status is not None and decision.status != resource.get("status"):
         await history_records.create(decision, client)
         cache.put(await client.replace_status(resource, decision.status))
+        is_fresh = True  # the write would have failed on any other version
         pods = cache.namespace(resource["metadata"]["namespace"]).get("Pod", {})
         definitions.OUTCOMES.count(resource, decision.status, pods)
         for event in decision.events:
@@ -47,7 +49,8 @@ async def apply_decision(decision: Decision, resource: Object, client: Client, c
                 await client.create(event)
         await history_records.delete_expired(decision, resource, client)
     due = [item for item in decision.objects if is_due(item, cache.get(Reference.to(item)))]
-    if any(cache.get(Reference.to(item)) is None for item in due) and await _is_gone(resource, client):
+    creates = any(cache.get(Reference.to(item)) is None for item in due)
+    if creates and not is_fresh and await _is_gone(resource, client):
         return
     # Deletions first: a superseded Job or revision may hold the quota that its successor needs.
     for item in decision.deletions:

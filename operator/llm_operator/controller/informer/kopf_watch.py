@@ -1,4 +1,4 @@
-"""Runs kopf, only to watch the operator's own kinds. It has no change handler, so it writes nothing to any object.
+"""Runs kopf, only to watch the resources that users apply. It has no change handler, so it writes nothing.
 
 It has a thread and an event loop of its own, because it takes over the signals of the main thread and, when an
 error ends it, cancels every task that its loop started after it.

@@ -28,6 +28,8 @@ _UNFILTERED_KINDS = (*OWN_KINDS, "Node", "PersistentVolumeClaim", "ResourceQuota
 SELECTORS = {kind: {} if kind in _UNFILTERED_KINDS else _OURS for kind in WATCHED_KINDS} | {
     "Event": {"fieldSelector": "type=Warning"}
 }
+# The resources that users apply. Their children have most of the events, and kopf makes each costly.
+KOPF_KINDS = ("LLMDeployment", "LLMBatchJob")
 RELIST_SECONDS = 300
 # Polled, not watched: the CRD may be installed or removed at any time, and the pods take minutes to start.
 LEADER_WORKER_SET, POLL_SECONDS = "LeaderWorkerSet", 5
@@ -61,10 +63,9 @@ class Watches:
             await self._list_namespace(namespace)
 
     async def follow(self, configuration: Configuration) -> None:
-        """kopf watches the operator's own kinds. The others have most events, and kopf makes each costly."""
         loop, cache = asyncio.get_running_loop(), self._cache
         collections = [_NODES, *(each for namespace in self._namespaces for each in _collections(namespace))]
-        gaps = {each: asyncio.Event() for each in collections if each.kind in OWN_KINDS}
+        gaps = {each: asyncio.Event() for each in collections if each.kind in KOPF_KINDS}
         collections += [Reference(kind, namespace) for namespace in self._namespaces for kind in _WITH_DRA]
 
         def on_event(change: str | None, item: Object) -> None:

@@ -118,9 +118,11 @@ def _best(
     kept_plans = []
     if request.best_only and not request.previous:
         # With no plan to compare with, an option's rank is known before its plan is.
-        ranked = sorted(candidates, key=lambda option: _rank(option, None, request, catalogue))
-        fits = (each for each in ranked if isinstance(plan_option(each, images, runtime, request), Plan))
-        candidates = list(itertools.islice(fits, 1)) or candidates
+        for option in sorted(candidates, key=lambda option: _rank(option, None, request, catalogue)):
+            if isinstance(found := plan_option(option, images, runtime, request), Plan):
+                return PlanResult(
+                    _finished(engine_defaults.grown(found, option, images, runtime, request), runtime)
+                )
     for option in candidates:
         if kept := engine_defaults.with_kept_engine(option, images, runtime, request):
             kept_plans.append(kept)
@@ -136,9 +138,7 @@ def _best(
         _, option, plan = fitting[0]
         if not any(plan is each for each in kept_plans):
             plan = engine_defaults.grown(plan, option, images, runtime, request)
-        if not runtime.capabilities.runs_in_triton:
-            plan = plan.replace(own_server=True)
-        return PlanResult(plan, rejected + causes)
+        return PlanResult(_finished(plan, runtime), rejected + causes)
     held_back = any(_is_fixable_setting(obstacle, request.spec) for _, obstacle in refused)
     supported = frozenset(option.offer for option, obstacle in refused if obstacle.reason != "UnsupportedGpu")
     return replace(
@@ -146,6 +146,10 @@ def _best(
         rejected=rejected + [(nodes, str(problem)) for nodes, problem in left_out],
         withheld=supported if held_back else frozenset(),
     )
+
+
+def _finished(plan: Plan, runtime: Runtime) -> Plan:
+    return plan if runtime.capabilities.runs_in_triton else plan.replace(own_server=True)
 
 
 def _is_fixable_setting(obstacle: Obstacle, spec: DeploymentSpec) -> bool:

@@ -94,11 +94,11 @@ def as_linked_before(option: Option, previous: Plan | None) -> Option:
 
 def nodes_for(option: Option, gpu: Gpu) -> dict[tuple[Offer, Host], int]:
     """How many nodes of each kind have a pod's GPUs, with at least the option's links."""
-    order = LINKS_BEST_FIRST.index
+    order, wanted = LINKS_BEST_FIRST.index, same_gpus(option.offer)
     return {
         (offer, host): nodes
         for (offer, host), nodes in option.fleet.node_counts.items()
-        if same_gpus(offer) == same_gpus(option.offer)
+        if same_gpus(offer) == wanted
         and offer.count >= option.count
         and (not offer.claim or offer.can_give(option.count))
         and order(link_on(offer, option.count, gpu)) <= order(option.link)
