@@ -3,7 +3,9 @@
 import asyncio
 from collections import Counter
 
+import aiohttp
 import pytest
+from kubernetes.client import Configuration
 
 from llm_operator.controller.informer import watches
 from llm_operator.controller.informer.cache import Cache
@@ -17,6 +19,7 @@ ITEM = {"kind": TEMPLATE, "metadata": {"namespace": "team", "name": "chat-gpus"}
 class Server:
     def __init__(self):
         self.templates, self.events, self.lists = [], asyncio.Queue(), Counter()
+        self.watched_since = []
 
     async def pages(self, collection, selectors):
         self.lists[collection.kind] += 1
@@ -26,6 +29,7 @@ class Server:
         if collection.kind != TEMPLATE:
             await asyncio.Event().wait()
         assert "labelSelector" in selectors
+        self.watched_since.append(since)
         if isinstance(event := await self.events.get(), Exception):
             raise event
         yield event
@@ -57,5 +61,25 @@ async def test_templates_are_listed_once_and_then_watched(monkeypatch, namespace
         server.events.put_nowait(ApiError(410, "too old") if has_gap else ("DELETED", stored(ITEM)))
         await until(lambda: not cache.all(TEMPLATE))
         assert server.lists[TEMPLATE] == 1 + has_gap
+    finally:
+        task.cancel()
+
+
+@pytest.mark.parametrize(
+    "error", [ApiError(429, "too many requests"), aiohttp.ClientPayloadError(), TimeoutError()], ids=repr
+)
+async def test_a_broken_watch_resumes_without_a_list(monkeypatch, error):
+    monkeypatch.setattr("llm_operator.kube.watch.RETRY_SECONDS", 0.001)
+    monkeypatch.setattr(watches.KopfWatcher, "run", lambda _: asyncio.Event().wait())
+    server, cache = Server(), Cache(lambda _: None)
+    server.templates = [stored(ITEM)]
+    cache.put(server.templates[0])
+    for event in (("MODIFIED", modified := stored(ITEM)), error, ("DELETED", stored(ITEM))):
+        server.events.put_nowait(event)
+    task = asyncio.create_task(watches.Watches(server, cache).follow(Configuration()))
+    try:
+        await until(lambda: not cache.all(TEMPLATE))
+        assert server.lists[TEMPLATE] == 1
+        assert server.watched_since[1:3] == [modified["metadata"]["resourceVersion"]] * 2
     finally:
         task.cancel()

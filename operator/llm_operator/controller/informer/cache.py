@@ -83,7 +83,8 @@ class Cache:
 
     def close(self, namespace: str) -> None:
         self.closed.add(namespace)
-        self._objects.pop(namespace, None)
+        for pod in self._objects.pop(namespace, {}).get("Pod", {}).values():
+            self._allocations.forget(pod)
 
     def reopen(self, namespace: str) -> None:
         self.closed.remove(namespace)
@@ -143,6 +144,8 @@ class Cache:
         if reference.kind == allocations.KIND:
             return  # only the GPU meters read it
         if known:
+            if known["metadata"]["uid"] != item["metadata"]["uid"]:
+                self._allocations.forget(known)
             self._on_change(known)
         self._on_change(item)
 

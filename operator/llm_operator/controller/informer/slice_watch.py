@@ -49,7 +49,15 @@ class SliceWatch:
                 await asyncio.sleep(ABSENT_SECONDS)
                 continue
             try:
-                await watch_from(self._client, SLICES, {}, listing, put=cache.put, remove=cache.remove)
+                await watch_from(
+                    self._client,
+                    SLICES,
+                    {},
+                    listing,
+                    put=cache.put,
+                    remove=cache.remove,
+                    through_outages=True,
+                )
             except REQUEST_ERRORS as error:
                 log.info("The watch of %ss ended, and will restart: %r", SLICES.kind, error)
                 await asyncio.sleep(RETRY_SECONDS)

@@ -96,7 +96,15 @@ class Watches:
                 selectors = _selectors(collection)
                 try:
                     async with asyncio.timeout(RELIST_SECONDS) as period:
-                        await watch_from(self._client, collection, selectors, listing, put=put, remove=remove)
+                        await watch_from(
+                            self._client,
+                            collection,
+                            selectors,
+                            listing,
+                            put=put,
+                            remove=remove,
+                            through_outages=True,
+                        )
                 except REQUEST_ERRORS as error:
                     if period.expired():
                         continue
