@@ -1,4 +1,4 @@
-"""How the controller learns that one of its ResourceClaimTemplates is gone."""
+"""The watches of ResourceClaimTemplates and ResourceClaims, whose API a cluster may lack."""
 
 import asyncio
 from collections import Counter
@@ -12,6 +12,7 @@ from llm_operator.controller.informer.cache import Cache
 from llm_operator.kube.client import ApiError
 from llm_operator.manifests.pods.claims import TEMPLATE
 from tests.controller.informer.test_slices import VERSIONS, stored, until
+from tests.standins import slices
 
 ITEM = {"kind": TEMPLATE, "metadata": {"namespace": "team", "name": "chat-gpus"}}
 
@@ -50,12 +51,12 @@ async def test_templates_are_listed_once_and_then_watched(monkeypatch, namespace
     task = asyncio.create_task(watches.Watches(server, cache, namespaces).follow(None))
     try:
         await server.wait_for_polls()
-        assert server.lists[TEMPLATE] == server.lists["ResourceClaim"] == 0
+        assert server.lists[TEMPLATE] == 0
 
         server.templates = [stored(ITEM)]
         cache.put(server.templates[0])
         await server.wait_for_polls()
-        assert (server.lists[TEMPLATE], server.lists["ResourceClaim"], len(cache.all(TEMPLATE))) == (1, 1, 1)
+        assert (server.lists[TEMPLATE], len(cache.all(TEMPLATE))) == (1, 1)
 
         server.templates = []
         server.events.put_nowait(ApiError(410, "too old") if has_gap else ("DELETED", stored(ITEM)))
@@ -81,5 +82,21 @@ async def test_a_broken_watch_resumes_without_a_list(monkeypatch, error):
         await until(lambda: not cache.all(TEMPLATE))
         assert server.lists[TEMPLATE] == 1
         assert server.watched_since[1:3] == [modified["metadata"]["resourceVersion"]] * 2
+    finally:
+        task.cancel()
+
+
+async def test_a_replica_that_has_made_no_template_watches_claims_once_there_are_slices(monkeypatch):
+    monkeypatch.setattr(watches, "POLL_SECONDS", 0.001)
+    monkeypatch.setattr(watches, "RETRY_SECONDS", 0.001)
+    monkeypatch.setattr(watches.KopfWatcher, "run", lambda _: asyncio.Event().wait())
+    server, cache = Server(), Cache(lambda _: None)
+    task = asyncio.create_task(watches.Watches(server, cache).follow(Configuration()))
+    try:
+        await server.wait_for_polls()
+        assert server.lists["ResourceClaim"] == 0
+        cache.put(stored(slices.whole_slices("node-1")[0]))
+        await server.wait_for_polls()
+        assert server.lists["ResourceClaim"] == 1
     finally:
         task.cancel()

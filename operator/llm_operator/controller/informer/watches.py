@@ -15,7 +15,7 @@ from llm_operator.api.schema import Object
 from llm_operator.controller.informer import allocations
 from llm_operator.controller.informer.cache import Cache
 from llm_operator.controller.informer.kopf_watch import KopfWatcher
-from llm_operator.controller.informer.slice_watch import SliceWatch
+from llm_operator.controller.informer.slice_watch import SLICES, SliceWatch
 from llm_operator.kube.client import REQUEST_ERRORS, ApiError, Client, is_namespace_forbidden
 from llm_operator.kube.kinds import EVERYWHERE, OWN_KINDS, WATCHED_KINDS, Reference
 from llm_operator.kube.watch import RETRY_SECONDS, Listing, list_all, watch_from
@@ -112,10 +112,12 @@ class Watches:
             await asyncio.sleep(RETRY_SECONDS)
 
     def _is_needed(self, collection: Reference) -> bool:
-        """The cluster may lack DRA's API. A template shows that it has it, and that our pods use it."""
-        if collection.kind in _WITH_DRA:
-            return self._has_any(collection._replace(kind=claims.TEMPLATE))
-        return collection.namespace not in self._cache.closed
+        """The cluster may lack DRA's API. Only the leader learns of a first template, but every replica of slices."""
+        if collection.namespace in self._cache.closed:
+            return False
+        if collection.kind == allocations.KIND:
+            return bool(self._cache.namespace(EVERYWHERE).get(SLICES.kind))
+        return collection.kind != claims.TEMPLATE or self._has_any(collection)
 
     async def _relist_after_gaps(self, collection: Reference, gap: asyncio.Event) -> None:
         while True:
