@@ -27,6 +27,7 @@ LOADS = {
     ("models", "own"): (2, 1),
 }
 DIRECT_OUTPUT = 100
+DAY_SECONDS = 24 * 3600
 SHARED = {
     "sharedModels": [{"namespace": "models", "name": "chat"}],
     "prices": [{"model": "chat", "input": 10**6, "output": 2 * 10**6}],
@@ -71,7 +72,8 @@ async def fold_through_crashes(api):
 
 async def hold_gpus(api, prompt, output):
     """A build on a slice for 100 s. Then two GPUs, idle for 200 s and busy for 400 s."""
-    fleet = Fleet(int(time.time()) - 700)
+    # GPU time is split among the requests of its own day, so it must not reach back past midnight.
+    fleet = Fleet(int(time.time()) // DAY_SECONDS * DAY_SECONDS)
     build = fleet.pod("build", {labels.ENGINE: "llama"}, "node-1", "mig-3g.40gb")
     fleet.run(100)
     fleet.cache.remove(build)
