@@ -26,6 +26,12 @@ pytest_plugins = ["tests.standins.fixtures"]
 pytestmark = [pytest.mark.long, pytest.mark.alone]
 
 
+def wait_for_no_claims(cluster):
+    cluster.wait_until(
+        lambda: not cluster.api().call("GET", f"{API}/resourceclaims")["items"], what="no claims"
+    )
+
+
 @pytest.fixture(scope="module")
 def plugins(standins, bare_cluster):
     """By node. The nodes have no GPU labels and no extended resources."""
@@ -35,6 +41,8 @@ def plugins(standins, bare_cluster):
         bare_cluster.give_gpus(name, {}, {})
         plugin.start()
     yield started
+    # A pod ends only once the plugin has released its devices. Until then it keeps its node's memory.
+    wait_for_no_claims(bare_cluster)
     for plugin in started.values():
         plugin.stop()
     bare_cluster.kubectl("delete", "deviceclasses", "--all")
@@ -43,10 +51,7 @@ def plugins(standins, bare_cluster):
 @pytest.fixture
 def offer(plugins, bare_cluster):
     def publish(*of_each_node):
-        claimed = f"{API}/resourceclaims"
-        bare_cluster.wait_until(
-            lambda: not bare_cluster.api().call("GET", claimed)["items"], what="no claims"
-        )
+        wait_for_no_claims(bare_cluster)
         for plugin, own in zip(plugins.values(), of_each_node, strict=True):
             plugin.publish(own)
 
