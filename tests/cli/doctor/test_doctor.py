@@ -309,6 +309,28 @@ def test_it_never_advises_taking_the_crds_of_a_running_release(doctor):
     assert "--take-ownership" not in fix(deployments=[controller(namespace="ai")])
 
 
+def test_a_second_release_in_the_namespace_cannot_install_the_first_ones_crds(api, run):
+    owner = {f"meta.helm.sh/release-{key}": "llm-operator" for key in ("namespace", "name")}
+    owned = [each | {"metadata": each["metadata"] | {"annotations": owner}} for each in definitions()]
+
+    def codes():
+        findings = json.loads(run("doctor", "-o", "json", "--release=second").stdout)["findings"]
+        return {each["code"] for each in findings}
+
+    api.update({"customresourcedefinitions": owned})
+    assert "CrdsOwnedElsewhere" not in codes()
+    api.update({"deployments": [controller()]})
+    assert "CrdsOwnedElsewhere" in codes()
+
+
+def test_another_releases_metrics_api_is_not_taken_for_an_adapter(doctor):
+    api = api_service("ai/llm-operator-metrics-api")
+    findings = doctor(deployments=[controller(namespace="ai")], apiservices=[api])
+    (foreign,) = (each for each in findings if each["code"] == "MetricsApiForeign")
+    assert foreign["message"].startswith("The release ai/llm-operator serves")
+    assert "on every release" in foreign["fix"]
+
+
 def test_crds_are_compared_by_their_fields(doctor):
     changed = copy.deepcopy(definitions())
     fields = changed[0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"][

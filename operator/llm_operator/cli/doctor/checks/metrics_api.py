@@ -77,6 +77,15 @@ def _provider(service: Object, facts: Facts) -> Finding:
         return Finding("ok", "MetricsApiServed", "The API server reaches the operator's custom metrics API.")
     if isinstance(facts.release.controller, Unread) and _backend(service).endswith("-metrics-api"):
         return facts.release.controller.finding(f"whether {_backend(service)} is the release's metrics API")
+    if (other := _backend(service).removesuffix("-metrics-api")) in facts.release.others:
+        return Finding(
+            "warning",
+            "MetricsApiForeign",
+            f"The release {other} serves {GROUP} for its own deployments, and a cluster has only one such API."
+            " This release's cannot scale on Concurrency or KVCache.",
+            "Set controller.metricsApiPort to 0. To scale on those metrics, set it on every release, and install"
+            " prometheus-adapter with examples/prometheus-adapter-values.yaml.",
+        )
     return Finding(
         "warning" if facts.settings.metrics_api_port else "unknown",
         "MetricsApiForeign",

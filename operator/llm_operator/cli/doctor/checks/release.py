@@ -33,8 +33,8 @@ def check(facts: Facts) -> Iterator[Finding]:
         yield facts.crds.finding("whether the operator's CRDs are current")
     elif release.controller or not facts.settings.installs_crds:
         yield from _crds(facts.crds)
-    elif foreign := [each for each in facts.crds if _helm_namespace(each) != release.namespace]:
-        message = "The operator's CRDs exist, and belong to no release of this namespace, so Helm refuses to install."
+    elif foreign := [each for each in facts.crds if _is_foreign(each, release)]:
+        message = "The operator's CRDs exist, and do not belong to this release, so Helm refuses to install."
         # Helm could no longer upgrade a running release whose CRDs were taken over.
         advice = (
             "check that release with --namespace and --release"
@@ -45,8 +45,10 @@ def check(facts: Facts) -> Iterator[Finding]:
         yield Finding("error", "CrdsOwnedElsewhere", message, fix, names_of(foreign))
 
 
-def _helm_namespace(item: Object) -> object:
-    return lookup(item, "metadata", "annotations", "meta.helm.sh/release-namespace")
+def _is_foreign(definition: Object, release: Release) -> bool:
+    annotations = definition["metadata"].get("annotations", {})
+    namespace, name = (annotations.get(f"meta.helm.sh/release-{key}") for key in ("namespace", "name"))
+    return namespace != release.namespace or f"{namespace}/{name}" in release.others
 
 
 def _fields(schema: Object, path: str = "") -> Iterator[str]:
