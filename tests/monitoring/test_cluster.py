@@ -17,6 +17,7 @@ from llm_operator.local.subprocesses import LocalError
 from scripts.metrics_reference import programs
 from tests.e2e.conftest import llama, tenant  # noqa: F401
 from tests.e2e.test_gateway import two_gateways  # noqa: F401
+from tests.e2e.test_teams import team_of
 from tests.monitoring import prometheus
 from tests.monitoring.prometheus import RELEASE, ask, dashboard_of, queries_of, rules_of
 from tests.support.cluster import new_namespace, restricted_pod
@@ -28,6 +29,8 @@ pytest_plugins = ["tests.standins.fixtures"]
 pytestmark = [pytest.mark.long, pytest.mark.alone]
 
 SCRAPE_SECONDS = 2
+# The prefix cache keeps only whole blocks.
+SEVERAL_BLOCKS = "Hello " * 200
 
 
 @pytest.fixture
@@ -62,6 +65,14 @@ def port(cluster, objects, tmp_path):
             cluster.kubectl("delete", "clusterrole,clusterrolebinding", name, "--ignore-not-found")
 
 
+@pytest.fixture
+def team(tenant):  # noqa: F811
+    """Prometheus drops an empty label, and so `team` for a namespace that has none."""
+    with team_of(tenant, prices=[{"model": "chat", "input": 1, "output": 2}], budget={"cost": 100}):
+        yield
+
+
+@pytest.mark.usefixtures("team")
 def test_prometheus_sees_a_deployments_life(two_gateways, port, tenant, llama, standins, objects):  # noqa: F811
     query, ours = functools.partial(prometheus.query, port), f'namespace="{tenant.namespace}"'
 
@@ -95,7 +106,7 @@ def test_prometheus_sees_a_deployments_life(two_gateways, port, tenant, llama, s
         deadline = time.monotonic() + 60 + STORE_SECONDS
         while silent and time.monotonic() < deadline:
             ask_anything(client, "chat")  # a cache hit, but for the first
-            client.completions.create(model="chat", prompt="Hello", max_tokens=8, temperature=1)
+            client.completions.create(model="chat", prompt=SEVERAL_BLOCKS, max_tokens=8, temperature=1)
             ask_those_still_silent()
     assert silent == {}
     assert gained('llm_operator_builds_total{step="build",result="succeeded"}') == 1
@@ -121,14 +132,17 @@ def test_prometheus_sees_a_deployments_life(two_gateways, port, tenant, llama, s
 
 
 def check_that_the_reference_is_what_is_scraped(query):
-    for title, (_, families) in programs().items():
-        for name, kind, labels, _ in families:
-            series = name + "_count" * (kind == "histogram")
-            # The test sets no filter.
-            if name != "llm_gateway_filtered_total":
-                assert any(
-                    set(labels) <= each.keys() for each, _ in query(f"last_over_time({series}[1h])")
-                ), title + name
+    def is_scraped(name, kind, labels, _):
+        series = name + "_count" * (kind == "histogram")
+        return any(set(labels) <= each.keys() for each, _ in query(f"last_over_time({series}[1h])"))
+
+    absent = [each for _, families in programs().values() for each in families]
+    for _ in range(10):  # a team's spend follows the daily totals
+        time.sleep(SCRAPE_SECONDS)
+        absent = [each for each in absent if not is_scraped(*each)]
+        if len(absent) <= 1:
+            break
+    assert [name for name, *_ in absent] == ["llm_gateway_filtered_total"]  # the test sets no filter
 
 
 def check_the_alerts(port, objects):
