@@ -54,8 +54,11 @@ def by_hand(tenant):
     (workload,) = tenant.list("Deployment")
     head = {"apiVersion": "v1", "metadata": {"name": NAME, "labels": {"app": NAME}}}
     ports = tenant.get("Service", NAME)["spec"]["ports"]
+    # They say who may call the pod, and the controller would not write them for this one.
+    (served,) = tenant.list("Pod", "app.kubernetes.io/component=server")
+    metadata = head["metadata"] | {"annotations": served["metadata"]["annotations"]}
     return [
-        head | {"kind": "Pod", "spec": workload["spec"]["template"]["spec"]},
+        head | {"kind": "Pod", "metadata": metadata, "spec": workload["spec"]["template"]["spec"]},
         head | {"kind": "Service", "spec": {"selector": {"app": NAME}, "ports": ports}},
     ]
 
