@@ -14,6 +14,7 @@ from llm_operator.api.frontend import Ports
 from llm_operator.api.plan import EngineOptions
 from llm_operator.api.serving import Serving
 from llm_operator.models.config import read_facts
+from llm_operator.models.template_formats import NONE
 from llm_operator.portable import launch
 from llm_operator.portable.launch import LaunchSpec, Server
 from llm_operator.runtimes.protocol import Recipe, Workspace
@@ -136,7 +137,9 @@ def running_group(folder, flags=(), env=None, **split):
     options = EngineOptions(
         dtype="float32", max_seq_len=64, max_batch_size=2, max_beam_width=1, max_num_tokens=64
     )
-    recipe = Recipe(read_facts(TINY), options, nodes=2, **split)
+    # As an inspection finds it: with config.json alone, the formats are guessed from the architecture.
+    facts = read_facts(TINY).replace(tool_call_format=NONE, reasoning_format=NONE)
+    recipe = Recipe(facts, options, nodes=2, **split)
     assert RUNTIME.check_split(recipe) is None
     script = RUNTIME.prepare_server(recipe, serving, workspace, kv_cache_tokens=4096)
     command = RUNTIME.server_command(recipe, serving, workspace, ports, kv_cache_tokens=4096)
