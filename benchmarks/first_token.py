@@ -55,7 +55,7 @@ def by_hand(tenant):
     head = {"apiVersion": "v1", "metadata": {"name": NAME, "labels": {"app": NAME}}}
     ports = tenant.get("Service", NAME)["spec"]["ports"]
     # They say who may call the pod, and the controller would not write them for this one.
-    (served,) = tenant.list("Pod", "app.kubernetes.io/component=server")
+    (served,) = tenant.pods("server")
     metadata = head["metadata"] | {"annotations": served["metadata"]["annotations"]}
     return [
         head | {"kind": "Pod", "metadata": metadata, "spec": workload["spec"]["template"]["spec"]},

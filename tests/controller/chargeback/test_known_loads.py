@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from llm_operator.api import labels, usage
 from llm_operator.cli import main
+from llm_operator.controller.chargeback.day import DAY_SECONDS
 from llm_operator.controller.chargeback.ledger import Ledger
 from llm_operator.controller.chargeback.split import DEFAULT_PROMPT_WEIGHT
 from llm_operator.controller.spend.folding import Folder
@@ -27,7 +28,6 @@ LOADS = {
     ("models", "own"): (2, 1),
 }
 DIRECT_OUTPUT = 100
-DAY_SECONDS = 24 * 3600
 SHARED = {
     "sharedModels": [{"namespace": "models", "name": "chat"}],
     "prices": [{"model": "chat", "input": 10**6, "output": 2 * 10**6}],
