@@ -6,6 +6,8 @@ from llm_operator.api.schema import Object
 from llm_operator.kube.client import Client
 from llm_operator.kube.kinds import KINDS, Reference
 
+METRICS_API_SUFFIX = "-metrics-api"
+
 
 class Release(NamedTuple):
     namespace: str
@@ -17,7 +19,7 @@ class Release(NamedTuple):
 
     @property
     def secret(self) -> Reference:
-        return Reference("Secret", self.namespace, f"{self.name}-metrics-api")
+        return Reference("Secret", self.namespace, self.name + METRICS_API_SUFFIX)
 
     @property
     def generated(self) -> Reference:
@@ -29,7 +31,7 @@ class Release(NamedTuple):
 
     @property
     def service(self) -> Reference:
-        return Reference("Service", self.namespace, f"{self.name}-metrics-api")
+        return Reference("Service", self.namespace, self.name + METRICS_API_SUFFIX)
 
     async def create(self, client: Client, reference: Reference, spec: Object | None = None) -> Object:
         """Uses server-side apply, the only kind of creation that RBAC can limit to a name. Other fields stay."""

@@ -16,6 +16,7 @@ from llm_operator.cli.doctor import reading
 from llm_operator.cli.doctor.checks import gpus, version
 from llm_operator.cli.doctor.checks.pod_security import ENFORCE
 from llm_operator.cli.doctor.settings import Settings
+from llm_operator.controller.starts import prepull
 from llm_operator.local.installation import chart
 from tests.standins import slices
 from tests.standins.nodes import whole_gpu_node
@@ -51,7 +52,7 @@ def controller(*flags, namespace="llm-operator", platform="{}", ready=2, **statu
         "metadata": {"labels": OURS | {"app.kubernetes.io/component": "controller"}},
         "spec": {"containers": [container]},
     }
-    spec = {"replicas": 2, "template": template}
+    spec = {"replicas": 2, "selector": {"matchLabels": template["metadata"]["labels"]}, "template": template}
     return item("llm-operator", namespace, OURS, spec=spec, status={"readyReplicas": ready, **status})
 
 
@@ -323,12 +324,63 @@ def test_a_second_release_in_the_namespace_cannot_install_the_first_ones_crds(ap
     assert "CrdsOwnedElsewhere" in codes()
 
 
-def test_another_releases_metrics_api_is_not_taken_for_an_adapter(doctor):
+@pytest.mark.parametrize("own", [[], [controller()]], ids=["before an install", "after it"])
+def test_another_releases_metrics_api_is_not_taken_for_an_adapter(doctor, own):
     api = api_service("ai/llm-operator-metrics-api")
-    findings = doctor(deployments=[controller(namespace="ai")], apiservices=[api])
+    findings = doctor(deployments=[*own, controller(namespace="ai")], apiservices=[api])
     (foreign,) = (each for each in findings if each["code"] == "MetricsApiForeign")
     assert foreign["message"].startswith("The release ai/llm-operator serves")
     assert "on every release" in foreign["fix"]
+
+
+def test_a_metrics_api_of_a_namespace_that_it_may_not_read_is_unknown(doctor):
+    api = api_service("ai/llm-operator-metrics-api")
+    findings = doctor(**installed(), apiservices=[api], forbidden=["all deployments"])
+    assert not_ok(findings) == "unknown NotReadable"
+    assert "PodsReady" in {each["code"] for each in findings}
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "level"),
+    [
+        (["team"], ["lab"], "ok"),
+        (["team"], ["lab", "team"], "warning"),
+        (["team"], [], "warning"),
+        ([], ["lab"], "warning"),
+    ],
+)
+def test_releases_may_share_a_cluster_but_no_namespace(doctor, ours, theirs, level):
+    changes = installed(*(f"--watch-namespace={name}" for name in ours))
+    flags = [f"--watch-namespace={name}" for name in theirs]
+    changes["deployments"].append(controller(*flags, namespace="ai", ready=0))
+    findings = {each["code"]: each for each in doctor(**changes)}
+    assert findings["OtherReleases"]["level"] == level
+    assert findings["OtherReleases"]["objects"] == ["ai/llm-operator"]
+    assert findings["PodsReady"]["message"].startswith("All 2 pods")
+
+
+def test_each_failed_pre_pull_is_a_warning_with_its_own_cause(doctor):
+    def failed(image, labels):
+        labels = labels | {"app.kubernetes.io/component": "prepull", "image": image}
+        template = item(image, "llm-operator", annotations={"llmoperator.dev/image": image})
+        template["metadata"]["uid"] = image
+        template["template"] = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "image"}]}}
+        status = {"numberReady": 0, "desiredNumberScheduled": 1}
+        waiting = {"state": {"waiting": {"reason": "ErrImagePull", "message": f"no {image}"}}}
+        pod = item(f"{image}-x", "llm-operator", labels, status={"containerStatuses": [waiting]})
+        return prepull.daemon_set(template, {image: [{}]}) | {"status": status}, pod
+
+    # A chart that has this one as a subchart gives its own pods the same instance label.
+    sibling = OURS | {"app.kubernetes.io/name": "other"}
+    daemon_sets, pods = zip(
+        failed("vllm", OURS), failed("triton", OURS), failed("other", sibling), strict=True
+    )
+    findings = doctor(**installed(), daemonsets=[daemon_set("calico-node"), *daemon_sets], pods=pods)
+    assert not_ok(findings) == "warning PodsNotReady, warning PodsNotReady"
+    assert [each["message"] for each in findings if each["code"] == "PodsNotReady"] == [
+        f"llm-operator/{image} has 0 of 1 pods ready. Pod {image}-x: ErrImagePull. no {image}"
+        for image in ("vllm", "triton")
+    ]
 
 
 def test_crds_are_compared_by_their_fields(doctor):

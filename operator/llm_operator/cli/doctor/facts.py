@@ -1,7 +1,7 @@
 """The input and the output of a check: Facts and Finding."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -47,12 +47,14 @@ class Release:
     namespace: str
     # None if none is installed.
     controller: Object | Unread | None
-    workloads: list[Object]
+    workloads: list[Object] = field(default_factory=list)
     # The workloads or pods that could not be read.
-    unread: list[Unread]
-    pods: list[Object]
-    # The other releases that were seen, as NAMESPACE/NAME.
-    others: tuple[str, ...] = ()
+    unread: list[Unread] = field(default_factory=list)
+    pods: list[Object] = field(default_factory=list)
+    # The watchNamespaces of each other release that was seen, by NAMESPACE/NAME.
+    others: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Set if other namespaces could not be searched for releases.
+    unread_others: Unread | None = None
     has_readable_settings: bool = True
     # Set if no values were given, and the agent's DaemonSet could not be read in their place.
     unread_agent: Unread | None = None

@@ -14,7 +14,7 @@ from llm_operator.cli.common import kubectl
 from llm_operator.cli.common.yaml_files import Unreadable
 from llm_operator.cli.doctor import facts, settings
 from llm_operator.cli.doctor.facts import Facts, Objects, Release, Unread, known, name_of
-from llm_operator.cli.doctor.settings import INSTANCE, Settings, component_of, instance_of
+from llm_operator.cli.doctor.settings import Settings, component_of, pod_labels
 from llm_operator.hardware.nodes import Node, read_node
 from llm_operator.hardware.resource_slices import read_slice
 from llm_operator.kube.kinds import KINDS
@@ -22,7 +22,8 @@ from llm_operator.kube.kinds import KINDS
 Item = TypeVar("Item")
 PAGE_SIZE = 1000
 PARALLEL_READS = 8
-_OURS = f"app.kubernetes.io/name={labels.MANAGER}"
+_NAME, _INSTANCE = "app.kubernetes.io/name", "app.kubernetes.io/instance"
+_OURS = f"{_NAME}={labels.MANAGER}"
 _APPS, _STORAGE, _DRA = "/apis/apps/v1", "/apis/storage.k8s.io/v1", "/apis/resource.k8s.io/v1"
 _CRDS = [f"{kind.plural}.{GROUP}" for kind in KINDS.values() if kind.api_version == API_VERSION]
 _OPTIONAL_APIS = (facts.LEADER_WORKER_SET, facts.MONITORING, facts.GATEWAY_API, facts.OPENSHIFT)
@@ -103,29 +104,42 @@ def _version(reader: Reader) -> str:
 
 
 def _release(reader: Reader, namespace: str, name: str | None) -> Release:
-    deployments = reader.all(_APPS, "deployments", [namespace], _OURS)
+    everywhere = reader.all(_APPS, "deployments", selector=_OURS)
+    hidden = everywhere if isinstance(everywhere, Unread) else None
+    deployments = reader.all(_APPS, "deployments", [namespace], _OURS) if hidden else everywhere
     if isinstance(deployments, Unread):
-        return Release(namespace, deployments, [], [], [], unread_agent=deployments)
+        return Release(namespace, deployments, unread_others=deployments, unread_agent=deployments)
     controllers = [each for each in deployments if component_of(each) == "controller"]
-    controller = next((each for each in controllers if name in (None, each["metadata"]["name"])), None)
-    if controller is None:
-        anywhere = known(reader.all(_APPS, "deployments", selector=_OURS)) or controllers
-        others = facts.names_of(each for each in anywhere if component_of(each) == "controller")
-        return Release(namespace, None, [], [], [], others)
-    own = f"{_OURS},{INSTANCE}={controller['metadata']['name']}"
-    more = [reader.all(_APPS, plural, [namespace], _OURS) for plural in ("daemonsets", "statefulsets")]
+    here = [each for each in controllers if each["metadata"]["namespace"] == namespace]
+    controller = next((each for each in here if name in (None, each["metadata"]["name"])), None)
+    others = {name_of(each): settings.watched_by(each) for each in controllers if each is not controller}
+    release = Release(namespace, controller, others=others, unread_others=hidden)
+    return _with_workloads(reader, release, controller, deployments) if controller else release
+
+
+def _with_workloads(
+    reader: Reader, release: Release, controller: Object, deployments: list[Object]
+) -> Release:
+    namespace, name = release.namespace, controller["metadata"]["name"]
+    # No selector: the pre-pull DaemonSets have the release's labels only on their pods.
+    more = [reader.all(_APPS, plural, [namespace]) for plural in ("daemonsets", "statefulsets")]
+    own = {_NAME: labels.MANAGER, _INSTANCE: name}
+    # Argo CD may overwrite a workload's own instance label with its Application's name, but not the pods'.
     workloads = [
         each
         for each in (*deployments, *(item for part in more for item in known(part)))
-        if instance_of(each) == controller["metadata"]["name"]
+        if each["metadata"]["namespace"] == namespace and own.items() <= pod_labels(each).items()
     ]
     # A large cluster has a pod of the agent on each GPU node, so pods are read only to explain a fault.
     is_short = any(ready < wanted for ready, wanted in map(facts.pod_counts, workloads))
-    pods = reader.all("/api/v1", "pods", [namespace], own) if is_short else []
-    others = tuple(name_of(each) for each in controllers if each is not controller)
-    unread = [part for part in more if isinstance(part, Unread)]
-    agent = more[0] if isinstance(more[0], Unread) else None
-    return Release(namespace, controller, workloads, unread, known(pods), others, unread_agent=agent)
+    pods = reader.all("/api/v1", "pods", [namespace], f"{_OURS},{_INSTANCE}={name}") if is_short else []
+    return replace(
+        release,
+        workloads=workloads,
+        unread=[part for part in more if isinstance(part, Unread)],
+        pods=known(pods),
+        unread_agent=more[0] if isinstance(more[0], Unread) else None,
+    )
 
 
 def _network(reader: Reader) -> tuple[Objects, Objects]:

@@ -12,7 +12,6 @@ from llm_operator.api.settings import VARIABLE, Platform
 from llm_operator.cli.common import inputs, kubectl
 from llm_operator.cli.common.yaml_files import Document, Unreadable, name_of, parse_documents, read_bytes
 
-INSTANCE = "app.kubernetes.io/instance"
 _TYPES = {bool: "true or false", int: "a number", str: "a string", list: "a list"}
 
 
@@ -72,28 +71,35 @@ def _value(values: Document, path: list[str], default: Any) -> Any:
     return found
 
 
+def pod_labels(workload: Object) -> dict[str, str]:
+    return dict(workload["spec"]["template"]["metadata"].get("labels", {}))
+
+
 def component_of(workload: Object) -> str:
-    return str(workload["spec"]["template"]["metadata"].get("labels", {}).get(labels.COMPONENT, ""))
+    return pod_labels(workload).get(labels.COMPONENT, "")
 
 
-def instance_of(workload: Object) -> str:
-    """Argo CD may overwrite the workload's own label with its Application's name, but not the pods'."""
-    return str(workload["spec"]["template"]["metadata"].get("labels", {}).get(INSTANCE, ""))
+def _flag_values(controller: Object, name: str) -> tuple[str, ...]:
+    command = controller["spec"]["template"]["spec"]["containers"][0].get("command", [])
+    return tuple(word.removeprefix(f"{name}=") for word in command if word.startswith(f"{name}="))
+
+
+def watched_by(controller: Object) -> tuple[str, ...]:
+    """Empty if it watches every namespace."""
+    return _flag_values(controller, "--watch-namespace")
 
 
 def from_release(controller: Object, workloads: list[Object]) -> Settings | None:
     """None if the release is of a version whose settings cannot be read. Helm's own record is a Secret."""
     pod = controller["spec"]["template"]["spec"]
-    container = pod["containers"][0]
-    flags = [word.partition("=") for word in container.get("command", [])]
-    given = {each["name"]: each.get("value", "") for each in container.get("env", [])}
+    given = {each["name"]: each.get("value", "") for each in pod["containers"][0].get("env", [])}
     agents = [each["spec"]["template"]["spec"] for each in workloads if component_of(each) == "agent"]
-    ports = [value for flag, _, value in flags if flag == "--metrics-api-port"]
+    ports = _flag_values(controller, "--metrics-api-port")
     with contextlib.suppress(ValueError):
         return Settings(
             source=f"the release {controller['metadata']['name']}",
             platform=Platform.from_any_release(json.loads(given.get(VARIABLE, "").replace("$$", "$"))),
-            watch_namespaces=tuple(value for flag, _, value in flags if flag == "--watch-namespace"),
+            watch_namespaces=watched_by(controller),
             metrics_api_port=int(ports[0]) if ports else Settings.metrics_api_port,
             agent_needs_host=any(map(_needs_host, agents)),
             has_fixed_user="runAsUser" in pod.get("securityContext", {}),

@@ -6,6 +6,7 @@ from llm_operator.api.schema import Object
 from llm_operator.cli.doctor.facts import Facts, Finding, Unread, known, name_of, names_of
 from llm_operator.controller.custom_metrics import GROUP
 from llm_operator.controller.decisions.pod_status import condition_of
+from llm_operator.controller.helm_release import METRICS_API_SUFFIX
 
 _RESOURCE_METRICS = "metrics.k8s.io"
 
@@ -36,9 +37,15 @@ def _backend(service: Object) -> str:
     return "{namespace}/{name}".format_map(service["spec"]["service"])
 
 
+def _release_behind(service: Object) -> str | None:
+    """The release that would have a Service of this name."""
+    backend = _backend(service)
+    return backend.removesuffix(METRICS_API_SUFFIX) if backend.endswith(METRICS_API_SUFFIX) else None
+
+
 def _is_ours(service: Object, facts: Facts) -> bool:
     controller = facts.release.controller
-    return isinstance(controller, dict) and _backend(service) == f"{name_of(controller)}-metrics-api"
+    return isinstance(controller, dict) and _release_behind(service) == name_of(controller)
 
 
 def _metrics(deployment: Object) -> set[str]:
@@ -75,9 +82,7 @@ def _dead(service: Object, facts: Facts) -> Finding:
 def _provider(service: Object, facts: Facts) -> Finding:
     if _is_ours(service, facts):
         return Finding("ok", "MetricsApiServed", "The API server reaches the operator's custom metrics API.")
-    if isinstance(facts.release.controller, Unread) and _backend(service).endswith("-metrics-api"):
-        return facts.release.controller.finding(f"whether {_backend(service)} is the release's metrics API")
-    if (other := _backend(service).removesuffix("-metrics-api")) in facts.release.others:
+    if (other := _release_behind(service)) in facts.release.others:
         return Finding(
             "warning",
             "MetricsApiForeign",
@@ -86,6 +91,8 @@ def _provider(service: Object, facts: Facts) -> Finding:
             "Set controller.metricsApiPort to 0. To scale on those metrics, set it on every release, and install"
             " prometheus-adapter with examples/prometheus-adapter-values.yaml.",
         )
+    if other and facts.release.unread_others:
+        return facts.release.unread_others.finding(f"whether {_backend(service)} is a release's metrics API")
     return Finding(
         "warning" if facts.settings.metrics_api_port else "unknown",
         "MetricsApiForeign",

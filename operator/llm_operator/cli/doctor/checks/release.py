@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from llm_operator.api import crds, labels
+from llm_operator.api import crds
 from llm_operator.api.schema import Object
 from llm_operator.cli.doctor.facts import Facts, Finding, Release, Unread, name_of, names_of, pod_counts
 from llm_operator.cli.doctor.settings import component_of
 from llm_operator.controller.decisions.pod_status import condition_of
-from llm_operator.controller.decisions.snapshot import lookup
+from llm_operator.controller.starts import prepull
 
 _UPGRADE = "Run `helm upgrade` with this version's chart on the release that has installCRDs."
 
@@ -22,8 +22,7 @@ def check(facts: Facts) -> Iterator[Finding]:
     else:
         yield from _pods(release)
     if release.others:
-        fix = "Check one with --namespace and --release. Releases that share a cluster need their own watchNamespaces."
-        yield Finding("warning", "OtherReleases", "Other releases were not checked.", fix, release.others)
+        yield _others(release, facts.settings.watch_namespaces)
     if not release.has_readable_settings:
         message = "This version cannot read the release's settings, so the checks used the chart's defaults."
         yield Finding(
@@ -43,6 +42,20 @@ def check(facts: Facts) -> Iterator[Finding]:
         )
         fix = f"Set installCRDs to false, or {advice}."
         yield Finding("error", "CrdsOwnedElsewhere", message, fix, names_of(foreign))
+
+
+def _others(release: Release, watched: tuple[str, ...]) -> Finding:
+    overlapping = sorted(
+        name for name, theirs in release.others.items() if not (watched and theirs) or {*watched} & {*theirs}
+    )
+    if not overlapping:
+        message = "Other releases watch other namespaces, and were not checked."
+        return Finding("ok", "OtherReleases", message, objects=tuple(sorted(release.others)))
+    message = (
+        "Other releases watch some of the same namespaces, so two controllers would manage their deployments."
+    )
+    fix = "Give each release its own watchNamespaces. To check one of them, use --namespace and --release."
+    return Finding("warning", "OtherReleases", message, fix, tuple(overlapping))
 
 
 def _is_foreign(definition: Object, release: Release) -> bool:
@@ -105,13 +118,13 @@ def _fault(workload: Object, release: Release) -> Finding | None:
         )
     if ready >= wanted:
         return None
-    pods = [
-        each for each in release.pods if lookup(each, "metadata", "labels", labels.COMPONENT) == component
-    ]
+    selector = workload["spec"]["selector"].get("matchLabels", {}).items()
+    pods = [each for each in release.pods if selector <= each["metadata"]["labels"].items()]
     refusal = condition_of(workload, "ReplicaFailure").get("message")
     cause = refusal or next((cause for pod in pods for cause in _causes(pod)), "")
     return Finding(
-        "warning" if ready else "error",
+        # A failed pre-pull holds up no deployment.
+        "warning" if ready or component == prepull.COMPONENT else "error",
         "PodsNotReady",
         f"{name} has {ready:,} of {wanted:,} pods ready. {cause}".strip(),
         f"Read `kubectl events -n {release.namespace} --types=Warning`, and the pods' logs.",
