@@ -26,6 +26,12 @@ from llm_operator.launcher import group_link, main, server_group
 if seconds:
     group_link.SILENCE_SECONDS = server_group.EXIT_SECONDS = seconds
     group_link.HEARTBEAT_SECONDS = 0.1
+    # What is sent stays in the sender's kernel for 200 ms, as it can behind a delayed ACK or a lost packet.
+    link = group_link.Link
+    def corked(connection, name):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+        return link(connection, name)
+    group_link.Link = corked
 main.main()
 """
 

@@ -18,6 +18,7 @@ START = b"start\n"
 HEARTBEAT_SECONDS = 1.0
 # A lost node closes no connection.
 SILENCE_SECONDS = 30.0
+LINGER_SECONDS = 2.0
 
 
 class Link:
@@ -49,12 +50,33 @@ class Link:
         message = f"Pod {self._peer_name.partition('.')[0]} {cause}. Check that pod and its node."
         return Report(ok=False, reason="GroupIncomplete", message=message, retry=True)
 
+    def hang_up(self) -> None:
+        with contextlib.suppress(OSError):
+            self._connection.shutdown(socket.SHUT_WR)
+
+    def await_hang_up(self, deadline: float) -> None:
+        with contextlib.suppress(OSError):
+            while (left := deadline - time.monotonic()) > 0:
+                self._connection.settimeout(left)
+                if not self._connection.recv(MAX_BYTES):
+                    return
+
     def _send_heartbeats(self) -> None:
         with contextlib.suppress(OSError):
             while True:
                 time.sleep(HEARTBEAT_SECONDS)
                 with self._sending:
                     self._connection.sendall(b"\n")
+
+
+def send_last(links: Sequence[Link], report: Report) -> None:
+    """Lingers, as an exit with heartbeats unread resets a connection, and drops what is still to be sent."""
+    for link in links:
+        link.send(report)
+        link.hang_up()
+    deadline = time.monotonic() + LINGER_SECONDS
+    for link in links:
+        link.await_hang_up(deadline)
 
 
 def resolve(names: Sequence[str]) -> tuple[socket.AddressFamily, list[str]]:

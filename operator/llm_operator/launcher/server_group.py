@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 
 from llm_operator.launcher.causes import FOLLOW_ON
-from llm_operator.launcher.group_link import Link, await_leader, call_workers
+from llm_operator.launcher.group_link import Link, await_leader, call_workers, send_last
 from llm_operator.launcher.multi_node import Group
 from llm_operator.launcher.processes import CAUSE, Program
 from llm_operator.launcher.serving import SERVER, supervise
@@ -43,8 +43,7 @@ def lead(group: Group, spec: LaunchSpec, server: Server) -> None:
         outcome = Report(ok=True)
     except Failure as failure:
         outcome = _root_cause(program, failure.report, reports, links)
-    for link in links:
-        link.send(outcome)
+    send_last(links, outcome)
     _end_with(outcome)
 
 
@@ -73,6 +72,7 @@ def work(group: Group, spec: LaunchSpec, server: Server) -> None:
         known = program.known_failure() or program.logged_failure()
         link.send(known.report if known else outcome)
         outcome = link.receive()
+    link.hang_up()
     program.process.terminate()
     with contextlib.suppress(subprocess.TimeoutExpired):
         program.process.wait(EXIT_SECONDS if outcome.ok else 0)
