@@ -11,7 +11,7 @@ from llm_operator.api.sources import Location
 from llm_operator.api.status import JobProgress
 from llm_operator.controller.decisions import job_attempts
 from llm_operator.controller.decisions.conditions import State
-from llm_operator.controller.decisions.engine import kept_for_undo, store_contents, users
+from llm_operator.controller.decisions.engine import earlier_writers, kept_for_undo, store_contents, users
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, lookup
 from llm_operator.portable.reasons import Reason
 from llm_operator.portable.store import FULL
@@ -36,6 +36,7 @@ def follow(
         else:
             progress = progress.replace(room_from=None)
     attempt = job_attempts.follow(task, progress, snapshot, decision)
+    attempt = earlier_writers.hold_back(task, attempt, snapshot, decision)
     failure = attempt.progress.failure
     if attempt.progress.waiting and failure and failure.reason == FULL:
         sources = _sources(store, snapshot, decision)
