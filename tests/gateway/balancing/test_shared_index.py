@@ -40,10 +40,12 @@ async def test_two_gateways_reach_95_percent_of_one_s_hits(valkey):
 
 
 async def test_a_prefix_that_one_replica_has_just_routed_finds_its_pod_through_another(scene, valkey, pods):
-    gateways, token = [await scene.gateway(redis_url=valkey.url) for _ in range(2)], scene.key()
+    (one, other), token = [await scene.gateway(redis_url=valkey.url) for _ in range(2)], scene.key()
     for number in range(12):
-        questions = [f"{number} {DOCUMENT} {question}" for question in ("Who?", "Why?")]
-        assert len(await pods_that_answer(gateways, token, questions)) == 1
+        first = await pods_that_answer([one], token, [f"{number} {DOCUMENT} Who?"])
+        # A Valkey that lags reads two connections in any order. This blocks, so the gateway gains no time.
+        valkey.client.ping()
+        assert await pods_that_answer([other], token, [f"{number} {DOCUMENT} Why?"]) == first
 
 
 async def test_a_replica_avoids_a_pod_that_another_keeps_busy(scene, valkey, pods, monkeypatch):
