@@ -23,10 +23,9 @@ def script(valkey, *arguments):
     return valkey.client.eval(shared_index.SCRIPT.text, 0, *arguments)
 
 
-async def pods_that_answer(gateways, token, questions):
+async def pods_that_answer(gateway, token, questions):
     served = set()
-    for number, question in enumerate(questions):
-        gateway = gateways[number % len(gateways)]
+    for question in questions:
         assert (await gateway.ask(token, question, max_tokens=1)).status == 200
         served.add(gateway.audit[-1]["pod"])
     return served
@@ -42,10 +41,10 @@ async def test_two_gateways_reach_95_percent_of_one_s_hits(valkey):
 async def test_a_prefix_that_one_replica_has_just_routed_finds_its_pod_through_another(scene, valkey, pods):
     (one, other), token = [await scene.gateway(redis_url=valkey.url) for _ in range(2)], scene.key()
     for number in range(12):
-        first = await pods_that_answer([one], token, [f"{number} {DOCUMENT} Who?"])
+        first = await pods_that_answer(one, token, [f"{number} {DOCUMENT} Who?"])
         # A Valkey that lags reads two connections in any order. This blocks, so the gateway gains no time.
         valkey.client.ping()
-        assert await pods_that_answer([other], token, [f"{number} {DOCUMENT} Why?"]) == first
+        assert await pods_that_answer(other, token, [f"{number} {DOCUMENT} Why?"]) == first
 
 
 async def test_a_replica_avoids_a_pod_that_another_keeps_busy(scene, valkey, pods, monkeypatch):
@@ -58,7 +57,7 @@ async def test_a_replica_avoids_a_pod_that_another_keeps_busy(scene, valkey, pod
     await scene.until(lambda: busy.running)
     await one.ask(token, "Its lookup reports that request.")
     async with asyncio.timeout(10):
-        assert await pods_that_answer([other], token, [DOCUMENT]) != {busy.name}
+        assert await pods_that_answer(other, token, [DOCUMENT]) != {busy.name}
     busy.going.set()
     await held
 
@@ -67,7 +66,7 @@ async def test_the_index_holds_no_text_and_teams_share_no_entry(scene, valkey, p
     gateway, entries = await scene.gateway(redis_url=valkey.url), []
     for name in ("search", "ads"):
         scene.team(name, [name], sharedModels=[{"namespace": "team", "name": "chat"}])
-        await pods_that_answer([gateway], scene.key(name), [DOCUMENT])
+        await pods_that_answer(gateway, scene.key(name), [DOCUMENT])
         await scene.until(lambda: valkey.client.keys("llm:prefix:*"))
         names = valkey.client.keys("llm:prefix:*")
         assert all(0 < valkey.client.ttl(each) <= 3600 for each in names)
@@ -79,7 +78,7 @@ async def test_the_index_holds_no_text_and_teams_share_no_entry(scene, valkey, p
 async def test_one_pod_needs_no_index(scene, valkey):
     gateway, token, _ = await scene.serving(redis_url=valkey.url)
     valkey.client.config_resetstat()
-    await pods_that_answer([gateway], token, [DOCUMENT])
+    await pods_that_answer(gateway, token, [DOCUMENT])
     assert "cmdstat_evalsha" not in valkey.client.info("commandstats")
 
 
@@ -87,18 +86,18 @@ async def test_a_lookup_shares_the_rate_limit_s_round_trip_and_a_known_prefix_is
     scene, valkey, pods, monkeypatch
 ):
     gateway, token = await scene.gateway(redis_url=valkey.url), scene.key(maxConcurrent=9)
-    await pods_that_answer([gateway], token, [DOCUMENT])
+    await pods_that_answer(gateway, token, [DOCUMENT])
     writes, flush = [], Pipelining._flush
     monkeypatch.setattr(Pipelining, "_flush", lambda self: (writes.append(len(self._unsent)), flush(self)))
-    await pods_that_answer([gateway], token, [DOCUMENT])
+    await pods_that_answer(gateway, token, [DOCUMENT])
     assert writes == [2, 1]
 
 
 async def test_without_redis_a_replica_routes_by_what_it_has_seen(scene, pods):
     with Valkey() as valkey:
         gateway, token = await scene.gateway(redis_url=valkey.url), scene.key()
-        before = await pods_that_answer([gateway], token, [DOCUMENT])
-    assert await pods_that_answer([gateway], token, [DOCUMENT + str(number) for number in range(8)]) == before
+        before = await pods_that_answer(gateway, token, [DOCUMENT])
+    assert await pods_that_answer(gateway, token, [DOCUMENT + str(number) for number in range(8)]) == before
 
 
 def test_a_hash_replaces_the_one_in_its_slot_and_keeps_its_latest_16_pods(valkey):
