@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 
+from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.api.status import JobFailure, JobProgress
-from llm_operator.controller.decisions import pod_refusals, pod_status, termination
+from llm_operator.controller.decisions import earlier_writers, pod_refusals, pod_status, termination
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, owner_uid, timestamp
 from llm_operator.portable.reasons import Reason
@@ -32,6 +33,8 @@ class Task:
     timeout_advice: str = "Raise spec.build.timeoutSeconds."
     # The kubelet takes another second to end the pod, which matters only if the next step needs what it holds.
     done_on_exit: bool = False
+    # Its Job waits for the pods of earlier attempts. See earlier_writers.
+    writes_to_store: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,10 @@ def follow(task: Task, progress: JobProgress | None, snapshot: Snapshot, decisio
     name = wanted["metadata"]["name"]
     if not progress.waiting:
         job = _live_job(wanted, snapshot)
+        if not job and task.writes_to_store and (pod := earlier_writers.running_pod(wanted, snapshot)):
+            decision.recheck_in(5)
+            message = f"{task.doing} starts once pod {pod} of an earlier attempt has stopped."
+            return Attempt(progress, State("working", task.reason, message), name)
         outcome = job and _outcome(task, job, snapshot, decision)
         if isinstance(outcome, dict):
             done = JobProgress(attempt=progress.attempt, settings=progress.settings)
@@ -109,7 +116,7 @@ def _terminations(pod: Object) -> dict[str, Object]:
 
 
 def _own_termination(pod: Object) -> Object:
-    return _terminations(pod).get(pod["metadata"]["labels"].get("app.kubernetes.io/component"), {})
+    return _terminations(pod).get(pod["metadata"]["labels"].get(labels.COMPONENT), {})
 
 
 def _pod_outcome(task: Task, pod: Object) -> Object | JobFailure:

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from llm_operator.api.batch import WorkerProgress
 from llm_operator.api.schema import Object
@@ -97,14 +97,14 @@ class Snapshot:
         found = self.find(kind, _by_label(name), value)
         return [item for item in found if wanted.items() <= item["metadata"]["labels"].items()]
 
-    def unfinished_pods(self) -> list[Object]:
+    def unfinished_pods(self, margin_seconds: float = 0) -> list[Object]:
         """Includes terminating pods until their grace period is over: on a lost node they stay for ever."""
-        now = timestamp(self.now)
+        cutoff = timestamp(self.now - timedelta(seconds=margin_seconds))
         return [
             pod
             for pod in self.objects.get("Pod", {}).values()
             if pod["status"].get("phase") not in ("Succeeded", "Failed")
-            and pod["metadata"].get("deletionTimestamp", "9") > now
+            and pod["metadata"].get("deletionTimestamp", "9") > cutoff
         ]
 
     def seconds_since(self, moment: str) -> float:

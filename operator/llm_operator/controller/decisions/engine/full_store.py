@@ -5,13 +5,14 @@ removed than it needs, which no estimate could promise.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from llm_operator.api.schema import Object
 from llm_operator.api.sources import Location
 from llm_operator.api.status import JobProgress
 from llm_operator.controller.decisions import job_attempts
 from llm_operator.controller.decisions.conditions import State
-from llm_operator.controller.decisions.engine import earlier_writers, kept_for_undo, store_contents, users
+from llm_operator.controller.decisions.engine import kept_for_undo, store_contents, users
 from llm_operator.controller.decisions.snapshot import Decision, Snapshot, lookup
 from llm_operator.portable.reasons import Reason
 from llm_operator.portable.store import FULL
@@ -35,8 +36,7 @@ def follow(
             return _waiting_for(sources, task, progress)
         else:
             progress = progress.replace(room_from=None)
-    attempt = job_attempts.follow(task, progress, snapshot, decision)
-    attempt = earlier_writers.hold_back(task, attempt, snapshot, decision)
+    attempt = job_attempts.follow(replace(task, writes_to_store=True), progress, snapshot, decision)
     failure = attempt.progress.failure
     if attempt.progress.waiting and failure and failure.reason == FULL:
         sources = _sources(store, snapshot, decision)

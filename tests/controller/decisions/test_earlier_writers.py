@@ -2,7 +2,7 @@
 
 import pytest
 
-from llm_operator.controller.decisions.engine.earlier_writers import OVERDUE_SECONDS
+from llm_operator.controller.decisions.earlier_writers import OVERDUE_SECONDS
 from llm_operator.controller.decisions.snapshot import timestamp
 
 
