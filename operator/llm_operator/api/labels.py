@@ -5,6 +5,9 @@ from llm_operator.api.schema import GROUP
 MANAGER = "llm-operator"
 MANAGED_BY = "app.kubernetes.io/managed-by"
 COMPONENT = "app.kubernetes.io/component"
+# On the chart's objects: MANAGER, and the Helm release's name.
+NAME = "app.kubernetes.io/name"
+INSTANCE = "app.kubernetes.io/instance"
 
 DEPLOYMENT = f"{GROUP}/deployment"
 ENGINE = f"{GROUP}/engine"

@@ -68,8 +68,8 @@ def group_policy(deployment: LLMDeployment) -> Object:
 
 def _release_peer(component: str, ports: list[int], platform: Platform) -> Peer:
     pods = {
-        "app.kubernetes.io/name": labels.MANAGER,
-        "app.kubernetes.io/instance": platform.release_name,
+        labels.NAME: labels.MANAGER,
+        labels.INSTANCE: platform.release_name,
         labels.COMPONENT: component,
     }
     return Peer(namespace=platform.release_namespace, pod_labels=pods, ports=ports)

@@ -26,9 +26,7 @@ def gitops_tool(deployment: Object) -> str | None:
     if _ARGO_CD_ANNOTATION in annotations or _ARGO_CD_LABEL in own_labels:
         return "Argo CD"
     # Helm charts and kustomize set this label too.
-    return (
-        "Argo CD, if its label tracks this resource," if "app.kubernetes.io/instance" in own_labels else None
-    )
+    return "Argo CD, if its label tracks this resource," if labels.INSTANCE in own_labels else None
 
 
 @dataclass(frozen=True)

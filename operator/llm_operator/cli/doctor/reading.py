@@ -22,8 +22,7 @@ from llm_operator.kube.kinds import KINDS
 Item = TypeVar("Item")
 PAGE_SIZE = 1000
 PARALLEL_READS = 8
-_NAME, _INSTANCE = "app.kubernetes.io/name", "app.kubernetes.io/instance"
-_OURS = f"{_NAME}={labels.MANAGER}"
+_OURS = f"{labels.NAME}={labels.MANAGER}"
 _APPS, _STORAGE, _DRA = "/apis/apps/v1", "/apis/storage.k8s.io/v1", "/apis/resource.k8s.io/v1"
 _CRDS = [f"{kind.plural}.{GROUP}" for kind in KINDS.values() if kind.api_version == API_VERSION]
 _OPTIONAL_APIS = (facts.LEADER_WORKER_SET, facts.MONITORING, facts.GATEWAY_API, facts.OPENSHIFT)
@@ -123,7 +122,7 @@ def _with_workloads(
     namespace, name = release.namespace, controller["metadata"]["name"]
     # No selector: the pre-pull DaemonSets have the release's labels only on their pods.
     more = [reader.all(_APPS, plural, [namespace]) for plural in ("daemonsets", "statefulsets")]
-    own = {_NAME: labels.MANAGER, _INSTANCE: name}
+    own = {labels.NAME: labels.MANAGER, labels.INSTANCE: name}
     # Argo CD may overwrite a workload's own instance label with its Application's name, but not the pods'.
     workloads = [
         each
@@ -132,7 +131,7 @@ def _with_workloads(
     ]
     # A large cluster has a pod of the agent on each GPU node, so pods are read only to explain a fault.
     is_short = any(ready < wanted for ready, wanted in map(facts.pod_counts, workloads))
-    pods = reader.all("/api/v1", "pods", [namespace], f"{_OURS},{_INSTANCE}={name}") if is_short else []
+    pods = reader.all("/api/v1", "pods", [namespace], f"{_OURS},{labels.INSTANCE}={name}") if is_short else []
     return replace(
         release,
         workloads=workloads,

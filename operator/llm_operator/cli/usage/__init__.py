@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import click
 
-from llm_operator.api import usage
+from llm_operator.api import labels, usage
 from llm_operator.cli.common import kubectl
 from llm_operator.cli.usage import periods, render
 from llm_operator.controller.chargeback import split
@@ -13,7 +13,7 @@ from llm_operator.controller.chargeback.day import MONTH_LABEL, ROLE, Day, first
 
 DIMENSIONS = ("team", "namespace", "model", "key", "deployment", "product", "day")
 # On the chart's Deployments.
-RELEASE = "app.kubernetes.io/name=llm-operator"
+RELEASE = f"{labels.NAME}={labels.MANAGER}"
 
 
 def _dimensions(text: str) -> tuple[str, ...]:

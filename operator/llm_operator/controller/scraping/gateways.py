@@ -10,6 +10,7 @@ from msgspec import DecodeError
 from msgspec.json import decode
 from yarl import URL
 
+from llm_operator.api import labels
 from llm_operator.api.gateway import WAITING_PATH
 from llm_operator.controller.decisions.load import has_pods_metric
 from llm_operator.controller.helm_release import Release
@@ -24,9 +25,7 @@ INTERVAL_SECONDS, TIMEOUT_SECONDS = 2.0, 3.0
 LIST_SECONDS = 10.0
 # As in the chart.
 ADMIN_PORT = 8081
-SELECTOR = (
-    "app.kubernetes.io/name=llm-operator,app.kubernetes.io/component=gateway,app.kubernetes.io/instance="
-)
+SELECTOR = f"{labels.NAME}={labels.MANAGER},{labels.COMPONENT}=gateway,{labels.INSTANCE}="
 
 Counts = dict[str, dict[str, float]]
 

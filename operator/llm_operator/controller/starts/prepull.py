@@ -93,7 +93,7 @@ def daemon_set(template: Object, wanted: Terms) -> Object | None:
 
 
 async def sync(client: Client, release: Release, terms: Terms) -> None:
-    own = {"labelSelector": f"app.kubernetes.io/instance={release.name},{labels.COMPONENT}={COMPONENT}"}
+    own = {"labelSelector": f"{labels.INSTANCE}={release.name},{labels.COMPONENT}={COMPONENT}"}
     async for _, templates in client.pages(Reference("PodTemplate", release.namespace), own):
         for template in templates:
             live = await client.get(Reference("DaemonSet", release.namespace, template["metadata"]["name"]))
