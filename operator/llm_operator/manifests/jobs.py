@@ -162,7 +162,8 @@ def fetch_job(engine: LLMEngine, platform: Platform, attempt: int) -> Object:
     ).replace(suspect=engine.status.damaged)
     name = f"{engine.metadata.name}-fetch-{attempt}"
     fetch = _task_job(engine, name, "fetch", task, access, spec.jobs, platform, spec.plan.node)
-    fetch["metadata"]["labels"][labels.WEIGHTS] = weights_label(engine)
+    for labelled in (fetch, fetch["spec"]["template"]):
+        labelled["metadata"]["labels"][labels.WEIGHTS] = weights_label(engine)
     return fetch
 
 

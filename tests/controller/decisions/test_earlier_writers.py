@@ -52,3 +52,38 @@ def test_another_engines_build_does_not_wait(world):
     world.apply({"engine": {"maxBatchSize": 2}})
     world.finish_fetch()
     assert len(world.all("Job", "build")) == 1
+
+
+@pytest.mark.parametrize(("model", "jobs"), [("hf://org/model", 0), ("hf://org/other", 1)])
+def test_another_engines_fetch_waits_if_it_writes_the_same_weights(world, model, jobs):
+    pod = lose_job(world, "fetch")
+    world.apply({"model": {"uri": model}, "engine": {"maxBatchSize": 2}})
+    if world.all("Job", "inspect"):
+        world.finish_inspection(content="b" * 40)
+    assert len(world.all("Job", "fetch")) == jobs
+    pod["status"]["phase"] = "Failed"
+    world.settle()
+    assert len(world.all("Job", "fetch")) == 1
+
+
+def test_of_two_engines_that_waited_for_a_pod_one_fetches(world):
+    pod = lose_job(world, "fetch")
+    world.apply({"engine": {"maxBatchSize": 2}}, "other")
+    world.finish_inspection()
+    assert world.all("Job", "fetch") == []
+    pod["status"]["phase"] = "Failed"
+    world.settle()
+    assert len(world.all("Job", "fetch")) == 1
+
+
+def test_the_wait_does_not_hide_a_lasting_failure(world):
+    world.apply({})
+    world.finish_inspection()
+    world.fail_job("fetch", "ModelGated", retry=False)
+    world.wait(6)
+    (job,) = world.all("Job", "fetch")
+    world.put_pod(job, {"phase": "Running"})
+    del world.objects["Job"][job["metadata"]["name"]]
+    world.settle()
+    assert world.all("Job", "fetch") == []
+    assert (world.status()["phase"], world.ready()["reason"]) == ("Stalled", "ModelGated")

@@ -5,6 +5,11 @@ import pytest
 from llm_operator.portable.report import Report
 from tests.support.statuses import is_true
 
+BUCKET = {"store": {"uri": "s3://engines/all/", "secretName": "bucket"}}
+WAITING = {"waiting": {"reason": "PodInitializing"}}
+RUNNING = {"running": {"startedAt": "2030-01-01T00:00:00Z"}}
+EXITED = {"terminated": {"exitCode": 0, "reason": "Completed"}}
+
 
 def test_each_phase_is_announced_once(world):
     world.serve()
@@ -180,6 +185,18 @@ def test_two_engines_of_one_model_fetch_in_turn(world):
     assert len(world.jobs_made("fetch")) == 2
 
 
+def test_a_retried_fetch_waits_its_turn_too(world):
+    for name, length in (("chat", 1024), ("long", 2048)):
+        world.apply({"engine": {"maxSeqLen": length}}, name)
+        world.finish_inspection()
+    world.fail_job("fetch", "DownloadFailed", retry=True)
+    world.wait(10)
+    assert len(world.jobs_made("fetch")) == 2
+    assert world.all("Job", "fetch")[-1]["metadata"]["name"] in world.ready()["message"]
+    world.finish_fetch()
+    assert len(world.jobs_made("fetch")) == 3
+
+
 def test_two_users_of_one_engine_do_not_fight_over_its_settings(world):
     world.reach_build()
     world.apply({"build": {"timeoutSeconds": 5}}, "other")
@@ -199,6 +216,38 @@ def test_a_typo_elsewhere_in_the_spec_does_not_end_a_running_build(world):
     assert world.status()["phase"] == "Stalled"
     world.apply({})
     assert (world.ready()["reason"], len(world.jobs_made("build"))) == ("Building", 1)
+
+
+def build_for_a_bucket(world, states):
+    """Only `push` is a main container, so the pod is Pending until the build is over."""
+    world.reach_build(BUCKET)
+    (job,) = world.all("Job", "build")
+    names = [each["name"] for each in job["spec"]["template"]["spec"]["initContainers"]]
+    assert names == ["launcher", "pull", "build"]
+    statuses = [
+        {"name": name, "state": state} | ({} if state is WAITING else {"containerID": "ran"})
+        for name, state in zip(names, states, strict=True)
+    ]
+    world.put_pod(job, {"phase": "Pending", "initContainerStatuses": statuses})
+    world.settle()
+    return job
+
+
+@pytest.mark.parametrize("state", [RUNNING, EXITED], ids=["building", "about to push"])
+@pytest.mark.parametrize(
+    "edit", [{"build": {"timeoutSeconds": 9000}}, {"serving": {"extraArgs": ["--typo"]}}]
+)
+def test_an_edit_does_not_end_a_running_build_for_a_bucket(world, edit, state):
+    job = build_for_a_bucket(world, [EXITED, EXITED, state])
+    world.apply(BUCKET | edit)
+    assert world.all("Job", "build") == [job]
+
+
+def test_new_settings_replace_a_build_that_is_still_downloading_its_input(world):
+    build_for_a_bucket(world, [EXITED, RUNNING, WAITING])
+    world.apply(BUCKET | {"build": {"timeoutSeconds": 9000}})
+    (job,) = world.all("Job", "build")
+    assert job["spec"]["template"]["spec"]["activeDeadlineSeconds"] == 9000
 
 
 def test_a_build_whose_image_never_came_is_tried_again(world):

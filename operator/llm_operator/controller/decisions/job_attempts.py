@@ -33,7 +33,7 @@ class Task:
     timeout_advice: str = "Raise spec.build.timeoutSeconds."
     # The kubelet takes another second to end the pod, which matters only if the next step needs what it holds.
     done_on_exit: bool = False
-    # Its Job waits for the pods of earlier attempts. See earlier_writers.
+    # Its Job waits for others that write the same files. See earlier_writers.
     writes_to_store: bool = False
 
 
@@ -52,10 +52,10 @@ def follow(task: Task, progress: JobProgress | None, snapshot: Snapshot, decisio
     name = wanted["metadata"]["name"]
     if not progress.waiting:
         job = _live_job(wanted, snapshot)
-        if not job and task.writes_to_store and (pod := earlier_writers.running_pod(wanted, snapshot)):
+        if not job and task.writes_to_store and (writer := earlier_writers.awaited(wanted, snapshot)):
             decision.recheck_in(5)
-            message = f"{task.doing} starts once pod {pod} of an earlier attempt has stopped."
-            return Attempt(progress, State("working", task.reason, message), name)
+            state = _working(task, progress, f"{task.doing} starts once {writer} has stopped.")
+            return Attempt(progress, state, name)
         outcome = job and _outcome(task, job, snapshot, decision)
         if isinstance(outcome, dict):
             done = JobProgress(attempt=progress.attempt, settings=progress.settings)
@@ -81,7 +81,7 @@ def _current_attempt(task: Task, progress: JobProgress | None, snapshot: Snapsho
         job = None if progress.waiting else _live_job(task.job(progress.attempt), snapshot)
         pods = snapshot.owned("Pod", job["metadata"]["uid"]) if job else []
         # Work under way is not thrown away. If it fails, the new settings are tried at once.
-        if not any(pod["status"].get("phase") in ("Running", "Succeeded") for pod in pods):
+        if not any(pod_status.is_working(pod) or pod["status"].get("phase") == "Succeeded" for pod in pods):
             return JobProgress(attempt=progress.attempt + 1, settings=task.settings)
     if progress.waiting and progress.retry_at and snapshot.seconds_since(progress.retry_at) >= 0:
         return progress.replace(attempt=progress.attempt + 1, waiting=False, retry_at=None)
@@ -196,6 +196,10 @@ def _running(task: Task, progress: JobProgress, name: str, job: Object | None, s
             return wait
         if refusal := pod_refusals.refusal_of(job, snapshot):
             return pod_refusals.refused_state(f"Job {name} cannot create its pod:", refusal)
+    return _working(task, progress, f"{task.doing} (Job {name}).")
+
+
+def _working(task: Task, progress: JobProgress, message: str) -> State:
     if progress.failure and not progress.failure.retry:
         return _failed(progress)  # this attempt only checks whether the cause is gone
-    return State("working", task.reason, f"{task.doing} (Job {name}).")
+    return State("working", task.reason, message)

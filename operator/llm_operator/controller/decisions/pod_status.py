@@ -58,6 +58,16 @@ def is_stuck(job: Object, snapshot: Snapshot) -> bool:
     return any(pod_wait(pod, snapshot) for pod in pods) if pods else bool(latest_warning(job, snapshot))
 
 
+def is_working(pod: Object) -> bool:
+    """For a bucket, a build runs in an init container, so its pod is Pending until the upload starts."""
+    phase, step = pod["status"].get("phase"), pod["metadata"]["labels"].get(labels.COMPONENT)
+    state: Object = next(
+        (each.get("state", {}) for each in container_statuses(pod) if each["name"] == step), {}
+    )
+    has_started = "running" in state or state.get("terminated", {}).get("exitCode") == 0
+    return phase == "Running" or (phase == "Pending" and has_started)
+
+
 def is_scheduled(pod: Object) -> bool:
     return bool(pod["spec"].get("nodeName"))
 

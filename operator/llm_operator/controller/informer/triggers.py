@@ -133,7 +133,7 @@ def _deployments_and_engines(item: Object, cache: Cache) -> Iterator[Reference]:
             yield Reference("LLMDeployment", reference.namespace, owner)
         case "NetworkPolicy":
             yield from map(Reference.to, (*deployments, *engines))
-        case _ if labels.WEIGHTS in item_labels:
+        case "Job" if labels.WEIGHTS in item_labels:
             yield from _marked(all_engines, "no fetch", cache)
     yield from (Reference("LLMEngine", reference.namespace, name) for name in filter(None, names))
     if reference.kind == "LLMEngine" or labels.DEPLOYMENT not in item_labels:

@@ -16,7 +16,7 @@ def release_engine(ctx: Context) -> None:
     record = ctx.status.planned
     if record and record.engine:
         pods = ctx.snapshot.labelled("Pod", {labels.ENGINE: record.engine})
-        if not any(pod["status"].get("phase") == "Running" for pod in pods):
+        if not any(map(pod_status.is_working, pods)):
             ctx.record(planned=record.replace(engine=None))
 
 

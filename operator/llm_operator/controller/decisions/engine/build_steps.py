@@ -8,7 +8,7 @@ from llm_operator.api import LLMEngine, labels
 from llm_operator.api.engine import EngineSpec, EngineStatus
 from llm_operator.api.schema import Count, Object, Schema
 from llm_operator.api.status import JobProgress
-from llm_operator.controller.decisions import job_attempts, pod_status
+from llm_operator.controller.decisions import earlier_writers, job_attempts, pod_status
 from llm_operator.controller.decisions.conditions import State
 from llm_operator.controller.decisions.engine import full_store, users
 from llm_operator.controller.decisions.engine.damage import LOST_ENTRY
@@ -129,8 +129,8 @@ def _follow(
 def _fetch(
     engine: LLMEngine, status: EngineStatus, snapshot: Snapshot, decision: Decision
 ) -> tuple[EngineStatus, State]:
-    source = engine.spec.source.location
-    if status.fetch is None and (other := _running_fetch(engine, snapshot)):
+    source, weights, uid = engine.spec.source.location, jobs.weights_label(engine), engine.metadata.uid
+    if status.fetch is None and (other := earlier_writers.running_fetch(weights, uid, snapshot)):
         return status, State("working", "Fetching", f"Waiting for Job {other}, which fetches {source} too.")
     task = job_attempts.Task(
         doing=f"Fetching {source}",
@@ -162,18 +162,6 @@ def _wait_for_eviction(snapshot: Snapshot, decision: Decision) -> State | None:
 
 def _removes(item: Object) -> bool:
     return lookup(item, "metadata", "labels", labels.COMPONENT) in ("evict", "sweep")
-
-
-def _running_fetch(engine: LLMEngine, snapshot: Snapshot) -> str | None:
-    """Another engine's Job that is getting the same weights, and is not stuck."""
-    for job in snapshot.labelled("Job", {labels.WEIGHTS: jobs.weights_label(engine)}):
-        if not (
-            pod_status.final_condition(job)
-            or pod_status.is_stuck(job, snapshot)
-            or job["spec"].get("suspend")
-        ):
-            return str(job["metadata"]["name"])
-    return None
 
 
 def _on_gpus(engine: LLMEngine, step: str, snapshot: Snapshot, decision: Decision) -> job_attempts.Attempt:
