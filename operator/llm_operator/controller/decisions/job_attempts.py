@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 
-from llm_operator.api import labels
 from llm_operator.api.schema import Object
 from llm_operator.api.status import JobFailure, JobProgress
 from llm_operator.controller.decisions import earlier_writers, pod_refusals, pod_status, termination
@@ -116,7 +115,8 @@ def _terminations(pod: Object) -> dict[str, Object]:
 
 
 def _own_termination(pod: Object) -> Object:
-    return _terminations(pod).get(pod["metadata"]["labels"].get(labels.COMPONENT), {})
+    ending: Object = pod_status.own_state(pod).get("terminated", {})
+    return ending
 
 
 def _pod_outcome(task: Task, pod: Object) -> Object | JobFailure:

@@ -58,12 +58,15 @@ def is_stuck(job: Object, snapshot: Snapshot) -> bool:
     return any(pod_wait(pod, snapshot) for pod in pods) if pods else bool(latest_warning(job, snapshot))
 
 
+def own_state(pod: Object) -> Object:
+    """Of the container that is named after the pod's component."""
+    name = pod["metadata"]["labels"].get(labels.COMPONENT)
+    return next((each.get("state", {}) for each in container_statuses(pod) if each["name"] == name), {})
+
+
 def is_working(pod: Object) -> bool:
     """For a bucket, a build runs in an init container, so its pod is Pending until the upload starts."""
-    phase, step = pod["status"].get("phase"), pod["metadata"]["labels"].get(labels.COMPONENT)
-    state: Object = next(
-        (each.get("state", {}) for each in container_statuses(pod) if each["name"] == step), {}
-    )
+    phase, state = pod["status"].get("phase"), own_state(pod)
     has_started = "running" in state or state.get("terminated", {}).get("exitCode") == 0
     return phase == "Running" or (phase == "Pending" and has_started)
 

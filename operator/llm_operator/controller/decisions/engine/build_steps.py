@@ -129,8 +129,10 @@ def _follow(
 def _fetch(
     engine: LLMEngine, status: EngineStatus, snapshot: Snapshot, decision: Decision
 ) -> tuple[EngineStatus, State]:
-    source, weights, uid = engine.spec.source.location, jobs.weights_label(engine), engine.metadata.uid
-    if status.fetch is None and (other := earlier_writers.running_fetch(weights, uid, snapshot)):
+    source = engine.spec.source.location
+    if status.fetch is None and (
+        other := earlier_writers.running_fetch(jobs.weights_label(engine), engine.metadata.uid, snapshot)
+    ):
         return status, State("working", "Fetching", f"Waiting for Job {other}, which fetches {source} too.")
     task = job_attempts.Task(
         doing=f"Fetching {source}",
